@@ -1,0 +1,32 @@
+import type { SinkDriver } from '../sinks/sink.js';
+import type { LakeSettings, TableRule } from '../source/settings.js';
+
+/** Where a sink with no offset begins: with a copy of the head, at the oldest snapshot, or at the head with no copy. */
+export type Start = 'copy' | 'earliest' | 'latest';
+
+/** One sink, with the pipeline's defaults filled in. */
+export interface SinkSettings {
+  name: string;
+  /** `duckdb`, `postgres`, `kafka`, or a name of the library user's choosing. */
+  type: string;
+  driver: SinkDriver;
+  /** Undefined selects every table. */
+  tables: TableRule[] | undefined;
+  start: Start;
+  /** For a mirror: wait until the lake has been quiet for `quietMs`, but no longer than `maxMs`. */
+  settle?: { quietMs: number; maxMs: number };
+}
+
+/** A pipeline's settings, checked and with defaults filled in. */
+export interface Settings {
+  name: string;
+  lake: LakeSettings;
+  pollIntervalMs: number;
+  offsets: 'lake' | 'none';
+  leaseMs: number;
+  /** Shared by all the sinks of the process. */
+  memoryLimitBytes: number;
+  tables: TableRule[] | undefined;
+  sinks: SinkSettings[];
+  http?: { host: string; port: number };
+}

@@ -1,0 +1,96 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { DuckDBInstance } from '@duckdb/node-api';
+import { silentLogger, type Logger } from '../logger.js';
+import { loadExtension } from './extensions.js';
+import { Session } from './session.js';
+
+export interface EngineOptions {
+  memoryLimitBytes?: number;
+  log?: Logger;
+  /** Interrupts running statements, and refuses new ones. */
+  signal?: AbortSignal;
+}
+
+const INTERRUPT_EVERY_MS = 50;
+
+/** A private in-memory DuckDB that spills to its own temporary folder. After an error, close it and open another. */
+export class Engine {
+  /** A private folder, removed on close. */
+  readonly folder: string;
+  readonly log: Logger;
+  readonly #instance: DuckDBInstance;
+  readonly #signal: AbortSignal | undefined;
+  readonly #sessions = new Set<Session>();
+  readonly #loaded = new Set<string>();
+  #interrupter: NodeJS.Timeout | undefined;
+
+  private constructor(instance: DuckDBInstance, folder: string, options: EngineOptions) {
+    this.#instance = instance;
+    this.folder = folder;
+    this.log = options.log ?? silentLogger;
+    this.#signal = options.signal;
+    this.#signal?.addEventListener('abort', this.#interrupt);
+  }
+
+  static async open(options: EngineOptions = {}): Promise<Engine> {
+    const folder = await mkdtemp(join(tmpdir(), 'lakewake-'));
+    const instance = await DuckDBInstance.create(':memory:', {
+      memory_limit: `${options.memoryLimitBytes ?? 1e9}B`,
+      temp_directory: join(folder, 'spill'),
+      autoinstall_known_extensions: 'false',
+      // The lake's statistics describe its head, and would truncate older values.
+      disabled_optimizers: 'statistics_propagation',
+    });
+    const engine = new Engine(instance, folder, options);
+    try {
+      await engine.withSession((session) =>
+        session.run(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'`),
+      );
+    } catch (error) {
+      await engine.close();
+      throw error;
+    }
+    return engine;
+  }
+
+  async connect(): Promise<Session> {
+    const session: Session = new Session(await this.#instance.connect(), this.#signal, () =>
+      this.#sessions.delete(session),
+    );
+    this.#sessions.add(session);
+    return session;
+  }
+
+  async withSession<Result>(work: (session: Session) => Promise<Result>): Promise<Result> {
+    const session = await this.connect();
+    try {
+      return await work(session);
+    } finally {
+      session.close();
+    }
+  }
+
+  /** Loads an extension such as `postgres_scanner`, installing it first if need be. */
+  async load(extension: string): Promise<void> {
+    if (this.#loaded.has(extension)) return;
+    await this.withSession((session) => loadExtension(session, extension, { log: this.log }));
+    this.#loaded.add(extension);
+  }
+
+  async close(): Promise<void> {
+    this.#signal?.removeEventListener('abort', this.#interrupt);
+    clearInterval(this.#interrupter);
+    for (const session of this.#sessions) session.close();
+    this.#instance.closeSync();
+    await rm(this.folder, { recursive: true, force: true });
+  }
+
+  // An interrupt that arrives just before a statement starts is lost, so it is repeated.
+  readonly #interrupt = (): void => {
+    this.#interrupter = setInterval(() => {
+      for (const session of this.#sessions) session.connection.interrupt();
+    }, INTERRUPT_EVERY_MS).unref();
+  };
+}

@@ -1,0 +1,63 @@
+import { ResultReturnType, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
+import type { Relation } from './sql.js';
+
+/** One DuckDB connection, without the driver's ways of failing silently. It runs one statement at a time. */
+export class Session {
+  readonly connection: DuckDBConnection;
+  readonly #signal: AbortSignal | undefined;
+  readonly #onClose: () => void;
+
+  constructor(connection: DuckDBConnection, signal: AbortSignal | undefined, onClose: () => void) {
+    this.connection = connection;
+    this.#signal = signal;
+    this.#onClose = onClose;
+  }
+
+  /** Runs statements, and returns how many rows the last one changed. */
+  async run(sql: string): Promise<number> {
+    this.#signal?.throwIfAborted();
+    return (await this.connection.run(sql)).rowsChanged;
+  }
+
+  /** Reads a small result whole. BIGINT arrives as `bigint`. Not for the lake's cells: use `stream`, or stay in SQL. */
+  async rows<Row>(sql: string): Promise<Row[]> {
+    this.#signal?.throwIfAborted();
+    return (await this.connection.runAndReadAll(sql)).getRowObjectsJS() as Row[];
+  }
+
+  /** Reads the one number that a query gives. NULL is 0. */
+  async count(sql: string): Promise<number> {
+    const [row] = await this.rows<Record<string, unknown>>(sql);
+    return Number(Object.values(row ?? {})[0] ?? 0);
+  }
+
+  /** Streams a result, and throws if it ends early. Run nothing else on this session meanwhile. */
+  async *stream(relation: Relation): AsyncGenerator<DuckDBDataChunk> {
+    this.#signal?.throwIfAborted();
+    const result = await this.connection.stream(relation);
+    for (let chunk = await result.fetchChunk(); chunk?.rowCount; chunk = await result.fetchChunk()) yield chunk;
+    if (result.returnType !== ResultReturnType.INVALID) return;
+    // The driver ends a failed stream like a finished one and keeps the error. Run it again to learn the cause.
+    await this.run(`SELECT max(hash(COLUMNS(*))) FROM (${relation})`);
+    throw new Error('A DuckDB result ended before its last row.');
+  }
+
+  /** Commits if `work` resolves, else rolls back. */
+  async transaction<Result>(work: () => Promise<Result>): Promise<Result> {
+    await this.run('BEGIN');
+    try {
+      const result = await work();
+      // COMMIT alone resolves on a transaction that a caught error has aborted. The SELECT does not.
+      await this.run('SELECT 1; COMMIT');
+      return result;
+    } catch (error) {
+      await this.connection.run('ROLLBACK').catch(() => undefined);
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#onClose();
+    this.connection.closeSync();
+  }
+}

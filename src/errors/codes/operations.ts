@@ -1,0 +1,3 @@
+import type { CodeTable } from '../policy.js';
+
+export const operationsCodes = {} as const satisfies CodeTable;

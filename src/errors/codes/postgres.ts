@@ -1,0 +1,3 @@
+import type { CodeTable } from '../policy.js';
+
+export const postgresCodes = {} as const satisfies CodeTable;

@@ -1,0 +1,107 @@
+import type { Engine } from '../engine/engine.js';
+import type { Relation } from '../engine/sql.js';
+import type { Logger } from '../logger.js';
+import type { Owner } from '../offsets/cursor.js';
+import type { Batch, MirrorBatch, StreamBatch } from '../source/batch.js';
+import type { Position } from '../source/position.js';
+import type { Table, TableName } from '../source/tables.js';
+
+export interface SinkContext {
+  owner: Owner;
+  /** Where the batches' relations live. Open your own sessions on it. */
+  engine: Engine;
+  log: Logger;
+  /** Aborted when the work in hand is to be abandoned. */
+  signal: AbortSignal;
+  /** The snapshot in the lake's copy of the offset, if there is one. A sink without an offset is then not new. */
+  snapshotInLake: number | undefined;
+  /** The longest that a frozen instance may hold a lock. */
+  leaseMs: number;
+  /** Reports how many of the batch's rows are written. It also shows that the process is not stuck. */
+  onProgress(rowsDone: number): void;
+}
+
+/** How many events of one kind a batch gave. A mirror counts rows removed as `d`, added as `c` and copied as `r`. */
+export interface EventCount {
+  /** As `schema.table`. */
+  table: string;
+  op: 'c' | 'u' | 'd' | 'r';
+  count: number;
+}
+
+/**
+ * An open destination. It knows nothing of the loop, the lake's catalog or the back-off.
+ *
+ * - **Opening fences.** Once a sink is open, no instance that opened it earlier can commit: their `apply` throws
+ *   `FENCED`.
+ * - **`apply` is atomic.** The rows and `batch.to` become durable together or not at all, and only if the sink still
+ *   stands at `batch.from`. A split batch may commit several times, each with its position.
+ * - **After a throw, the sink is closed and opened again**, and `position` tells what became of the batch. So `apply`
+ *   never retries a commit. `Diverged` is the one exception: it promises a rollback, and the sink stays open.
+ * - **Calls never overlap**, and batches come in order without a gap.
+ */
+export interface Sink<B extends Batch = Batch> {
+  /** The last committed position when the sink was opened. Undefined if it never committed. */
+  readonly position: Position | undefined;
+  apply(batch: B): Promise<EventCount[]>;
+  /** Called after each poll that found nothing to do, for heartbeats and the like. */
+  idle?(position: Position): Promise<void>;
+  /** Called before a clean stop, to make all that is committed visible. */
+  flush?(): Promise<void>;
+  /** Releases everything, in bounded time, and does not throw. */
+  close(): Promise<void>;
+}
+
+/** A mirror found that a table is not as the batch assumes, and rolled back. The table is then reconciled. */
+export class Diverged extends Error {
+  override readonly name = 'Diverged';
+  readonly table: TableName;
+  /** `columns-changed` if the mirror cannot express a column change in place, which is no fault. */
+  readonly reason: 'diverged' | 'columns-changed';
+
+  constructor(table: TableName, message: string, reason: Diverged['reason'] = 'diverged') {
+    super(message);
+    this.table = table;
+    this.reason = reason;
+  }
+}
+
+/** One result of `lakewake check`. */
+export interface Finding {
+  level: 'ok' | 'warning' | 'error';
+  message: string;
+  remedy?: string;
+}
+
+/** A read-only view of a sink at one committed position. It fences nobody. */
+export interface Inspection {
+  readonly position: Position;
+  /**
+   * Compares the sink's table with `lakeRows` (`c<id>` for each column), as bags and in the sink's own spelling.
+   * Gives `_sign` (+1: only in the lake; -1: only in the sink) and `_row` (JSON text), or a sentence that says why
+   * the two cannot be compared: `mismatch` if that is a fault, `skipped` if it is not.
+   */
+  compare(
+    table: Table,
+    lakeRows: Relation,
+  ): Promise<{ differences: Relation } | { mismatch: string } | { skipped: string }>;
+  close(): Promise<void>;
+}
+
+interface DriverOf<B extends Batch> {
+  /** A mirror gets the net change of a range. A stream gets each snapshot's. */
+  kind: B['kind'];
+  /** For a stream: the most signed rows to put in one transaction. */
+  batchRows?: number;
+  open(context: SinkContext): Promise<Sink<B>>;
+  /** Tries what `open` and `apply` will need for these tables, and changes nothing. */
+  check?(context: SinkContext, tables: Table[]): Promise<Finding[]>;
+  /** Undefined if the sink has never committed. */
+  inspect?(context: SinkContext): Promise<Inspection | undefined>;
+}
+
+export type MirrorDriver = DriverOf<MirrorBatch>;
+export type StreamDriver = DriverOf<StreamBatch>;
+
+/** A kind of destination with its settings. Making one does no I/O. */
+export type SinkDriver = MirrorDriver | StreamDriver;

@@ -1,0 +1,102 @@
+import { ident } from '../engine/sql.js';
+
+/** A column, or a field of one, as of one snapshot. */
+export interface Column {
+  /** Stable through renames, and unique within a table id. */
+  id: number;
+  name: string;
+  /** DuckLake's name for the type: `int32`, `decimal(12,2)`, `timestamptz`, `struct`, `list`, `map` and so on. */
+  type: string;
+  /** A struct's fields, a list's element, or a map's key and value. */
+  children: Column[];
+  /** As text, the value that rows older than the column show. */
+  initialDefault: string | null;
+}
+
+const DUCKDB_TYPES: Record<string, string> = {
+  boolean: 'BOOLEAN',
+  int8: 'TINYINT',
+  int16: 'SMALLINT',
+  int32: 'INTEGER',
+  int64: 'BIGINT',
+  int128: 'HUGEINT',
+  uint8: 'UTINYINT',
+  uint16: 'USMALLINT',
+  uint32: 'UINTEGER',
+  uint64: 'UBIGINT',
+  uint128: 'UHUGEINT',
+  float32: 'FLOAT',
+  float64: 'DOUBLE',
+  date: 'DATE',
+  time: 'TIME',
+  time_ns: 'TIME_NS',
+  timetz: 'TIME WITH TIME ZONE',
+  timestamp: 'TIMESTAMP',
+  timestamp_s: 'TIMESTAMP_S',
+  timestamp_ms: 'TIMESTAMP_MS',
+  timestamp_ns: 'TIMESTAMP_NS',
+  timestamptz: 'TIMESTAMP WITH TIME ZONE',
+  interval: 'INTERVAL',
+  varchar: 'VARCHAR',
+  blob: 'BLOB',
+  uuid: 'UUID',
+  json: 'JSON',
+  variant: 'VARIANT',
+  geometry: 'GEOMETRY',
+};
+
+/** One spelling for each type, whichever writer named it. */
+export function normalType(type: string): string {
+  const name = type.toLowerCase().replaceAll(' ', '');
+  return name === 'timestamp_us' ? 'timestamp' : name;
+}
+
+export function decimalOf(column: Column): { precision: number; scale: number } | undefined {
+  const match = /^decimal\((\d+),(\d+)\)$/.exec(column.type);
+  return match ? { precision: Number(match[1]), scale: Number(match[2]) } : undefined;
+}
+
+export function isNested(column: Column): boolean {
+  return column.type === 'struct' || column.type === 'list' || column.type === 'map';
+}
+
+/** Whether the column, or any field inside it, passes the test. */
+export function contains(column: Column, test: (column: Column) => boolean): boolean {
+  return test(column) || column.children.some((child) => contains(child, test));
+}
+
+export function isKnownType(column: Column): boolean {
+  return isNested(column)
+    ? column.children.length > 0
+    : Object.hasOwn(DUCKDB_TYPES, column.type) || !!decimalOf(column);
+}
+
+export function child(column: Column, index: number): Column {
+  const found = column.children[index];
+  if (!found) throw new Error(`The catalog lists no field ${index} for the ${column.type} column ${column.name}.`);
+  return found;
+}
+
+/** The column's type in DuckDB's SQL. */
+export function duckdbType(column: Column): string {
+  if (!isKnownType(column)) throw new Error(`The column ${column.name} has an unknown type.`);
+  switch (column.type) {
+    case 'struct':
+      return `STRUCT(${column.children.map((field) => `${ident(field.name)} ${duckdbType(field)}`).join(', ')})`;
+    case 'list':
+      return `${duckdbType(child(column, 0))}[]`;
+    case 'map':
+      return `MAP(${column.children.map(duckdbType).join(', ')})`;
+    default:
+      return DUCKDB_TYPES[column.type] ?? column.type.toUpperCase();
+  }
+}
+
+/** The column's name in every relation that the source hands out. A user's name could hide one of lakewake's. */
+export function alias(column: Column): string {
+  return `c${column.id}`;
+}
+
+export function aliases(columns: readonly Column[]): string {
+  return columns.map(alias).join(', ');
+}

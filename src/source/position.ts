@@ -1,0 +1,44 @@
+import type { TableName } from './tables.js';
+
+/** A column that is kept from the sink, with the names under which a rule first caught it. */
+export interface Exclusion {
+  columnId: number;
+  table: TableName;
+  column: string;
+}
+
+/** What a sink has been given of one table. */
+export interface TableState extends TableName {
+  id: number;
+  /** The key's column ids, and the `key` setting that they came from. */
+  key: number[];
+  keySetting: string[];
+  excluded: Exclusion[];
+  rows: number;
+  /** By data file id, how many of its rows were delivered as deleted. It exposes deletes stamped too early. */
+  deadRows: Record<number, number>;
+  /** The table's rows are still to be copied: at this position, or once the other tables have reached the head. */
+  copy?: 'now' | 'at-head';
+}
+
+/** How far delivery has come inside a batch that is too big for one transaction. */
+export interface SplitPoint {
+  /** An index into the batch's `parts`. Earlier parts are delivered whole. */
+  part: number;
+  /** How many of that part's events are delivered, in an order that depends on their values alone. */
+  events: number;
+}
+
+/** A place in a lake's history, with all that is needed to check that nothing is lost from there on. */
+export interface Position {
+  lakeId: string;
+  snapshotId: number;
+  /** Microseconds since 1970. Tells this snapshot from one with the same id in a restored catalog. */
+  snapshotTimeUs: number;
+  nextFileId: number;
+  tables: TableState[];
+  /** Set while a split batch is half delivered. `tables` are those of its parts, as they will be at its end. */
+  split?: SplitPoint & { snapshotId: number; parts: string[]; tables: TableState[] };
+  /** The id of the last `resync` or `rewind` that was carried out, so that none is carried out twice. */
+  steeredBy?: string;
+}

@@ -1,0 +1,20 @@
+/** One commit of the lake. */
+export interface Snapshot {
+  id: number;
+  /** Microseconds since 1970. */
+  timeUs: number;
+  schemaVersion: number;
+  nextFileId: number;
+  /** The catalog's `changes_made`: which tables to look at, not what happened. */
+  changesMade: string | null;
+  author: string | null;
+  message: string | null;
+  extraInfo: string | null;
+}
+
+/** A snapshot id, or the newest snapshot at or before a time. */
+export type Point = number | Date;
+
+export function snapshotTime(snapshot: { timeUs: number }): Date {
+  return new Date(Math.floor(snapshot.timeUs / 1000));
+}
