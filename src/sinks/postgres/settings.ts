@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import { duration, oneOf } from '../setting-types.js';
+import type { SinkDriver } from '../sink.js';
+
+export const postgresSettings = z.strictObject({
+  type: z.literal('postgres'),
+  url: z
+    .string()
+    .optional()
+    .describe('A libpq connection URL or key=value string. What it leaves out comes from the PG* variables.'),
+  mode: oneOf(['mirror', 'changelog'])
+    .default('mirror')
+    .describe('mirror keeps tables equal to the lake; changelog appends every event to one table.'),
+  schemas: z
+    .record(z.string(), z.string().min(1))
+    .optional()
+    .describe('For a mirror: the Postgres schema of each lake schema. main becomes public unless it is listed.'),
+  on_drop: oneOf(['drop', 'keep'])
+    .default('drop')
+    .describe('For a mirror: what becomes of a table when the lake drops it.'),
+  changelog_table: z
+    .string()
+    .regex(/^[^.]+(\.[^.]+)?$/, 'expected table or schema.table')
+    .default('_lakewake.changelog')
+    .describe('For a change log: its table, as schema.table.'),
+  lock_timeout: duration
+    .prefault('1s')
+    .describe('How long a change of tables or columns waits for a lock, before it lets go and tries again later.'),
+  replace_nul: z
+    .string()
+    .refine((text) => !text.includes('\0'), 'expected text without U+0000')
+    .optional()
+    .describe('Text to store in place of U+0000, which Postgres cannot hold. Unset, such a cell stops the sink.'),
+});
+
+export type PostgresSettings = z.output<typeof postgresSettings>;
+
+export function postgresDriver(
+  settings: PostgresSettings,
+  place: { pipeline: string; baseFolder: string },
+): SinkDriver {
+  const open = (): Promise<never> => Promise.reject(new Error(`The Postgres sink of ${place.pipeline} is not built.`));
+  return settings.mode === 'changelog' ? { kind: 'stream', open } : { kind: 'mirror', open };
+}
