@@ -1,8 +1,101 @@
+import { existsSync } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { LakewakeError } from '../errors/error.js';
+import { briefly } from '../errors/explain.js';
 import type { Logger } from '../logger.js';
 import type { Session } from './session.js';
-import { ident } from './sql.js';
+import { ident, literal } from './sql.js';
 
-export async function loadExtension(session: Session, name: string, options: { log: Logger }): Promise<void> {
-  options.log.debug({ extension: name }, 'Loading an extension');
-  await session.run(`LOAD ${ident(name)}`);
+/** What it takes to read a lake with any catalog, on a disk or on S3. */
+export const STANDARD_EXTENSIONS = ['ducklake', 'sqlite_scanner', 'postgres_scanner', 'httpfs'];
+
+export interface ExtensionOptions {
+  log: Logger;
+  /** With `LAKEWAKE_EXTENSIONS` unset, go on to PyPI if DuckDB's repository fails. */
+  fallBack?: boolean;
+}
+
+/** Loads an extension, first installing it from where `LAKEWAKE_EXTENSIONS` says if it is missing or damaged. */
+export async function loadExtension(session: Session, name: string, options: ExtensionOptions): Promise<void> {
+  await loadExtensions(session, [name], options);
+}
+
+/** Loads extensions, and returns where those came from that had to be installed. */
+export async function loadExtensions(
+  session: Session,
+  names: readonly string[],
+  { log, fallBack }: ExtensionOptions,
+): Promise<Map<string, string>> {
+  const chosen = process.env.LAKEWAKE_EXTENSIONS?.trim();
+  const installed = new Map<string, string>();
+  let source = chosen || 'duckdb';
+  for (const name of names) {
+    if (!/^[a-z][a-z0-9_]*$/.test(name)) throw new LakewakeError('USAGE', `"${name}" is not the name of an extension.`);
+    if (await loads(session, name)) continue;
+    log.info({ extension: name, source }, 'Installing a DuckDB extension');
+    try {
+      await install(session, name, source);
+    } catch (error) {
+      if (chosen || !fallBack || source === 'pypi') throw error;
+      log.warn({ extension: name, cause: briefly(error) }, "DuckDB's repository failed, so trying PyPI");
+      source = 'pypi';
+      await install(session, name, source);
+    }
+    installed.set(name, source);
+  }
+  return installed;
+}
+
+async function loads(session: Session, name: string): Promise<boolean> {
+  try {
+    await session.run(`LOAD ${ident(name)}`);
+    return true;
+  } catch (error) {
+    if (error instanceof Error && error.name === 'AbortError') throw error;
+    return false;
+  }
+}
+
+// INSTALL checks DuckDB's signature, then renames a whole file into place, so rival installers do no harm.
+async function install(session: Session, name: string, source: string): Promise<void> {
+  try {
+    if (source === 'duckdb') await session.run(`FORCE INSTALL ${ident(name)}`);
+    else if (source === 'pypi') await installFromPypi(session, name);
+    else await installFile(session, join(source, `${name}.duckdb_extension`));
+    await session.run(`LOAD ${ident(name)}`);
+  } catch (error) {
+    if (await loads(session, name)) return;
+    const origin = { duckdb: "DuckDB's repository", pypi: 'PyPI' }[source] ?? `the folder ${source}`;
+    throw new LakewakeError(
+      'EXTENSION_MISSING',
+      `The DuckDB extension ${name} could not be installed from ${origin}: ${briefly(error)}`,
+      {
+        cause: error,
+        remedy:
+          source === 'duckdb' && !process.env.LAKEWAKE_EXTENSIONS
+            ? `Run \`lakewake extensions${STANDARD_EXTENSIONS.includes(name) ? '' : ` ${name}`}\`, which also tries PyPI.`
+            : 'Set LAKEWAKE_EXTENSIONS to `duckdb`, `pypi` or a folder of NAME.duckdb_extension files, and run `lakewake extensions`.',
+      },
+    );
+  }
+}
+
+async function installFile(session: Session, path: string): Promise<void> {
+  if (!existsSync(path)) throw new Error(`There is no file ${path}.`);
+  await session.run(`FORCE INSTALL ${literal(path)}`);
+}
+
+async function installFromPypi(session: Session, name: string): Promise<void> {
+  const { downloadExtension } = await import('./extensions-pypi.js');
+  const [build] = await session.rows<{ version: string; platform: string }>(
+    'SELECT version() AS version, platform FROM pragma_platform()',
+  );
+  const folder = await mkdtemp(join(tmpdir(), 'lakewake-extension-'));
+  try {
+    await installFile(session, await downloadExtension({ name, ...build! }, folder));
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
 }
