@@ -1,0 +1,102 @@
+import { registerSecret } from '../errors/secrets.js';
+import { duckdbDriver } from '../sinks/duckdb/settings.js';
+import { kafkaDriver } from '../sinks/kafka/settings.js';
+import { postgresDriver } from '../sinks/postgres/settings.js';
+import type { SinkDriver } from '../sinks/sink.js';
+import { resolvePath } from '../source/local-path.js';
+import type { LakeSettings, TableRule } from '../source/settings.js';
+import { checkDraft } from './check.js';
+import { isTree, type Draft, type Path } from './draft.js';
+import type { CheckedSettings } from './schema.js';
+import type { Settings, SinkSettings } from './settings.js';
+
+type CheckedSink = CheckedSettings['sinks'][string];
+
+const SECRET_NAME = /secret$|password|passphrase|token|key_id|account_key|connection_string|headers/i;
+const SETTLE_MAX_FACTOR = 12;
+
+/** Checks a draft and fills in its defaults. Relative paths are taken from `baseFolder`. */
+export function buildSettings(draft: Draft, baseFolder: string): Settings {
+  registerSecrets(draft.values, false);
+  const checked = checkDraft(draft);
+  return {
+    name: checked.name,
+    lake: lakeOf(checked.lake, baseFolder),
+    pollIntervalMs: checked.poll_interval,
+    offsets: checked.offsets,
+    leaseMs: checked.lease,
+    memoryLimitBytes: checked.memory_limit,
+    tables: rulesOf(checked.tables, ['tables'], draft),
+    sinks: Object.keys(checked.sinks).map((name) => sinkOf(name, checked, draft, baseFolder)),
+    ...(checked.http && { http: checked.http.listen }),
+  };
+}
+
+function registerSecrets(value: unknown, isSecret: boolean): void {
+  if (isSecret && (typeof value === 'string' || typeof value === 'number')) registerSecret(String(value));
+  if (!isTree(value)) return;
+  for (const [name, item] of Object.entries(value)) {
+    // A sink's name is the user's, and says nothing of what it holds.
+    if (name === 'sinks' && isTree(item)) for (const sink of Object.values(item)) registerSecrets(sink, false);
+    else registerSecrets(item, isSecret || SECRET_NAME.test(name));
+  }
+}
+
+function lakeOf(
+  { catalog, metadata_schema, data_path, secrets }: CheckedSettings['lake'],
+  baseFolder: string,
+): LakeSettings {
+  const isUrl = /^[a-z][a-z0-9+]+:\/\//i.test(data_path ?? '');
+  return {
+    catalog,
+    baseFolder,
+    metadataSchema: metadata_schema,
+    dataPath: data_path === undefined || isUrl ? data_path : `${resolvePath(data_path, baseFolder)}/`,
+    secrets,
+  };
+}
+
+function rulesOf(rules: CheckedSettings['tables'], path: Path, draft: Draft): TableRule[] | undefined {
+  return rules?.map(({ match, key, exclude_columns, skip }, index) => ({
+    match,
+    ...(key && { key }),
+    ...(exclude_columns && { excludeColumns: exclude_columns }),
+    ...(skip !== undefined && { skip }),
+    origin: draft.originOf([...path, index]),
+  }));
+}
+
+function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder: string): SinkSettings {
+  const sink = checked.sinks[name]!;
+  const refuse = (setting: string, message: string): Error =>
+    draft.refuse([{ path: ['sinks', name, setting], message }]);
+  const driver = driverOf(sink, { pipeline: checked.name, baseFolder });
+  const start = sink.start ?? checked.start;
+  if (driver.kind === 'mirror' && start === 'latest') {
+    const message = `latest is for streams only, and the mirror ${name} needs every row. Give it start: copy.`;
+    throw sink.start ? refuse('start', message) : draft.refuse([{ path: ['start'], message }]);
+  }
+  const { settle: quietMs, settle_max: maxMs } = sink.type === 'kafka' ? { settle: 0, settle_max: undefined } : sink;
+  if (quietMs && driver.kind !== 'mirror') throw refuse('settle', 'this is for mirrors only.');
+  if (maxMs !== undefined && quietMs === undefined) throw refuse('settle_max', 'this needs settle.');
+  if (maxMs !== undefined && maxMs < (quietMs ?? 0)) throw refuse('settle_max', 'expected at least as long as settle.');
+  return {
+    name,
+    type: sink.type,
+    driver,
+    tables: rulesOf(sink.tables, ['sinks', name, 'tables'], draft) ?? rulesOf(checked.tables, ['tables'], draft),
+    start,
+    ...(quietMs ? { settle: { quietMs, maxMs: maxMs ?? quietMs * SETTLE_MAX_FACTOR } } : {}),
+  };
+}
+
+function driverOf(sink: CheckedSink, place: { pipeline: string; baseFolder: string }): SinkDriver {
+  switch (sink.type) {
+    case 'duckdb':
+      return duckdbDriver(sink, place);
+    case 'postgres':
+      return postgresDriver(sink, place);
+    case 'kafka':
+      return kafkaDriver(sink, place);
+  }
+}

@@ -1,0 +1,122 @@
+import { z } from 'zod';
+import { duckdbSettings } from '../sinks/duckdb/settings.js';
+import { kafkaSettings } from '../sinks/kafka/settings.js';
+import { postgresSettings } from '../sinks/postgres/settings.js';
+import { duration, flag, oneOf, oneOrMany, size } from '../sinks/setting-types.js';
+
+const TYPE_ALIASES = new Map([
+  ['postgresql', 'postgres'],
+  ['pg', 'postgres'],
+]);
+
+const text = z.string().min(1, 'expected some text');
+
+/** `[id, region]`, `id` or `id, region`. A name that holds a comma needs the list. */
+const columnNames = z
+  .preprocess(
+    (value) => (typeof value === 'string' ? value.split(',').map((name) => name.trim()) : value),
+    oneOrMany(text),
+  )
+  .meta({ orItem: true });
+
+const tableRule = z
+  .preprocess(
+    (value) => (typeof value === 'string' ? { match: value } : value),
+    z.strictObject({
+      match: text.describe(
+        'schema.table, or table in any schema. * and ? are wildcards; "quotes" make a part literal.',
+      ),
+      key: columnNames.optional().describe('The columns that identify a row. Under a pattern: where a table has them.'),
+      exclude_columns: columnNames.optional().describe('Columns that reach no sink.'),
+      skip: flag.optional().describe('Leaves the matching tables out.'),
+    }),
+  )
+  .meta({ orText: true });
+
+const tables = oneOrMany(tableRule)
+  .optional()
+  .describe('Which tables to follow; all if unset. A table needs a matching rule, and later rules win.');
+
+const start = oneOf(['copy', 'earliest', 'latest']).describe(
+  'Where a new sink begins: with a copy of the current rows, at the oldest snapshot, or at the head (streams only).',
+);
+
+const anySink = { tables, start: start.optional() };
+
+const anyMirror = {
+  ...anySink,
+  settle: duration.optional().describe('For a mirror: wait until the lake has been quiet for this long.'),
+  settle_max: duration.optional().describe('The longest that settle holds changes back. Default: 12 times settle.'),
+};
+
+const sink = z.preprocess(
+  (value) => {
+    const type = (value as { type?: unknown } | null)?.type;
+    if (typeof type !== 'string') return value;
+    return { ...(value as object), type: TYPE_ALIASES.get(type.toLowerCase()) ?? type.toLowerCase() };
+  },
+  z.discriminatedUnion('type', [
+    duckdbSettings.safeExtend(anyMirror),
+    postgresSettings.safeExtend(anyMirror),
+    kafkaSettings.safeExtend(anySink),
+  ]),
+);
+
+const secret = z
+  .object({ type: text.describe('s3, gcs, r2, azure, http and so on.') })
+  .catchall(z.union([z.string(), z.number(), z.boolean(), z.array(z.string()), z.record(z.string(), z.string())]));
+
+/** `host:port`, `:port` for every interface, or a port on loopback. */
+export const listenAddress: z.ZodType<{ host: string; port: number }, string> = z
+  .string()
+  .transform((text, context) => {
+    const [, host = '127.0.0.1', port] = /^(?:(\[[^\]]+\]|[^\s:/]*):)?(\d{1,5})$/.exec(text.trim()) ?? [];
+    if (!(Number(port) <= 65535))
+      context.addIssue({ code: 'custom', message: 'expected host:port, such as 127.0.0.1:9464' });
+    return { host: host.replace(/^\[|\]$/g, '') || '0.0.0.0', port: Number(port) };
+  });
+
+function atLeast(type: typeof duration, least: number, spelled: string): typeof duration {
+  return type.refine((value) => value >= least, `expected at least ${spelled}`);
+}
+
+/** A timer overflows after 24 days, and then fires at once. */
+const interval = duration.refine((valueMs) => valueMs <= 864e5, 'expected at most 1d');
+
+const name = z
+  .string()
+  .regex(/^[\p{L}\p{N}_][\p{L}\p{N}_. -]{0,99}$/u, 'expected up to 100 letters, digits, _, . or -');
+
+export const settingsSchema = z.strictObject({
+  name: name.default('lakewake').describe('Identifies the pipeline. A sink remembers it, and refuses another.'),
+  lake: z
+    .preprocess(
+      (value) => (typeof value === 'string' ? { catalog: value } : value),
+      z.strictObject({
+        catalog: text.describe('What follows ducklake: in ATTACH: postgres:…, sqlite:FILE or a DuckDB file.'),
+        metadata_schema: text.optional().describe('The schema that holds the ducklake_* tables.'),
+        data_path: text.optional().describe("Replaces the catalog's own data_path."),
+        secrets: oneOrMany(secret).optional().describe("The options of DuckDB's CREATE SECRET, for each secret."),
+      }),
+    )
+    .meta({ orText: true })
+    .describe('The lake to follow.'),
+  poll_interval: atLeast(interval, 1, '1ms').prefault('200ms').describe('How often to look for a new snapshot.'),
+  start: start.default('copy'),
+  offsets: oneOf(['lake', 'none'])
+    .default('lake')
+    .describe('lake keeps a copy of each offset beside the catalog; none is for a read-only lake.'),
+  lease: atLeast(interval, 100, '100ms').prefault('15s').describe('A standby takes over after this much silence.'),
+  memory_limit: atLeast(size, 32e6, '32MB')
+    .prefault('1GB')
+    .describe("DuckDB's memory, shared by the sinks. Larger work spills to the temporary folder."),
+  tables,
+  sinks: z.record(name, sink).default({}).describe('Where the changes go, by name.'),
+  http: z
+    .strictObject({ listen: listenAddress.describe('host:port, such as 127.0.0.1:9464.') })
+    .optional()
+    .describe('Serves /metrics, /healthz, /readyz and /status.'),
+});
+
+/** The settings as checked, still in the file's shape. */
+export type CheckedSettings = z.output<typeof settingsSchema>;
