@@ -1,0 +1,96 @@
+import { literal, values, type Relation } from '../engine/sql.js';
+import type { StreamBatch, StreamPart } from '../source/batch.js';
+import type { Column } from '../source/columns.js';
+import type { Snapshot } from '../source/snapshots.js';
+import type { TableName } from '../source/tables.js';
+import { version } from '../version.js';
+import { inEventOrder } from './order.js';
+import { afterOf, beforeOf, ofSubject, pairRows } from './pairing.js';
+import { jsonRow } from './spelling.js';
+
+export type Op = 'c' | 'u' | 'd' | 'r';
+
+/** `source.snapshot`: whether an event belongs to a copy, and whether it ends that copy. */
+export type CopyMark = 'false' | 'true' | 'last';
+
+/** Gives SQL for the JSON text of an object with these columns. */
+export type RowSpeller = (columns: readonly Column[], valueOf: (column: Column) => string) => string;
+
+export const BEFORE_MEMBER = '{"before":';
+export const AFTER_MEMBER = ',"after":';
+
+/** The `source` of a table's events in one snapshot, as JSON text. */
+export function sourceOf(pipeline: string, table: TableName, snapshot: Snapshot, mark: CopyMark): string {
+  return JSON.stringify({
+    version,
+    connector: 'ducklake',
+    name: pipeline,
+    db: pipeline,
+    schema: table.schema,
+    table: table.name,
+    snapshot: mark,
+    snapshot_id: snapshot.id,
+    lsn: snapshot.id,
+    ts_ms: Math.floor(snapshot.timeUs / 1000),
+    author: snapshot.author,
+    commit_message: snapshot.message,
+    commit_extra_info: snapshot.extraInfo,
+  });
+}
+
+/** All of an event that follows its `after`. */
+export function closingOf(op: Op, timeMs: number, source: string): string {
+  return `,"op":"${op}","ts_ms":${timeMs},"source":${source}}`;
+}
+
+/** Whether the last row of this part is the last row of the copy that it belongs to. */
+export function endsCopy(batch: StreamBatch, part: StreamPart): boolean {
+  const last = batch.parts.findLast((other) => other.isCopy && other.rows.added > 0);
+  return part === last && !batch.to.tables.some((table) => table.copy);
+}
+
+/** The select list that turns `pairRows` into `_key`, `_before` and `_after`: JSON text, or NULL if there is none. */
+export function imagesOf(part: StreamPart, spellRow: RowSpeller): string {
+  const { table, rows } = part;
+  const none = 'CAST(NULL AS VARCHAR)';
+  const image = (valueOf: (column: Column) => string, count: number, absentFrom: Op): string => {
+    if (count === 0) return none;
+    const json = spellRow(table.columns, valueOf);
+    return rows.added > 0 && rows.removed > 0 ? `CASE WHEN _op <> '${absentFrom}' THEN ${json} END` : json;
+  };
+  const key = table.key.length ? ofSubject(part, (valueOf) => spellRow(table.key, valueOf)) : none;
+  return `${key} AS _key, ${image(beforeOf, rows.removed, 'c')} AS _before, ${image(afterOf, rows.added, 'd')} AS _after`;
+}
+
+export interface EventOptions {
+  /** The pipeline's name. */
+  pipeline: string;
+  format?: 'debezium';
+}
+
+/**
+ * A part's events in the `debezium` format: `_snapshot`, `_op`, then as JSON text `_key`, `_before`, `_after` (each NULL
+ * if there is none) and `_value`, the whole event. They are in delivery order, and `_ordinal` counts them from 1. In a
+ * split batch that order depends on values alone.
+ */
+export function eventsOf(batch: StreamBatch, part: StreamPart, { pipeline }: EventOptions): Relation {
+  const source = (snapshot: Snapshot, mark: CopyMark): string => sourceOf(pipeline, part.table, snapshot, mark);
+  const mark = part.isCopy ? 'true' : 'false';
+  const [first, second] = batch.snapshots;
+  if (!first) throw new Error('A batch with rows names no snapshot.');
+  let pairs = pairRows(part);
+  let sourceText = literal(source(first, mark));
+  if (second) {
+    const sources = values(batch.snapshots.map((snapshot) => [snapshot.id, source(snapshot, mark)]));
+    pairs = `SELECT * FROM (${pairs}) LEFT JOIN (VALUES ${sources}) _sources(_snapshot, _source) USING (_snapshot)`;
+    sourceText = `coalesce(_source, error('A row names a snapshot that its batch lacks.'))`;
+  } else if (endsCopy(batch, part)) {
+    sourceText = `CASE WHEN _ordinal = ${part.rows.added} THEN ${literal(source(first, 'last'))} ELSE ${sourceText} END`;
+  }
+  const ordered = inEventOrder(part, pairs, { byValues: !!batch.split });
+  return `SELECT _snapshot, _op, _key, _before, _after,
+      concat('${BEFORE_MEMBER}', coalesce(_before, 'null'), '${AFTER_MEMBER}', coalesce(_after, 'null'),
+        ',"op":"', _op, '","ts_ms":${Date.now()},"source":', ${sourceText}, '}') AS _value, _ordinal
+    FROM (SELECT _snapshot, _op, ${imagesOf(part, jsonRow)}, ${second ? '_source,' : ''} row_number() OVER () AS _ordinal
+      FROM (${ordered}))`;
+}
