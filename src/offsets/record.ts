@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import { LakewakeError } from '../errors/error.js';
+import type { Owner } from './cursor.js';
+
+export const RECORD_FORMAT = 1;
+
+const time = z.iso.datetime();
+
+const holder = z.object({
+  /** New for each run. */
+  id: z.string(),
+  host: z.string(),
+  pid: z.int(),
+  /** Equal for two processes only if a pid means the same to both. */
+  pid_space: z.string(),
+  /** Tells the process from a later one with its pid, where the system says. */
+  pid_started: z.string().optional(),
+});
+
+const command = z.object({
+  id: z.string(),
+  command: z.enum(['pause', 'resume', 'resync', 'rewind', 'forget']),
+  at: time,
+  by: z.string(),
+  tables: z.array(z.string()).optional(),
+  snapshot_id: z.int().optional(),
+});
+
+const loggedCommand = command.extend({ format: z.literal(RECORD_FORMAT), name: z.string(), sink: z.string() });
+
+const sinkRecord = z.object({
+  format: z.literal(RECORD_FORMAT),
+  name: z.string(),
+  sink: z.string(),
+  lake_id: z.string().optional(),
+  /** What the sink had committed when this was written. It may have gone on since. */
+  snapshot_id: z.int().optional(),
+  snapshot_time: time.optional(),
+  /** The oldest snapshot that the sink needs: its own, one pinned for a copy, or the target of a rewind. */
+  needed_snapshot_id: z.int().optional(),
+  /** As the last holder of the lease left it. */
+  state: z.enum(['running', 'retrying', 'paused', 'stopped', 'idle']),
+  error: z
+    .object({
+      code: z.string(),
+      message: z.string(),
+      remedy: z.string(),
+      since: time,
+      table: z.string().optional(),
+      column: z.string().optional(),
+      snapshot: z.int().optional(),
+    })
+    .optional(),
+  lease: z.object({ holder, until: time }).optional(),
+  /** The `pause` in force. */
+  paused: command.optional(),
+  /** The `resync` or `rewind` that is still to be carried out. */
+  pending: command.optional(),
+  last_command: command.optional(),
+  /** The id of the last command that the holder of the lease has acted on. */
+  heeded: z.string().optional(),
+  updated_at: time,
+});
+
+/** The process that holds a lease. */
+export type Holder = z.infer<typeof holder>;
+/** Something that a person told a sink to do. */
+export type Command = z.infer<typeof command>;
+export type LoggedCommand = z.infer<typeof loggedCommand>;
+/** The lake's copy of one sink's offset, with its lease and what it was told to do. It never decides where to resume. */
+export type SinkRecord = z.infer<typeof sinkRecord>;
+
+export function newRecord(owner: Owner, now: Date): SinkRecord {
+  return { format: RECORD_FORMAT, name: owner.name, sink: owner.sink, state: 'idle', updated_at: now.toISOString() };
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function refuseNewerFormat(format: unknown, place: string): void {
+  if (typeof format !== 'number' || format <= RECORD_FORMAT) return;
+  throw new LakewakeError(
+    'OFFSET_FORMAT_NEWER',
+    `The offset in ${place} has format ${format}, and this lakewake reads up to ${RECORD_FORMAT}.`,
+  );
+}
+
+/** Undefined if the text is damaged. Refuses a newer format. */
+export function decodeRecord(text: string, place: string): SinkRecord | undefined {
+  const json = parseJson(text);
+  refuseNewerFormat((json as { format?: unknown } | null | undefined)?.format, place);
+  return sinkRecord.safeParse(json).data;
+}
+
+export function damagedRecord(place: string): LakewakeError {
+  return new LakewakeError('OFFSET_DAMAGED', `The copy of an offset in ${place} cannot be read.`, {
+    remedy: 'Run that sink, which writes the copy anew from its own offset, or retire it with `lakewake forget`.',
+  });
+}
+
+/** Undefined for an entry that is cut short, or has another format. */
+export function decodeCommand(text: string): LoggedCommand | undefined {
+  return loggedCommand.safeParse(parseJson(text)).data;
+}
+
+/** The oldest of the snapshots that are defined, and never one before the first. */
+export function oldestOf(...snapshotIds: (number | undefined)[]): number | undefined {
+  const defined = snapshotIds.filter((id) => id !== undefined);
+  return defined.length ? Math.max(0, Math.min(...defined)) : undefined;
+}

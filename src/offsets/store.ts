@@ -1,0 +1,24 @@
+import type { Owner } from './cursor.js';
+import type { LoggedCommand, SinkRecord } from './record.js';
+
+/** Gives the new record, the same object to write nothing, or undefined to remove it. It may be called again. */
+export type Change = (record: SinkRecord | undefined, now: Date) => SinkRecord | undefined;
+
+/**
+ * Where the lake's copy of the offsets lives. No call holds a lock that a frozen process could keep, and none touches
+ * anything that the lake's writers use. Times come from the store's clock, so that hosts need not agree.
+ */
+export interface OffsetStore {
+  /** For messages. */
+  readonly place: string;
+  /** The records of every pipeline. Creates nothing. */
+  list(): Promise<{ records: SinkRecord[]; now: Date }>;
+  /** Reads and replaces one record atomically. A damaged one counts as missing. */
+  update(owner: Owner, change: Change): Promise<SinkRecord | undefined>;
+  logCommand(command: LoggedCommand): Promise<void>;
+  /** The newest commands, of one sink or of all, newest first. */
+  commands(limit: number, owner?: Owner): Promise<LoggedCommand[]>;
+  /** Throws what `update` would throw for want of a permission, and changes nothing. */
+  checkWritable(): Promise<void>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,71 @@
+import type { Options as RetryOptions } from 'p-retry';
+import type { ErrorCode, LakewakeError } from '../errors/error.js';
+import { redact } from '../errors/secrets.js';
+import type { Logger } from '../logger.js';
+import type { SinkRecord } from '../offsets/record.js';
+
+const FIRST_DELAY_MS = 100;
+const LONGEST_DELAY_MS = { daemon: 5000, once: 2000 };
+const FIRST_REMINDER_MS = 60_000;
+const LONGEST_REMINDER_MS = 3_600_000;
+
+const PATIENCE_MS = 15_000;
+/** A person's query ends by itself. A wrong password does not mend itself. */
+const PATIENCE_BY_CODE_MS: Partial<Record<ErrorCode, number>> = {
+  SINK_BUSY: 45_000,
+  CATALOG_DENIED: 3000,
+  STORAGE_DENIED: 3000,
+};
+
+/** p-retry has no jitter once it reaches its cap, so each outage draws its own cap. */
+export function backOff(once: boolean): RetryOptions {
+  const maxTimeout = LONGEST_DELAY_MS[once ? 'once' : 'daemon'] * (0.5 + Math.random() / 2);
+  return { retries: Infinity, minTimeout: FIRST_DELAY_MS, maxTimeout, randomize: true };
+}
+
+export function errorFields(error: LakewakeError): Record<string, unknown> {
+  return { code: error.code, ...error.context, remedy: error.remedy };
+}
+
+/** An error as others may see it. The row's key stays in the log: the record is served over HTTP. */
+export function recordedError(error: LakewakeError, earlier: SinkRecord['error']): NonNullable<SinkRecord['error']> {
+  const { key, table, column, snapshot } = error.context;
+  const safe = (text: string): string => redact(key ? text.replaceAll(key, '(see the log)') : text);
+  const since = earlier?.since ?? new Date().toISOString();
+  return { code: error.code, message: safe(error.message), remedy: safe(error.remedy), since, table, column, snapshot };
+}
+
+/** A run of failures with no success between them. It logs each kind once, then reminds ever more rarely. */
+export class Outage {
+  readonly #log: Logger;
+  readonly #startedMs = performance.now();
+  readonly #codes = new Set<ErrorCode>();
+  #attempts = 0;
+  #remindAtMs = FIRST_REMINDER_MS;
+
+  constructor(log: Logger) {
+    this.#log = log;
+  }
+
+  get #lastedMs(): number {
+    return performance.now() - this.#startedMs;
+  }
+
+  /** Whether `--once` has waited long enough for this error to pass. */
+  outlasts(error: LakewakeError, patienceMs = PATIENCE_BY_CODE_MS[error.code] ?? PATIENCE_MS): boolean {
+    return this.#lastedMs >= patienceMs;
+  }
+
+  note(error: LakewakeError): void {
+    const fields = { ...errorFields(error), attempts: ++this.#attempts };
+    const reminderDue = this.#lastedMs >= this.#remindAtMs;
+    if (reminderDue) this.#remindAtMs += Math.min(this.#remindAtMs, LONGEST_REMINDER_MS);
+    const level = reminderDue || !this.#codes.has(error.code) ? 'warn' : 'debug';
+    this.#codes.add(error.code);
+    this.#log[level](fields, `${error.message.replace(/\.?$/, '.')} Retrying.`);
+  }
+
+  end(): void {
+    this.#log.info({ attempts: this.#attempts, seconds: Math.round(this.#lastedMs / 1000) }, 'Recovered');
+  }
+}

@@ -1,0 +1,102 @@
+import type { Settings } from '../config/settings.js';
+import { LakewakeError } from '../errors/error.js';
+import { silentLogger, type Logger } from '../logger.js';
+import type { OffsetStore } from '../offsets/store.js';
+import type { Batch } from '../source/batch.js';
+import type { Point } from '../source/snapshots.js';
+import type { Delivered } from './follower.js';
+import { findGoal, type Goal } from './goal.js';
+import { LakeView } from './lake-view.js';
+import { SinkLoop } from './sink-loop.js';
+
+export interface RunOptions {
+  /** Catch up to the head as it is now, then resolve. A fault that does not pass soon rejects. */
+  once?: boolean;
+  /** Go no further than this point, and resolve there. */
+  until?: Point;
+  /** Stops cleanly: the batch in hand is finished or abandoned, the leases are freed, and the run resolves. */
+  signal?: AbortSignal;
+  log?: Logger;
+  /** How long `once` retries a fault. The default depends on the fault, and is at most 45 seconds. */
+  giveUpAfterMs?: number;
+  /** Called when a batch starts, and as the sink writes it. */
+  onProgress?(progress: { sink: string; batch: Batch; rowsDone: number }): void;
+  /** Called when a batch is committed. */
+  onDelivered?(delivered: Delivered & { sink: string }): void;
+}
+
+/**
+ * Feeds every sink from the lake, each at its own pace. One that fails leaves the others going.
+ *
+ * It rejects with the error of a sink that stopped, once no other has anything left to do. With `http` set, a run
+ * that follows for ever stays up even then, to be watched and resumed, unless its settings are at fault.
+ */
+export async function run(settings: Settings, options: RunOptions = {}): Promise<void> {
+  await runWith(
+    new LakeView(settings, { log: options.log ?? silentLogger, signal: options.signal }),
+    settings,
+    options,
+  );
+}
+
+/** As `run`, through a view that it closes. */
+export async function runWith(view: LakeView, settings: Settings, options: RunOptions): Promise<void> {
+  const { signal, log = silentLogger, once = false } = options;
+  if (!settings.sinks.length) {
+    throw new LakewakeError('SETTINGS_INVALID', 'There is no sink to deliver to.', {
+      remedy: 'Add one under `sinks:`, or give `--to`.',
+    });
+  }
+  const finite = once || options.until !== undefined;
+  const prepare = rememberSuccess(async (): Promise<{ store: OffsetStore; goal: Goal | undefined }> => {
+    const [store, goal] = await Promise.all([view.store(), view.read((lake) => findGoal(lake, options))]);
+    return { store, goal };
+  });
+  const running = new Set<SinkLoop>();
+  const stop = (): void => running.forEach((loop) => loop.stop());
+  const endIfAllRest = (): void => {
+    const resting = [...running].every(({ state }) => state === 'stopped' || state === 'forgotten');
+    if (resting && (finite || !settings.http || loops.every(({ failure }) => failure?.policy === 'usage'))) stop();
+  };
+  const loops: SinkLoop[] = settings.sinks.map(
+    (sink) =>
+      new SinkLoop({
+        settings,
+        sink,
+        once,
+        prepare,
+        giveUpAfterMs: options.giveUpAfterMs,
+        log: log.child({ sink: sink.name }),
+        onProgress: (progress) => options.onProgress?.({ sink: sink.name, ...progress }),
+        onDelivered: (delivered) => options.onDelivered?.({ sink: sink.name, ...delivered }),
+        onRetry: () => undefined,
+        onRest: endIfAllRest,
+      }),
+  );
+  signal?.addEventListener('abort', stop);
+  try {
+    if (signal?.aborted) return;
+    for (const loop of loops) running.add(loop);
+    await Promise.all(
+      loops.map(async (loop) => {
+        await loop.run();
+        running.delete(loop);
+        endIfAllRest();
+      }),
+    );
+  } finally {
+    signal?.removeEventListener('abort', stop);
+    await view.close();
+  }
+  const failure = loops.find((loop) => loop.failure)?.failure;
+  if (failure && (finite || !signal?.aborted)) throw failure;
+}
+
+function rememberSuccess<Result>(work: () => Promise<Result>): () => Promise<Result> {
+  let result: Promise<Result> | undefined;
+  return () =>
+    (result ??= work().catch((error: unknown) => {
+      result = undefined;
+      throw error;
+    }));
+}
