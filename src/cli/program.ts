@@ -2,11 +2,13 @@ import { Command, Option } from 'commander';
 import { redact } from '../errors/secrets.js';
 import { version } from '../version.js';
 import * as extensions from './commands/extensions.js';
+import * as run from './commands/run.js';
 import { LOG_FORMATS, LOG_LEVELS } from './log.js';
 
 /** Each command's file is light, and imports what it needs when it runs. */
 const COMMANDS: Record<string, { register(program: Command): void }[]> = {
   'Get started:': [extensions],
+  'Deliver changes:': [run],
 };
 
 export function createProgram(): Command {

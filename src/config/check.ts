@@ -18,16 +18,20 @@ export function checkDraft(draft: Draft): CheckedSettings {
   for (;;) {
     const { data, error } = settingsSchema.safeParse(draft.values, { error: wording });
     if (data) return data;
-    // YAML reads `name: 2024` as a number.
-    const unquoted = error.issues.filter(
-      (issue) =>
-        issue.code === 'invalid_type' &&
-        issue.expected === 'string' &&
-        ['number', 'boolean'].includes(typeof draft.get(issue.path)),
-    );
-    if (!unquoted.length) throw draft.refuse(error.issues.flatMap((issue) => problemsOf(issue, draft)));
-    for (const { path } of unquoted) draft.set(path, String(draft.get(path)));
+    if (!error.issues.filter((issue) => reread(issue, draft)).length) {
+      throw draft.refuse(error.issues.flatMap((issue) => problemsOf(issue, draft)));
+    }
   }
+}
+
+/** YAML reads `name: 2024` as a number, and `key: null` means no key. Only the schema knows where that is so. */
+function reread(issue: z.core.$ZodIssue, draft: Draft): boolean {
+  const value = draft.get(issue.path);
+  const wantsText = issue.code === 'invalid_type' && issue.expected === 'string';
+  if (value === null) draft.set(issue.path, undefined);
+  else if (wantsText && (typeof value === 'number' || typeof value === 'boolean')) draft.set(issue.path, String(value));
+  else return false;
+  return true;
 }
 
 export function nearest(name: string, known: readonly string[]): string | undefined {

@@ -97,7 +97,7 @@ class Reader {
   }
 
   #scalarOf(scalar: Scalar, path: Path): unknown {
-    if (scalar.value === null) return undefined;
+    if (scalar.value === null) return scalar.source?.toLowerCase() === 'null' ? null : undefined;
     // Where YAML would change the spelling, as of the password 0123, the text is kept.
     const isSpelledSo = (value: number | boolean): boolean => String(value) === scalar.source;
     if ((typeof scalar.value === 'number' || typeof scalar.value === 'boolean') && isSpelledSo(scalar.value)) {

@@ -1,0 +1,50 @@
+import type { Command } from 'commander';
+import type { Logger } from '../../logger.js';
+import { loadSettings, withSinkFlags, type SinkFlags } from '../lake-flags.js';
+import { createLogger } from '../log.js';
+import { parsePoint } from '../point.js';
+import { stopSignal } from '../signals.js';
+import { Progress } from '../terminal/progress.js';
+
+interface Flags extends SinkFlags {
+  once?: boolean;
+  until?: string;
+}
+
+/** A sink that logs an error has given up its batch, so its progress goes. */
+function endingOnError(log: Logger, progress: Progress, sink?: unknown): Logger {
+  return {
+    ...log,
+    child: (fields) => endingOnError(log.child(fields), progress, fields.sink ?? sink),
+    error(fields, message) {
+      progress.end(String(sink));
+      log.error(fields, message);
+    },
+  };
+}
+
+export function register(program: Command): void {
+  withSinkFlags(program.command('run'))
+    .description("deliver the lake's changes to the sinks, and keep following")
+    .option('--once', 'catch up to the head, then exit')
+    .option('--until <point>', 'stop at this snapshot id, ISO time or age')
+    .action(async (flags: Flags) => {
+      const signal = stopSignal();
+      const until = flags.until === undefined ? undefined : parsePoint(flags.until);
+      const settings = await loadSettings(flags);
+      const { run } = await import('../../pipeline/run.js');
+      const progress = new Progress();
+      try {
+        await run(settings, {
+          once: flags.once,
+          until,
+          signal,
+          log: endingOnError(createLogger(), progress),
+          onProgress: (report) => progress.report(report),
+          onDelivered: ({ sink }) => progress.end(sink),
+        });
+      } finally {
+        progress.close();
+      }
+    });
+}
