@@ -24,7 +24,7 @@ export const postgresSettings = z.strictObject({
     .default('_lakewake.changelog')
     .describe('For a change log: its table, as schema.table.'),
   lock_timeout: duration
-    .prefault('1s')
+    .prefault('500ms')
     .describe('How long a change of tables or columns waits for a lock, before it lets go and tries again later.'),
   replace_nul: z
     .string()
@@ -37,8 +37,25 @@ export type PostgresSettings = z.output<typeof postgresSettings>;
 
 export function postgresDriver(
   settings: PostgresSettings,
-  place: { pipeline: string; baseFolder: string },
+  { baseFolder }: { pipeline: string; baseFolder: string },
 ): SinkDriver {
-  const open = (): Promise<never> => Promise.reject(new Error(`The Postgres sink of ${place.pipeline} is not built.`));
-  return settings.mode === 'changelog' ? { kind: 'stream', open } : { kind: 'mirror', open };
+  const target = { settings, baseFolder };
+  const looking: Pick<SinkDriver, 'check' | 'inspect'> = {
+    check: async (context, tables) => (await import('./check.js')).check(target, context, tables),
+    inspect: async (context) => (await import('./inspect.js')).inspect(target, context),
+  };
+  if (settings.mode === 'changelog') {
+    return {
+      kind: 'stream',
+      open: async (context) =>
+        (await import('./open.js')).openSink((await import('./changelog.js')).PostgresChangelog, target, context),
+      ...looking,
+    };
+  }
+  return {
+    kind: 'mirror',
+    open: async (context) =>
+      (await import('./open.js')).openSink((await import('./mirror.js')).PostgresMirror, target, context),
+    ...looking,
+  };
 }

@@ -1,0 +1,124 @@
+import type { Relation } from '../../engine/sql.js';
+import { LakewakeError, messageOf } from '../../errors/error.js';
+import { jsonRow } from '../../events/spelling.js';
+import { alias, type Column } from '../../source/columns.js';
+import { identityOf } from '../../source/identity.js';
+import { displayName, type Table } from '../../source/tables.js';
+import { Diverged } from '../sink.js';
+import { hasState } from './connection.js';
+import type { Workspace } from './workspace.js';
+
+const LONGEST_KEY = 300;
+/** The SQLSTATE with which the search for a refused cell reports its find. */
+const FOUND_STATE = 'LW001';
+
+const REASONS: [RegExp, string][] = [
+  [/^(?:22021|22P05)/, "U+0000, or a character that the database's encoding lacks"],
+  [/^(?:22008|22007|22009|22015)/, 'a date, time or interval beyond the range of Postgres'],
+  [/^22003/, 'a number beyond the range of Postgres'],
+  [/^22P02/, 'text that is not JSON as Postgres reads it'],
+];
+
+function shortened(key: string): string {
+  return key.length > LONGEST_KEY ? `${key.slice(0, LONGEST_KEY)}…` : key;
+}
+
+export function missingRows(table: Table): Diverged {
+  return new Diverged(table, `The mirror of ${displayName(table)} lacks a row that the lake removed or changed.`);
+}
+
+export function unexpectedRow(table: Table): Diverged {
+  return new Diverged(table, `The mirror of ${displayName(table)} already has a key that the lake added.`);
+}
+
+export function keyViolation(table: Table, fullKey: string, kind: 'shared' | 'null' | 'merged'): LakewakeError {
+  const context = { table: displayName(table), key: shortened(fullKey) };
+  const message = {
+    shared: `Two live rows of ${context.table} have the key ${context.key}.`,
+    null: `A row of ${context.table} has a NULL in its key ${context.key}.`,
+    merged: `Two keys of ${context.table} differ in the lake and are equal in Postgres: ${context.key}.`,
+  }[kind];
+  return new LakewakeError('POSTGRES_KEY_VIOLATED', message, context);
+}
+
+/** Throws if the rows hold a key twice, or a NULL in one. */
+export async function assertKeyHolds({ duckdb }: Workspace, table: Table, rows: Relation): Promise<void> {
+  if (!table.key.length) return;
+  const hasNull = table.key.map((column) => `${alias(column)} IS NULL`).join(' OR ');
+  const cells = table.key.map((column) => `first(${alias(column)}) AS key${column.id}`);
+  const [broken] = await duckdb.rows<{ key: string; has_null: boolean }>(
+    `SELECT ${jsonRow(table.key, (column) => `key${column.id}`)} AS key, has_null
+     FROM (SELECT ${cells.join(', ')}, first(${hasNull}) AS has_null FROM (${rows})
+       GROUP BY ${table.key.map((column) => identityOf(column)).join(', ')} HAVING has_null OR count(*) > 1 LIMIT 1)`,
+  );
+  if (broken) throw keyViolation(table, broken.key, broken.has_null ? 'null' : 'shared');
+}
+
+/** Whether the error may mean that Postgres cannot hold some cell. DuckDB's binary writer refuses U+0000 itself. */
+export function isRefusedValue(error: unknown): boolean {
+  return hasState(error, '22') || /NULL-byte/.test(messageOf(error));
+}
+
+export interface Suspect {
+  column: Column;
+  /** The Postgres type, and DuckDB SQL for the text that was sent as it. */
+  type: string;
+  text: string;
+}
+
+/** Types of which Postgres takes every value. */
+const ALWAYS_FIT = /^(?:boolean|smallint|integer|bigint|numeric|real|double|uuid|bytea)/;
+
+/**
+ * Finds a cell that Postgres refuses, and returns the error that names it. Postgres is the judge: the cells go to it as
+ * bytes, a column at a time, and it reads each. `rows` has `c<id>` for each column, and `_snapshot`.
+ */
+export async function findRefusedCell(
+  { postgres, transfer }: Workspace,
+  table: Table,
+  rows: Relation,
+  suspects: Suspect[],
+): Promise<LakewakeError | undefined> {
+  const asBytes = (name: string, text: string): { name: string; type: string; text: string } => ({
+    name,
+    type: 'bytea',
+    text: String.raw`'\x' || hex(encode(${text}))`,
+  });
+  await postgres.rollback();
+  for (const { column, type, text } of suspects.filter((suspect) => !ALWAYS_FIT.test(suspect.type))) {
+    const fields = [
+      asBytes('cell', text),
+      asBytes('key', jsonRow(table.key, alias)),
+      { name: 'snapshot', type: 'bigint', text: '_snapshot' },
+    ];
+    const found = await postgres.transaction(() =>
+      transfer.stageInTable({ fields, relation: rows, count: Infinity }, [], ({ source }) =>
+        postgres.attempt(
+          [FOUND_STATE],
+          `DO $$ DECLARE r record; BEGIN
+             FOR r IN SELECT * FROM ${source} LOOP PERFORM CAST(convert_from(r.cell, 'UTF8') AS ${type}); END LOOP;
+           EXCEPTION WHEN data_exception THEN RAISE SQLSTATE '${FOUND_STATE}'
+             USING DETAIL = concat_ws(' ', SQLSTATE, r.snapshot, encode(r.key, 'hex'));
+           END $$`,
+        ),
+      ),
+    );
+    if (typeof found === 'number') continue;
+    const [state = '', snapshot, hex = ''] = found.detail?.split(' ') ?? [];
+    const key = table.key.length ? shortened(Buffer.from(hex, 'hex').toString()) : undefined;
+    const reason = REASONS.find(([states]) => states.test(state))?.[1] ?? `a value that Postgres refuses (${state})`;
+    const isNul = reason.startsWith('U+0000') && !table.key.some(({ id }) => id === column.id);
+    return new LakewakeError(
+      'VALUE_UNSUPPORTED',
+      `The column ${column.name} of ${displayName(table)} holds ${reason}, in ${key ? `the row ${key}` : 'a row'} at snapshot ${snapshot}.`,
+      {
+        table: displayName(table),
+        column: column.name,
+        key,
+        snapshot: Number(snapshot),
+        remedy: `${isNul ? "Set the sink's `replace_nul`, mend" : 'Mend'} the value in the lake, or leave the column out with \`exclude_columns\`. Then run \`lakewake resume\`, or for a change log that must pass the value by, \`lakewake resync\`.`,
+      },
+    );
+  }
+  return undefined;
+}

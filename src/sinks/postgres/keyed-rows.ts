@@ -1,0 +1,122 @@
+import { ident, type Relation } from '../../engine/sql.js';
+import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
+import { alias, aliases } from '../../source/columns.js';
+import { identityOf } from '../../source/identity.js';
+import type { Table } from '../../source/tables.js';
+import { fieldsOf } from './cells.js';
+import { hasState } from './connection.js';
+import { assertKeyHolds, keyViolation, missingRows, unexpectedRow } from './faults.js';
+import { columnName, quoted } from './names.js';
+import type { Found } from './registry.js';
+import { intoTable, sameKey, sameRow, staged } from './row-sql.js';
+import { byIndex, type Staged } from './transfer.js';
+import type { Workspace } from './workspace.js';
+
+/**
+ * Gives rows their new values, and returns how many it changed. An UPDATE keeps a user's foreign keys and triggers
+ * true. But it checks a unique index row by row, so rows that trade values are deleted and inserted instead.
+ */
+async function update(workspace: Workspace, found: Found, table: Table, rows: Staged, where: string): Promise<number> {
+  const { postgres } = workspace;
+  const { source, parameters } = rows;
+  const target = `${quoted(found.place)} t`;
+  const cells = table.columns.map((column) => `${ident(columnName(column))} = ${staged(column)}`);
+  const sql = `UPDATE ${target} SET ${cells.join(', ')} FROM ${source} s WHERE ${where}`;
+  const canTrade = !found.deletesCascade && found.indexes.some((index) => index.isUnique && !index.isPrimary);
+  if (!canTrade) return postgres.run(sql, parameters);
+  const updated = await postgres.attempt(['23505', '23P01'], sql, parameters);
+  if (typeof updated === 'number') return updated;
+  // Counting the deleted rows makes the DELETE finish before the first insert.
+  return postgres.run(
+    `WITH gone AS (DELETE FROM ${target} USING ${source} s WHERE ${where} RETURNING s.*)
+     INSERT INTO ${intoTable(found.place, table)} SELECT * FROM gone WHERE (SELECT count(*) FROM gone) > 0`,
+    parameters,
+  );
+}
+
+/** Deletes, then updates, then inserts, in a table whose primary key is the configured key. */
+export async function applyKeyed(workspace: Workspace, found: Found, { table, rows }: DeltaChange): Promise<void> {
+  const { postgres, duckdb, transfer, settings } = workspace;
+  const side = (sign: number): Relation => `SELECT * FROM (${rows.relation}) WHERE _sign = ${sign}`;
+  const identities = (name: string): string[] =>
+    table.key.map((column) => identityOf(column, `${name}.${alias(column)}`));
+  const paired = (sign: number, join: 'SEMI' | 'ANTI'): Relation =>
+    `SELECT one.* FROM (${side(sign)}) one ${join} JOIN (${side(-sign)}) other
+     ON ${identities('one')
+       .map((identity, index) => `${identity} = ${identities('other')[index]}`)
+       .join(' AND ')}`;
+  const updates = rows.added && rows.removed ? await duckdb.count(`SELECT count(*) FROM (${paired(1, 'SEMI')})`) : 0;
+  const unpaired = (sign: number): Relation => (updates ? paired(sign, 'ANTI') : side(sign));
+  const fields = fieldsOf(table, settings.replace_nul);
+  const keyNames = table.key.map(alias);
+
+  let removed = 0;
+  if (rows.removed > updates) {
+    const keyFields = fieldsOf(table, undefined, table.key);
+    const keys = { fields: keyFields, relation: unpaired(-1), count: rows.removed - updates };
+    removed += await transfer.stage(keys, keyNames, (gone) =>
+      byIndex(postgres, gone, () =>
+        postgres.run(
+          `DELETE FROM ${quoted(found.place)} t USING ${gone.source} s WHERE ${sameKey(table)}`,
+          gone.parameters,
+        ),
+      ),
+    );
+  }
+  let updated = 0;
+  if (updates) {
+    const relation = updates === rows.added ? side(1) : paired(1, 'SEMI');
+    updated = await transfer.stage({ fields, relation, count: updates }, keyNames, (changed) =>
+      byIndex(postgres, changed, () => update(workspace, found, table, changed, sameKey(table))),
+    );
+  }
+  if (updated !== updates || removed + updated !== rows.removed) {
+    await assertKeyHolds(workspace, table, side(1));
+    throw missingRows(table);
+  }
+  if (rows.added === updates) return;
+  try {
+    await transfer.copy(intoTable(found.place, table), { fields, relation: unpaired(1), count: rows.added - updates });
+  } catch (error) {
+    if (!hasState(error, '23505') || !found.indexes.some((key) => key.isPrimary && key.name === error.constraint)) {
+      throw error;
+    }
+    await assertKeyHolds(workspace, table, side(1));
+    // Only the whole table can tell whether the lake has the key twice, or the mirror has a stray row.
+    throw unexpectedRow(table);
+  }
+}
+
+/** Changes only the rows that differ from `contents`. */
+export async function reconcileKeyed(
+  workspace: Workspace,
+  found: Found,
+  { table, contents, rowCount }: ReconcileChange,
+): Promise<{ added: number; removed: number }> {
+  const { postgres, transfer, settings } = workspace;
+  const target = `${quoted(found.place)} t`;
+  const rows = { fields: fieldsOf(table, settings.replace_nul), relation: contents, count: rowCount };
+  return transfer.stage(rows, table.key.map(alias), async (lake) => {
+    const { source, parameters } = lake;
+    const deleted = await postgres.run(
+      `DELETE FROM ${target} WHERE NOT EXISTS (SELECT FROM ${source} s WHERE ${sameKey(table)})`,
+      parameters,
+    );
+    const updated = await update(workspace, found, table, lake, `${sameKey(table)} AND NOT ${sameRow(table)}`);
+    const inserted = await postgres.run(
+      `INSERT INTO ${intoTable(found.place, table)} SELECT ${aliases(table.columns)} FROM ${source} s
+       WHERE NOT EXISTS (SELECT FROM ${target} WHERE ${sameKey(table)})`,
+      parameters,
+    );
+    // Keys that differ in the lake can be equal in Postgres, as 30 days and a month are.
+    const key = table.key.map(alias).join(', ');
+    const [twice] = await postgres.rows<{ key: string }>(
+      `SELECT ROW(${key})::text AS key FROM ${source} s
+       WHERE (SELECT count(*) FROM ${source} s) <> (SELECT count(*) FROM ${target})
+       GROUP BY ${key} HAVING count(*) > 1 LIMIT 1`,
+      parameters,
+    );
+    if (twice) throw keyViolation(table, twice.key, 'merged');
+    return { added: updated + inserted, removed: updated + deleted };
+  });
+}

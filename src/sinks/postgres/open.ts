@@ -1,0 +1,34 @@
+import type { Batch } from '../../source/batch.js';
+import type { Position } from '../../source/position.js';
+import type { Sink, SinkContext } from '../sink.js';
+import { explainPostgres } from './explain-postgres.js';
+import { Store } from './store.js';
+import { openWorkspace, type Target, type Workspace } from './workspace.js';
+
+/** The part of a sink in which a mirror and a change log differ. */
+export type Writer<B extends Batch> = Omit<Sink<B>, 'idle' | 'close'>;
+
+/** Connects and fences, then hands over to a mirror or a change log. No raw error of Postgres gets past it. */
+export async function openSink<B extends Batch>(
+  kind: { open(workspace: Workspace, store: Store, position: Position | undefined): Promise<Writer<B>> },
+  target: Target,
+  context: SinkContext,
+): Promise<Sink<B>> {
+  const explained = (error: unknown): never => {
+    throw explainPostgres(error);
+  };
+  const workspace = await openWorkspace(target, context);
+  try {
+    const store = new Store(workspace.postgres, context.owner);
+    const sink = await kind.open(workspace, store, await store.fence(target.settings));
+    return {
+      ...sink,
+      apply: (batch) => sink.apply(batch).catch(explained),
+      idle: () => store.watch().catch(explained),
+      close: () => workspace.close(),
+    };
+  } catch (error) {
+    await workspace.close();
+    return explained(error);
+  }
+}

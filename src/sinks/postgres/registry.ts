@@ -1,0 +1,144 @@
+import { LakewakeError } from '../../errors/error.js';
+import type { Owner } from '../../offsets/cursor.js';
+import { displayName, type TableName } from '../../source/tables.js';
+import type { Connection } from './connection.js';
+import { placeName, quoted, type Place } from './names.js';
+import type { Workspace } from './workspace.js';
+
+export interface Index {
+  name: string;
+  isPrimary: boolean;
+  isUnique: boolean;
+  /** In the table's order. */
+  columns: string[];
+}
+
+/** A relation as Postgres has it. */
+export interface Found {
+  place: Place;
+  oid: number;
+  /** The type of each column that lakewake made. Columns that a user added are left alone. */
+  columns: Map<string, string>;
+  indexes: Index[];
+  /** Whether deleting a row would change another table, through a foreign key. */
+  deletesCascade: boolean;
+  /** Undefined if lakewake did not create it. A change log has no lake table. */
+  madeFor: (Owner & { table: TableName | undefined }) | undefined;
+}
+
+interface FoundRow extends Pick<Found, 'oid' | 'deletesCascade'> {
+  columns: [string, string][] | null;
+  indexes: Index[] | null;
+  name: string | null;
+  sink: string;
+  lake_schema: string | null;
+  lake_table: string;
+}
+
+const NO_REGISTRY = `(SELECT NULL::oid AS relation, NULL AS name, NULL AS sink, NULL AS lake_schema, NULL AS lake_table,
+  NULL::text[] AS columns)`;
+
+/** Looks a relation up. With `hasStore` false, it does not expect lakewake's own tables to be there. */
+export async function describe(postgres: Connection, place: Place, hasStore = true): Promise<Found | undefined> {
+  const [row] = await postgres.rows<FoundRow>(
+    `SELECT c.oid, r.name, r.sink, r.lake_schema, r.lake_table,
+       (SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod)) ORDER BY attnum) FROM pg_attribute
+        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attname = ANY (r.columns)) AS columns,
+       (SELECT json_agg(json_build_object(
+          'name', (SELECT relname FROM pg_class WHERE oid = indexrelid),
+          'isPrimary', indisprimary, 'isUnique', indisunique OR indisexclusion,
+          'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND attnum > 0
+            AND attnum = ANY (indkey::int2[] || ARRAY(SELECT refobjsubid::int2 FROM pg_depend
+              WHERE classid = 'pg_class'::regclass AND objid = indexrelid)) ORDER BY attnum)))
+        FROM pg_index WHERE indrelid = c.oid) AS indexes,
+       c.relhastriggers AND EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND confdeltype NOT IN ('a', 'r'))
+         AS "deletesCascade"
+     FROM pg_class c LEFT JOIN ${hasStore ? '_lakewake.tables' : NO_REGISTRY} r ON r.relation = c.oid
+     WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1) AND relname = $2`,
+    [place.schema, place.table],
+  );
+  if (!row) return undefined;
+  const table = row.lake_schema === null ? undefined : { schema: row.lake_schema, name: row.lake_table };
+  return {
+    place,
+    oid: row.oid,
+    columns: new Map(row.columns),
+    indexes: row.indexes ?? [],
+    deletesCascade: row.deletesCascade,
+    madeFor: row.name === null ? undefined : { name: row.name, sink: row.sink, table },
+  };
+}
+
+/** Why a sink may not write this relation as `table`, or as its change log if that is undefined. */
+export function objection(found: Found, owner: Owner, table: TableName | undefined): LakewakeError | undefined {
+  const { madeFor } = found;
+  const name = placeName(found.place);
+  const context = { table: table && displayName(table) };
+  if (!madeFor) {
+    const remedy = table
+      ? 'Rename or drop it, map the schema elsewhere with `schemas`, or skip the lake table with a `tables` rule.'
+      : 'Rename or drop it, or choose another `changelog_table`.';
+    const message = `Postgres already has a table ${name}, and lakewake did not create it.`;
+    return new LakewakeError('SINK_TABLE_EXISTS', message, { ...context, remedy });
+  }
+  if (madeFor.name !== owner.name || madeFor.sink !== owner.sink) {
+    const message = `${name} belongs to another sink: "${madeFor.sink}" of the pipeline "${madeFor.name}".`;
+    return new LakewakeError('SINK_FOREIGN', message, context);
+  }
+  if (madeFor.table?.schema === table?.schema && madeFor.table?.name === table?.name) return undefined;
+  return sharedPlace(found.place, madeFor.table, table);
+}
+
+export function sharedPlace(place: Place, first: TableName | undefined, second: TableName | undefined): LakewakeError {
+  const [one, other] = [first, second].map((table) => (table ? displayName(table) : 'the change log'));
+  const message = `Both ${one} and ${other} would be ${placeName(place)} in Postgres.`;
+  return new LakewakeError('POSTGRES_NAME_REFUSED', message, { table: other });
+}
+
+/** The sink's own table at a place, if anything is there. Throws if what is there is not the sink's. */
+export async function findOwn(
+  { postgres, context }: Workspace,
+  place: Place,
+  table: TableName | undefined,
+): Promise<Found | undefined> {
+  const found = await describe(postgres, place);
+  const error = found && objection(found, context.owner, table);
+  if (error) throw error;
+  return found;
+}
+
+/** Records that the sink made the table at `place`, and which columns. */
+export async function register(
+  { postgres, context }: Workspace,
+  place: Place,
+  table: TableName | undefined,
+  columns: string[],
+): Promise<void> {
+  await postgres.run(
+    `INSERT INTO _lakewake.tables (relation, name, sink, lake_schema, lake_table, columns) VALUES ($1, $2, $3, $4, $5, $6)
+     ON CONFLICT (relation) DO UPDATE SET name = $2, sink = $3, lake_schema = $4, lake_table = $5, columns = $6`,
+    [quoted(place), context.owner.name, context.owner.sink, table?.schema, table?.name, columns],
+  );
+}
+
+/** Every table that the sink made. It first forgets those that someone has dropped. */
+export async function ownTables({
+  postgres,
+  context,
+}: Workspace): Promise<{ place: Place; table: TableName | undefined }[]> {
+  const owner = [context.owner.name, context.owner.sink];
+  await postgres.run(
+    `DELETE FROM _lakewake.tables WHERE name = $1 AND sink = $2 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)`,
+    owner,
+  );
+  const rows = await postgres.rows<Place & { lake_schema: string | null; lake_table: string }>(
+    `SELECT nspname AS schema, relname AS "table", lake_schema, lake_table
+     FROM _lakewake.tables JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
+     WHERE name = $1 AND sink = $2`,
+    owner,
+  );
+  return rows.map(({ schema, table, lake_schema, lake_table }) => ({
+    place: { schema, table },
+    table: lake_schema === null ? undefined : { schema: lake_schema, name: lake_table },
+  }));
+}
