@@ -58,6 +58,11 @@ export class Lease {
     return this.#record;
   }
 
+  /** All that was reported in this term. The record may be a moment behind it. */
+  get reported(): Report {
+    return this.#report;
+  }
+
   /** Whether no rival can have the lease yet. */
   get held(): boolean {
     return this.#isOurs(this.#record) && performance.now() < this.#validUntilMs;
@@ -87,7 +92,7 @@ export class Lease {
 
   /** Notes something to write with the next renewal. It is dropped unless the lease is ours. */
   report(report: Report): void {
-    this.#report = { ...this.#report, ...report };
+    if (this.#isOurs(this.#record)) this.#report = { ...this.#report, ...report };
   }
 
   /** Writes the last report and frees the lease. Commands are still heard. */

@@ -99,7 +99,7 @@ export function decodeRecord(text: string, place: string): SinkRecord | undefine
 
 export function damagedRecord(place: string): LakewakeError {
   return new LakewakeError('OFFSET_DAMAGED', `The copy of an offset in ${place} cannot be read.`, {
-    remedy: 'Run that sink, which writes the copy anew from its own offset, or retire it with `lakewake forget`.',
+    remedy: 'Run that sink, which writes the copy anew from its own offset. If the sink is retired, delete the copy.',
   });
 }
 

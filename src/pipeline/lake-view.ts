@@ -14,14 +14,14 @@ export class LakeView {
   readonly #signal: AbortSignal | undefined;
   #open: { engine: Engine; lake: Lake } | undefined;
   #store: Promise<OffsetStore> | undefined;
+  #closed = false;
   #queue: Promise<unknown> = Promise.resolve();
 
-  constructor(settings: Settings, options: { log: Logger; signal?: AbortSignal; store?: OffsetStore }) {
+  constructor(settings: Settings, options: { log: Logger; signal?: AbortSignal }) {
     this.#settings = settings;
     this.#log = options.log;
     this.#signal = options.signal;
-    const store = options.store ?? (settings.offsets === 'none' ? new MemoryStore() : undefined);
-    this.#store = store && Promise.resolve(store);
+    if (settings.offsets === 'none') this.#store = Promise.resolve(new MemoryStore());
   }
 
   /** Calls take turns, so `work` must not call `read` or `store`. */
@@ -47,13 +47,15 @@ export class LakeView {
   }
 
   async close(): Promise<void> {
+    this.#closed = true;
     await this.#queue;
     await this.#closeLake();
-    await (await this.#store)?.close();
+    await (await this.#store?.catch(() => undefined))?.close();
   }
 
   async #openLake(): Promise<{ engine: Engine; lake: Lake }> {
     this.#signal?.throwIfAborted();
+    if (this.#closed) throw new Error('The view of the lake is closed.');
     const { memoryLimitBytes, lake } = this.#settings;
     const engine = await Engine.open({ memoryLimitBytes, log: this.#log, signal: this.#signal });
     try {

@@ -1,12 +1,16 @@
 import type { Settings } from '../config/settings.js';
-import { LakewakeError } from '../errors/error.js';
+import { startProbeServer, type ProbeServer } from '../http/probe-server.js';
 import { silentLogger, type Logger } from '../logger.js';
 import type { OffsetStore } from '../offsets/store.js';
 import type { Batch } from '../source/batch.js';
 import type { Point } from '../source/snapshots.js';
+import { requireSinks } from './choose-sinks.js';
 import type { Delivered } from './follower.js';
 import { findGoal, type Goal } from './goal.js';
-import { LakeView } from './lake-view.js';
+import { withLakeView, type LakeView } from './lake-view.js';
+import type { Metrics } from './metrics.js';
+import { Monitor } from './monitor.js';
+import { probeRoutes } from './probes.js';
 import { SinkLoop } from './sink-loop.js';
 
 export interface RunOptions {
@@ -32,26 +36,21 @@ export interface RunOptions {
  * that follows for ever stays up even then, to be watched and resumed, unless its settings are at fault.
  */
 export async function run(settings: Settings, options: RunOptions = {}): Promise<void> {
-  await runWith(
-    new LakeView(settings, { log: options.log ?? silentLogger, signal: options.signal }),
-    settings,
-    options,
-  );
+  const { log = silentLogger, signal } = options;
+  await withLakeView(settings, { log, signal }, (view) => runWith(view, settings, options));
 }
 
-/** As `run`, through a view that it closes. */
+/** As `run`, through a view of the caller's. */
 export async function runWith(view: LakeView, settings: Settings, options: RunOptions): Promise<void> {
   const { signal, log = silentLogger, once = false } = options;
-  if (!settings.sinks.length) {
-    throw new LakewakeError('SETTINGS_INVALID', 'There is no sink to deliver to.', {
-      remedy: 'Add one under `sinks:`, or give `--to`.',
-    });
-  }
+  requireSinks(settings);
   const finite = once || options.until !== undefined;
   const prepare = rememberSuccess(async (): Promise<{ store: OffsetStore; goal: Goal | undefined }> => {
     const [store, goal] = await Promise.all([view.store(), view.read((lake) => findGoal(lake, options))]);
     return { store, goal };
   });
+  let metrics: Metrics | undefined;
+  let server: ProbeServer | undefined;
   const running = new Set<SinkLoop>();
   const stop = (): void => running.forEach((loop) => loop.stop());
   const endIfAllRest = (): void => {
@@ -68,14 +67,26 @@ export async function runWith(view: LakeView, settings: Settings, options: RunOp
         giveUpAfterMs: options.giveUpAfterMs,
         log: log.child({ sink: sink.name }),
         onProgress: (progress) => options.onProgress?.({ sink: sink.name, ...progress }),
-        onDelivered: (delivered) => options.onDelivered?.({ sink: sink.name, ...delivered }),
-        onRetry: () => undefined,
+        onDelivered(delivered, tookMs) {
+          metrics?.countBatch(sink.name, delivered, tookMs);
+          options.onDelivered?.({ sink: sink.name, ...delivered });
+        },
+        onRetry: ({ code }) => metrics?.countRetry(sink.name, code),
         onRest: endIfAllRest,
       }),
   );
+  const monitor = new Monitor(settings, { view, loops, log });
+  const ended = new AbortController();
   signal?.addEventListener('abort', stop);
   try {
+    // `--once` often runs beside a daemon with the same settings, and is gone before the first scrape.
+    if (settings.http && !once) {
+      metrics = new (await import('./metrics.js')).Metrics(settings.name, loops);
+      server = await startProbeServer(settings.http, probeRoutes({ loops, monitor, metrics }));
+      log.info({ address: server.address }, 'Serving metrics and probes');
+    }
     if (signal?.aborted) return;
+    if (!once) void monitor.watch(ended.signal);
     for (const loop of loops) running.add(loop);
     await Promise.all(
       loops.map(async (loop) => {
@@ -86,7 +97,8 @@ export async function runWith(view: LakeView, settings: Settings, options: RunOp
     );
   } finally {
     signal?.removeEventListener('abort', stop);
-    await view.close();
+    ended.abort();
+    await server?.close();
   }
   const failure = loops.find((loop) => loop.failure)?.failure;
   if (failure && (finite || !signal?.aborted)) throw failure;

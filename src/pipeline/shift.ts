@@ -42,13 +42,15 @@ export class Shift {
 
   static async open(options: ShiftOptions): Promise<Shift> {
     const { settings, sink, lease, log, signal } = options;
-    const { term } = lease;
+    const { term, record } = lease;
+    // A resync of every table is leave to start afresh in a sink that has lost its own offset.
+    const startsAfresh = record?.pending?.command === 'resync' && !record.pending.tables;
     const follower: Follower = await Follower.open({
       settings,
       sink,
       log,
       signal,
-      snapshotInLake: lease.record?.snapshot_id,
+      snapshotInLake: startsAfresh ? undefined : record?.snapshot_id,
       onProgress(progress) {
         if (progress.rowsDone === 0) shift.#report(progress.batch);
         options.onProgress(progress);

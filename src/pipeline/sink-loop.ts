@@ -4,7 +4,7 @@ import { LakewakeError } from '../errors/error.js';
 import { explain } from '../errors/explain.js';
 import type { Logger } from '../logger.js';
 import { describeHolder } from '../offsets/holder.js';
-import { Lease } from '../offsets/lease.js';
+import { Lease, type Report } from '../offsets/lease.js';
 import type { SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
 import { Alarm, nap } from './alarm.js';
@@ -77,9 +77,9 @@ export class SinkLoop {
     return this.#error;
   }
 
-  /** Where the sink stands, while this instance has it open. The record may be a moment behind. */
-  get snapshotId(): number | undefined {
-    return this.#shift?.snapshotId;
+  /** What this instance has yet to write to the sink's record. */
+  get report(): Report {
+    return this.#lease?.reported ?? {};
   }
 
   /** For how long the work in hand has shown no sign of life. */

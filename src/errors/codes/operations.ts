@@ -21,6 +21,11 @@ export const operationsCodes = {
     meaning: 'The address for metrics and probes is in use, or is not one of this host.',
     remedy: 'Change `http.listen`, or stop the program that has the port.',
   },
+  SINK_EMPTY: {
+    policy: 'stop',
+    meaning: '`verify` found no offset in the sink, so nothing was ever delivered to it.',
+    remedy: 'Check the target, or run `lakewake run --once` first.',
+  },
   COMMAND_PENDING: {
     policy: 'stop',
     meaning: 'A command is recorded, but the instance that runs the sink did not carry it out in time.',

@@ -1,0 +1,24 @@
+import type { Command } from 'commander';
+import type { SinkStatus } from '../../pipeline/status.js';
+import { ownerOf, say, steer, withSteeringFlags, type SteeringFlags } from '../operate/steering.js';
+
+function outcome({ state, instance }: SinkStatus): string {
+  if (state === 'stopped')
+    return 'resumed. An instance that waits for it tries again now, or else the next `lakewake run`.';
+  const done = state === 'paused' ? 'resumed.' : 'was not paused.';
+  return instance ? done : `${done} No instance runs it: start \`lakewake run\`.`;
+}
+
+export function register(program: Command): void {
+  withSteeringFlags(program.command('resume'))
+    .description('let a paused sink go on, or a stopped one try again')
+    .action((flags: SteeringFlags) =>
+      steer(flags, 'Restart the process instead. A stopped sink then tries again.', async ({ view, sinks }) => {
+        const { give } = await import('../../pipeline/steer.js');
+        for (const sink of sinks) {
+          if (sink.state !== 'new') await give(await view.store(), ownerOf(sink), { command: 'resume' });
+          await say(sink, outcome(sink));
+        }
+      }),
+    );
+}

@@ -1,0 +1,31 @@
+import type { Command } from 'commander';
+import { request, say, steer, withRequestFlags, type SteeringFlags } from '../operate/steering.js';
+
+const NAMES_SHOWN = 20;
+
+function listed(names: string[]): string {
+  const rest = names.length - NAMES_SHOWN;
+  return names.slice(0, NAMES_SHOWN).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+}
+
+export function register(program: Command): void {
+  withRequestFlags(program.command('resync'))
+    .description("copy the lake's current rows to a sink again")
+    .argument('[tables...]', 'names or patterns (default: every selected table)')
+    .action((patterns: string[], flags: SteeringFlags) =>
+      steer(flags, undefined, async (helm) => {
+        const { settings, sinks, view } = helm;
+        const { chooseTables } = await import('../../pipeline/choose-tables.js');
+        const chosen = await view.read((lake) => chooseTables(lake, settings, { sinks, patterns }));
+        const requests = [];
+        for (const [index, sink] of sinks.entries()) {
+          const names = chosen[index] ?? [];
+          const tables = patterns.length ? names : undefined;
+          const effect = `be given a fresh copy of ${tables ? listed(tables) : `every table (${listed(names)})`}`;
+          if (tables?.length === 0) await say(sink, 'has none of those tables, and is left alone.');
+          else requests.push({ sink, effect, order: { command: 'resync', tables } as const });
+        }
+        await request(helm, flags, requests);
+      }),
+    );
+}

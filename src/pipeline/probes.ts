@@ -1,0 +1,42 @@
+import type { Answer, Routes } from '../http/probe-server.js';
+import type { Metrics } from './metrics.js';
+import type { Monitor } from './monitor.js';
+import type { LoopState, SinkLoop } from './sink-loop.js';
+
+/** A standby is ready, or a rolling update would wait for ever for the new instance. */
+const READY: LoopState[] = ['running', 'standby', 'paused', 'forgotten'];
+
+function verdict(problems: string[]): Answer {
+  return { status: problems.length ? 503 : 200, body: `${problems.join('\n') || 'ok'}\n` };
+}
+
+export function probeRoutes({
+  loops,
+  monitor,
+  metrics,
+}: {
+  loops: SinkLoop[];
+  monitor: Monitor;
+  metrics: Metrics;
+}): Routes {
+  return {
+    '/metrics': async () => ({
+      status: 200,
+      type: metrics.contentType,
+      body: await metrics.render(await monitor.read()),
+    }),
+    '/healthz': () => verdict(monitor.stuckSinks.map((sink) => `${sink}: stuck`)),
+    '/readyz': () =>
+      verdict(
+        loops
+          .filter(({ state }) => !READY.includes(state))
+          .map(({ name, state, error }) => `${name}: ${state}${error ? ` (${error.code})` : ''}`),
+      ),
+    '/status': async () => {
+      const { status, catalogError } = await monitor.read();
+      const here = loops.map(({ name, state, error }) => ({ sink: name, state, last_error: error ?? null }));
+      const body = { ...status, commands: undefined, catalog_error: catalogError ?? null, this_instance: here };
+      return { status: 200, type: 'application/json', body: `${JSON.stringify(body, undefined, 2)}\n` };
+    },
+  };
+}
