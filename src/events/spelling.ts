@@ -16,9 +16,10 @@ const bare = (value: string): string => `CAST(${value} AS VARCHAR)`;
 const asText = (value: string): string => quoted(bare(value));
 const base64 = (value: string): string => quoted(`to_base64(${value})`);
 
-const float = (value: string): string =>
-  `CASE WHEN isfinite(${value}) THEN ${bare(value)} WHEN isnan(${value}) THEN '"NaN"'
+function float(value: string, digits: string): string {
+  return `CASE WHEN isfinite(${value}) THEN ${digits} WHEN isnan(${value}) THEN '"NaN"'
     WHEN ${value} > 0 THEN '"Infinity"' WHEN ${value} < 0 THEN '"-Infinity"' END`;
+}
 
 /**
  * DuckDB writes a variant's NaN and infinities bare, which is not JSON. One pass over strings and such words puts the
@@ -43,8 +44,9 @@ const SCALARS: Record<string, (value: string) => string> = {
   uint64: asText,
   int128: asText,
   uint128: asText,
-  float32: float,
-  float64: float,
+  float32: (value) => float(value, bare(value)),
+  // A cast to text gives 2^82 for 2^81.
+  float64: (value) => float(value, bare(`to_json(${value})`)),
   date: isoDate,
   time: isoTime,
   time_ns: isoTimeNs,

@@ -1,0 +1,157 @@
+import { LakewakeError } from '../../errors/error.js';
+import { alias, contains, isNested } from '../../source/columns.js';
+import { displayName, type Table } from '../../source/tables.js';
+import type { Finding, SinkContext } from '../sink.js';
+import { findCoordinator } from './client/coordinator.js';
+import type { Topic, TopicSpec } from './client/topics.js';
+import { connect, tableTopicSpec, type Destination } from './destination.js';
+import { Ledger } from './ledger.js';
+import { noticeTopicSpecs } from './notices.js';
+import { OffsetTopic, offsetTopicLost, offsetTopicSpec } from './offset-topic.js';
+import type { KafkaOptions } from './settings.js';
+import { topicsLost } from './table-topics.js';
+
+/** Room for the envelope and a little data. */
+const SMALLEST_EVENT_BYTES = 500;
+
+const ok = (message: string): Finding => ({ level: 'ok', message });
+const warning = (message: string, remedy: string): Finding => ({ level: 'warning', message, remedy });
+
+function failure(error: unknown): Finding {
+  if (!(error instanceof LakewakeError)) throw error;
+  return { level: 'error', message: `${error.code}: ${error.message}`, remedy: error.remedy };
+}
+
+/** Runs one group of checks. An expected error is a finding, and lets the other groups run. */
+async function attempt(group: () => Finding[] | Promise<Finding[]>): Promise<Finding[]> {
+  try {
+    return await group();
+  } catch (error) {
+    return [failure(error)];
+  }
+}
+
+function checkTypes({ format, settings }: Destination, table: Table): Finding[] {
+  format.spellRow(table.columns, alias);
+  if (settings.format !== 'debezium-connect') return [];
+  const list = (test: (column: Table['columns'][number]) => boolean): string =>
+    table.columns.flatMap((column) => (test(column) ? [column.name] : [])).join(', ');
+  const floats = list(
+    (column) => contains(column, (part) => part.type.startsWith('float')) && !!format.isLost(column, 'x'),
+  );
+  const nested = list((column) => isNested(column) && (column.type !== 'list' || column.children.some(isNested)));
+  const findings: Finding[] = [];
+  if (floats && settings.on_non_finite === 'stop') {
+    const message = `A NaN or an infinity in ${displayName(table)} (${floats}) would stop the sink.`;
+    findings.push(warning(message, 'If they can occur, set `on_non_finite: null`.'));
+  }
+  if (nested && settings.nested === 'native') {
+    const message = `Debezium's JDBC sink cannot store the nested columns of ${displayName(table)} (${nested}).`;
+    findings.push(warning(message, 'For that consumer, set `nested: json`.'));
+  }
+  return findings;
+}
+
+function checkTopic({ format, settings }: Destination, table: Table, topic: Topic): Finding[] {
+  const findings: Finding[] = [];
+  const name = displayName(table);
+  if (table.key.length === 0 && topic.config['cleanup.policy']?.includes('compact')) {
+    const message = `The topic ${topic.name} is compacted, and ${name} has no key.`;
+    findings.push({
+      level: 'error',
+      message,
+      remedy: "Give the table a `key`, or change the topic's `cleanup.policy`.",
+    });
+  }
+  if (table.key.length > 0 && settings.partitions && settings.partitions !== topic.leaders.length) {
+    const message = `The topic ${topic.name} has ${topic.leaders.length} partitions, not ${settings.partitions}.`;
+    findings.push(warning(message, 'It is used as found.'));
+  }
+  if (topic.leaders.includes(-1)) {
+    findings.push({
+      level: 'error',
+      message: `A partition of ${topic.name} has no leader.`,
+      remedy: 'Check the brokers.',
+    });
+  }
+  if (!topic.config['max.message.bytes'] && !settings.max_message_bytes) {
+    const message = `The settings of ${topic.name} may not be read, so its limit is taken to be ${topic.maxBytes} bytes.`;
+    findings.push(warning(message, 'Grant DescribeConfigs on it, or set `max_message_bytes`.'));
+  }
+  const leastBytes = format.valueWrapping(table, topic.name).join('').length + SMALLEST_EVENT_BYTES;
+  if (leastBytes > topic.maxBytes && settings.compression === 'none') {
+    const message = `An event of ${name} needs about ${leastBytes} bytes, and ${topic.name} takes ${topic.maxBytes}.`;
+    findings.push({ level: 'error', message, remedy: "Raise the topic's `max.message.bytes`." });
+  }
+  return findings;
+}
+
+async function checkTopics(destination: Destination, tables: Table[], ledger: Ledger): Promise<Finding[]> {
+  const { names, topics } = destination;
+  const own = [offsetTopicSpec(destination), ...Object.values(noticeTopicSpecs(destination))];
+  const specOf = (table: Table): TopicSpec => tableTopicSpec(destination, names.topicOf(table), table.key.length > 0);
+  const specs = [...own, ...tables.map(specOf)];
+  const found = await topics.find(specs.map((spec) => spec.name));
+  const findings = tables.flatMap((table) => {
+    const topic = found.get(names.topicOf(table));
+    if (topic) return checkTopic(destination, table, topic);
+    return ledger.of(table)?.written?.topic === names.topicOf(table) ? [failure(topicsLost(destination, [table]))] : [];
+  });
+  const limits = [...found.values()].filter((topic) => !own.some((spec) => spec.name === topic.name));
+  if (limits.length > 0) {
+    const least = limits.reduce((bytes, topic) => Math.min(bytes, topic.maxBytes), Infinity);
+    findings.push(ok(`The tables' topics take events of up to ${least} bytes.`));
+  }
+  const missing = specs.filter((spec) => !found.has(spec.name));
+  const creatable = await attempt(async () => {
+    await topics.validate(missing);
+    return [ok(`Of ${specs.length} topics, ${found.size} exist and ${missing.length} can be created.`)];
+  });
+  return [...findings, ...creatable];
+}
+
+async function checkConnected(destination: Destination, tables: Table[]): Promise<Finding[]> {
+  const { cluster, names, context, settings } = destination;
+  let ledger = new Ledger(destination, []);
+  const findings = [ok(`Connected to Kafka at ${settings.brokers.join(', ')}.`)];
+  const offset = await attempt(async () => {
+    const stored = await (await OffsetTopic.find(destination))?.peek();
+    if (!stored && context.snapshotInLake !== undefined) throw offsetTopicLost(destination, 'is missing or empty');
+    if (!stored) return [ok(`There is no offset in ${names.offsets} yet.`)];
+    ledger = new Ledger(destination, stored.ledger);
+    const changes = tables.flatMap((table) => ledger.conflict(table, stored.position.snapshotId) ?? []);
+    return [
+      ok(`The offset in ${names.offsets} is at snapshot ${stored.position.snapshotId}.`),
+      ...changes.map(failure),
+    ];
+  });
+  const transactions = await attempt(async () => {
+    await findCoordinator(cluster, names.offsets);
+    const limitMs = Number((await destination.topics.brokerConfig('transaction.max.timeout.ms')) ?? Infinity);
+    if (settings.transaction_timeout <= limitMs) return [ok(`Transactions are available as ${names.offsets}.`)];
+    const message = `The broker lets a transaction last ${limitMs} ms, and the sink asks for ${settings.transaction_timeout}.`;
+    return [{ level: 'error', message, remedy: 'Lower `transaction_timeout`.' }];
+  });
+  findings.push(...offset, ...transactions);
+  for (const name of names.unmatched(tables)) {
+    findings.push(
+      warning(`The sink's \`topics\` names ${name}, which is no selected table.`, 'Write it as `schema.table`.'),
+    );
+  }
+  for (const table of tables) findings.push(...(await attempt(() => checkTypes(destination, table))));
+  const conflicts = names.conflicts(tables);
+  const nameable = tables.filter((table) => !conflicts.some(({ context }) => context.table === displayName(table)));
+  return [...findings, ...conflicts.map(failure), ...(await attempt(() => checkTopics(destination, nameable, ledger)))];
+}
+
+/** Tries what the sink will need. It writes nothing and fences nobody. */
+export function checkKafka(options: KafkaOptions, context: SinkContext, tables: Table[]): Promise<Finding[]> {
+  return attempt(async () => {
+    const destination = await connect(options, context);
+    try {
+      return await checkConnected(destination, tables);
+    } finally {
+      destination.cluster.close();
+    }
+  });
+}

@@ -1,0 +1,67 @@
+import { createHash } from 'node:crypto';
+import { LakewakeError } from '../../errors/error.js';
+import { displayName, nameKey, type TableName } from '../../source/tables.js';
+import type { KafkaOptions } from './settings.js';
+
+const LONGEST_TOPIC = 249;
+
+function legal(name: string): string {
+  return name.replace(/[^\w.-]/g, '_');
+}
+
+export function shortHash(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+}
+
+/** The names that a sink uses in Kafka. Its own topics lie outside the prefix, where no pattern for tables finds them. */
+export class Names {
+  readonly prefix: string;
+  /** The offset topic, and the transactional id, so that whoever writes the topic fences all others who do. */
+  readonly offsets: string;
+  readonly deadLetters: string;
+  readonly heartbeats: string;
+  readonly schemaChanges: string;
+  readonly #chosen: Map<string, string>;
+
+  constructor({ settings, pipeline }: KafkaOptions, sink: string) {
+    this.prefix = settings.topic_prefix ?? legal(pipeline);
+    const label = legal(sink) === sink && sink.length <= 60 ? sink : `${legal(sink).slice(0, 47)}-${shortHash(sink)}`;
+    this.offsets = `_lakewake.${this.prefix}.${label}.offsets`;
+    this.deadLetters = settings.dead_letter_topic ?? `_lakewake.${this.prefix}.dead-letter`;
+    this.heartbeats = `__debezium-heartbeat.${this.prefix}`;
+    this.schemaChanges = this.prefix;
+    this.#chosen = new Map(Object.entries(settings.topics).map(([table, topic]) => [table.toLowerCase(), topic]));
+  }
+
+  topicOf(table: TableName): string {
+    const name = displayName(table);
+    return this.#chosen.get(name.toLowerCase()) ?? `${this.prefix}.${legal(name)}`;
+  }
+
+  /** The entries of `topics` that name none of these tables. */
+  unmatched(tables: readonly TableName[]): string[] {
+    const names = new Set(tables.map((table) => displayName(table).toLowerCase()));
+    return [...this.#chosen.keys()].filter((name) => !names.has(name));
+  }
+
+  /** What keeps these tables from each having a topic of their own. */
+  conflicts(tables: readonly TableName[]): LakewakeError[] {
+    // Kafka refuses two topics that differ only in dots and underscores.
+    const folded = (topic: string): string => topic.replaceAll('.', '_');
+    const own = [this.offsets, this.deadLetters, this.heartbeats, this.schemaChanges];
+    const holders = new Map(own.map((topic) => [folded(topic), `lakewake's own ${topic}`]));
+    const conflicts: LakewakeError[] = [];
+    for (const table of new Map(tables.map((each) => [nameKey(each), each])).values()) {
+      const topic = this.topicOf(table);
+      const name = displayName(table);
+      const holder = holders.get(folded(topic));
+      holders.set(folded(topic), `the table ${name}`);
+      let message = holder && `The table ${name} would collide with ${holder} on the topic ${topic}.`;
+      if (topic.length > LONGEST_TOPIC) {
+        message = `The topic of ${name} would have ${topic.length} characters, and Kafka allows ${LONGEST_TOPIC}.`;
+      }
+      if (message) conflicts.push(new LakewakeError('TOPIC_COLLISION', message, { table: name }));
+    }
+    return conflicts;
+  }
+}

@@ -1,0 +1,87 @@
+import { LakewakeError } from '../../errors/error.js';
+import type { StreamBatch } from '../../source/batch.js';
+import type { TableState } from '../../source/position.js';
+import { displayName, nameKey, type TableName } from '../../source/tables.js';
+import type { Topic } from './client/topics.js';
+import { tableTopicSpec, type Destination } from './destination.js';
+import type { Ledger } from './ledger.js';
+
+type Named = TableName & { key: readonly unknown[] };
+
+export function topicsLost(destination: Destination, tables: TableName[]): LakewakeError {
+  const names = tables.map(displayName);
+  const topics = tables.map((table) => destination.names.topicOf(table)).join(', ');
+  return new LakewakeError('TOPIC_LOST', `Events were sent to ${topics}, which Kafka no longer has.`, {
+    table: names[0],
+    remedy: `Run \`lakewake resync ${names.join(' ')}\`.`,
+  });
+}
+
+/** The topic of each table. An empty table gets one too, so that consumers can subscribe before its first row. */
+export class TableTopics {
+  readonly #destination: Destination;
+  readonly #ledger: Ledger;
+  readonly #topics = new Map<string, Topic>();
+  /** A batch shares the states of the tables that it leaves alone, so most are passed over at a glance. */
+  readonly #seen = new WeakSet<TableState>();
+
+  constructor(destination: Destination, ledger: Ledger) {
+    this.#destination = destination;
+    this.#ledger = ledger;
+  }
+
+  of(table: TableName): Topic {
+    const topic = this.#topics.get(nameKey(table));
+    if (!topic) throw new Error(`No topic was prepared for ${displayName(table)}.`);
+    return topic;
+  }
+
+  /** Finds or creates the topics of a batch's tables, before anything is written. */
+  async prepare(batch: StreamBatch): Promise<void> {
+    const fresh = batch.to.tables.filter((table) => !this.#seen.has(table));
+    const written = batch.parts.map((part) => part.table);
+    const unknown = [...written, ...fresh].filter((table) => !this.#topics.has(nameKey(table)));
+    if (unknown.length > 0) {
+      const [conflict] = this.#destination.names.conflicts([...batch.to.tables, ...written]);
+      if (conflict) throw conflict;
+      await this.#resolve([...new Map(unknown.map((table) => [nameKey(table), table])).values()], batch);
+    }
+    for (const table of fresh) this.#seen.add(table);
+  }
+
+  /** Another table may take over the topic of one that is gone, so a name that returns is checked again. */
+  forget(table: TableName): void {
+    this.#topics.delete(nameKey(table));
+  }
+
+  async #resolve(tables: Named[], batch: StreamBatch): Promise<void> {
+    const { topics, names, context } = this.#destination;
+    const found = await topics.find(tables.map((table) => names.topicOf(table)));
+    const missing = tables.filter((table) => !found.has(names.topicOf(table)));
+    await this.#refuseLost(missing, batch);
+    const specs = missing.map((table) => tableTopicSpec(this.#destination, names.topicOf(table), table.key.length > 0));
+    for (const [name, topic] of await topics.create(specs)) found.set(name, topic);
+    if (specs.length > 0) context.log.info({ count: specs.length, first: specs[0]?.name }, 'Created Kafka topics.');
+    for (const table of tables) {
+      const topic = found.get(names.topicOf(table));
+      if (topic) this.#topics.set(nameKey(table), topic);
+    }
+  }
+
+  /** Creating a deleted topic again would hide that its events are gone, unless they are about to be copied. */
+  async #refuseLost(missing: Named[], { parts, to }: StreamBatch): Promise<void> {
+    const { topics, names } = this.#destination;
+    const copied = [
+      ...parts.filter((part) => part.isCopy).map((part) => part.table),
+      ...to.tables.filter((it) => it.copy),
+    ];
+    const copiedNames = new Set(copied.map(nameKey));
+    const lost: TableName[] = [];
+    for (const table of missing) {
+      const topic = names.topicOf(table);
+      if (copiedNames.has(nameKey(table)) || this.#ledger.of(table)?.written?.topic !== topic) continue;
+      if (await topics.isMissing(topic)) lost.push(table);
+    }
+    if (lost.length > 0) throw topicsLost(this.#destination, lost);
+  }
+}
