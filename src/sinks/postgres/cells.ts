@@ -31,6 +31,11 @@ const BINARY_TYPES: Record<string, string> = {
   blob: 'BLOB',
 };
 
+/** The digits that each of DuckDB's integers holds of a decimal. */
+const DECIMAL_WIDTHS = [4, 9, 18, 38];
+/** About 30,000 BC. */
+const TOO_OLD_US = '-1000000000000000000';
+
 const isFloat = (column: Column): boolean => column.type === 'float32' || column.type === 'float64';
 
 /** jsonb has no negative zero, so it is written as a string, as NaN is. */
@@ -95,7 +100,18 @@ export function jsonbField(name: string, text: string): Field {
 
 function binaryOf(column: Column, value: string, text: string): string | undefined {
   if (column.type === 'varchar') return text;
-  if (decimalOf(column) || /^(?:date|timestamp|timestamptz)$/.test(column.type)) return value;
+  const decimal = decimalOf(column);
+  if (decimal) {
+    // The writer pads the fraction to a multiple of four digits, and overflows if its integer cannot hold them.
+    const padded = Math.ceil(decimal.scale / 4) * 4;
+    return padded <= (DECIMAL_WIDTHS.find((digits) => decimal.precision <= digits) ?? 0) ? value : undefined;
+  }
+  if (column.type === 'date') return value;
+  if (column.type === 'timestamp' || column.type === 'timestamptz') {
+    // The very oldest would wrap around to the far future. Postgres refuses this one, as it should those.
+    const tooOld = `make_${column.type}(${TOO_OLD_US})`;
+    return `if(${value} < ${tooOld} AND isfinite(${value}), ${tooOld}, ${value})`;
+  }
   // There is more than one NaN, and rows are matched by their bytes.
   if (isFloat(column)) return `if(isnan(${value}), CAST('NaN' AS FLOAT), ${value})`;
   const type = BINARY_TYPES[column.type];

@@ -54,9 +54,9 @@ export async function assertKeyHolds({ duckdb }: Workspace, table: Table, rows: 
   if (broken) throw keyViolation(table, broken.key, broken.has_null ? 'null' : 'shared');
 }
 
-/** Whether the error may mean that Postgres cannot hold some cell. DuckDB's binary writer refuses U+0000 itself. */
+/** Whether the error may mean that Postgres cannot hold some cell. DuckDB's binary writer refuses some itself. */
 export function isRefusedValue(error: unknown): boolean {
-  return hasState(error, '22') || /NULL-byte/.test(messageOf(error));
+  return hasState(error, '22') || /NULL-byte|out of range for Postgres/.test(messageOf(error));
 }
 
 export interface Suspect {
