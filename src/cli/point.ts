@@ -16,6 +16,10 @@ export function parsePoint(text: string, nowMs: number = Date.now()): Point {
   });
 }
 
+export function optionalPoint(text: string | undefined): Point | undefined {
+  return text === undefined ? undefined : parsePoint(text);
+}
+
 function ageMs(text: string): number {
   const parts = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
   return parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (UNIT_MS[unit] ?? NaN), 0);

@@ -83,12 +83,12 @@ function atLeast(type: typeof duration, least: number, spelled: string): typeof 
 /** A timer overflows after 24 days, and then fires at once. */
 const interval = duration.refine((valueMs) => valueMs <= 864e5, 'expected at most 1d');
 
-const name = z
+export const plainName = z
   .string()
   .regex(/^[\p{L}\p{N}_][\p{L}\p{N}_. -]{0,99}$/u, 'expected up to 100 letters, digits, _, . or -');
 
 export const settingsSchema = z.strictObject({
-  name: name.default('lakewake').describe('Identifies the pipeline. A sink remembers it, and refuses another.'),
+  name: plainName.default('lakewake').describe('Identifies the pipeline. A sink remembers it, and refuses another.'),
   lake: z
     .preprocess(
       (value) => (typeof value === 'string' ? { catalog: value } : value),
@@ -111,7 +111,7 @@ export const settingsSchema = z.strictObject({
     .prefault('1GB')
     .describe("DuckDB's memory, shared by the sinks. Larger work spills to the temporary folder."),
   tables,
-  sinks: z.record(name, sink).default({}).describe('Where the changes go, by name.'),
+  sinks: z.record(plainName, sink).default({}).describe('Where the changes go, by name.'),
   http: z
     .strictObject({ listen: listenAddress.describe('host:port, such as 127.0.0.1:9464.') })
     .optional()

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { Logger } from '../../logger.js';
 import { loadSettings, withSinkFlags, type SinkFlags } from '../lake-flags.js';
 import { createLogger } from '../log.js';
-import { parsePoint } from '../point.js';
+import { optionalPoint } from '../point.js';
 import { stopSignal } from '../signals.js';
 import { Progress } from '../terminal/progress.js';
 
@@ -30,7 +30,7 @@ export function register(program: Command): void {
     .option('--until <point>', 'stop at this snapshot id, ISO time or age')
     .action(async (flags: Flags) => {
       const signal = stopSignal();
-      const until = flags.until === undefined ? undefined : parsePoint(flags.until);
+      const until = optionalPoint(flags.until);
       const settings = await loadSettings(flags);
       const { run } = await import('../../pipeline/run.js');
       const progress = new Progress();

@@ -1,0 +1,60 @@
+import { LakewakeError } from '../errors/error.js';
+import type { SinkDriver } from '../sinks/sink.js';
+import type { Secret } from '../source/settings.js';
+import { buildSettings } from './build.js';
+import { Draft } from './draft.js';
+import { findSettings, type Choices } from './find.js';
+import { plainName } from './schema.js';
+import type { Settings, SinkSettings, Start } from './settings.js';
+
+type TablesInput = (
+  string | { match: string; key?: string | string[]; exclude_columns?: string | string[]; skip?: boolean }
+)[];
+
+/** The settings file as an object. Durations and sizes are text, such as `200ms` and `1GB`. */
+export interface SettingsInput {
+  name?: string;
+  lake: string | { catalog: string; metadata_schema?: string; data_path?: string; secrets?: Secret[] };
+  poll_interval?: string;
+  start?: Start;
+  offsets?: 'lake' | 'none';
+  lease?: string;
+  memory_limit?: string;
+  tables?: TablesInput;
+  sinks?: Record<
+    string,
+    { type: 'duckdb' | 'postgres' | 'kafka'; tables?: TablesInput; start?: Start; [setting: string]: unknown }
+  >;
+  http?: { listen: string };
+}
+
+/** Finds settings as the command does: from these choices, the `LAKEWAKE_*` variables and `lakewake.yaml`. */
+export function loadSettings(choices: Choices = {}): Settings {
+  return findSettings(choices, process.env);
+}
+
+/** Checks settings given in code. It reads no file and no variable. Relative paths start at `baseFolder`. */
+export function defineSettings(input: SettingsInput, baseFolder: string = process.cwd()): Settings {
+  const draft = new Draft('settings');
+  Object.assign(draft.values, structuredClone(input));
+  return buildSettings(draft, baseFolder);
+}
+
+/** The settings with one more sink. It takes their `tables`, and starts with a copy, unless told otherwise. */
+export function withSink(
+  settings: Settings,
+  name: string,
+  driver: SinkDriver,
+  options: Partial<Pick<SinkSettings, 'tables' | 'start' | 'settle'>> = {},
+): Settings {
+  const { tables = settings.tables, start = 'copy', settle } = options;
+  const problem =
+    plainName.safeParse(name).error?.issues[0]?.message ??
+    (settings.sinks.some((sink) => sink.name === name) && 'there is a sink of that name already');
+  const misfit =
+    driver.kind === 'mirror'
+      ? start === 'latest' && 'a mirror cannot start at latest'
+      : settle && 'settle is for mirrors only';
+  if (problem || misfit) throw new LakewakeError('SETTINGS_INVALID', `The sink ${name}: ${problem || misfit}.`);
+  return { ...settings, sinks: [...settings.sinks, { name, type: 'custom', driver, tables, start, settle }] };
+}
