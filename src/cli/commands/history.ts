@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import { withLakeFlags, type LakeFlags } from '../lake-flags.js';
+import { keyOption, withReader } from '../reading.js';
+
+interface Flags extends LakeFlags {
+  where: string;
+  key?: string[];
+  json?: boolean;
+}
+
+export function register(program: Command): void {
+  withLakeFlags(program.command('history'))
+    .description('print every retained change of some rows, oldest first')
+    .argument('<table>', 'the table, as schema.table or table')
+    .requiredOption('--where <sql>', 'which rows, such as "id = 7"')
+    .addOption(keyOption())
+    .option('--json', 'print one Debezium event a line')
+    .action((name: string, flags: Flags) =>
+      withReader(flags, async (reader) => {
+        const { rowHistory } = await import('../../past/history.js');
+        const { findTable } = await import('../../pipeline/feed/choice.js');
+        const { EventPrinter } = await import('../event-printer.js');
+        const [table, oldest] = await reader.read(
+          async ({ lake }) => [await findTable(lake, name), await lake.oldest()] as const,
+        );
+        const printer = new EventPrinter(reader.settings.name, flags);
+        let isEmpty = true;
+        for await (const staged of rowHistory(reader, { table, key: flags.key, filter: { where: flags.where } })) {
+          await printer.print(staged);
+          isEmpty = false;
+        }
+        if (isEmpty) reader.log.info({}, 'No retained change matches');
+        if (oldest.id > 0) reader.log.info({ oldest: oldest.id }, `Changes up to snapshot ${oldest.id} have expired`);
+      }),
+    );
+}

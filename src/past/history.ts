@@ -1,0 +1,147 @@
+import type { Session } from '../engine/session.js';
+import { ident, literal, type Relation } from '../engine/sql.js';
+import { LakewakeError } from '../errors/error.js';
+import { briefly } from '../errors/explain.js';
+import { afterOf, beforeOf, pairRows } from '../events/pairing.js';
+import { jsonValue } from '../events/spelling.js';
+import { narrowRules, patternOf, versionsOf } from '../pipeline/feed/choice.js';
+import type { LakeReader, Reading, Rules } from '../pipeline/feed/reader.js';
+import { stage, type Staged } from '../pipeline/feed/staging.js';
+import type { StreamPart } from '../source/batch.js';
+import { alias, duckdbType, type Column } from '../source/columns.js';
+import { displayName, type Table, type TableName } from '../source/tables.js';
+import { counterpart } from './shapes.js';
+
+/** Which rows: a condition in the table's newest column names, or cells as JSON text in the columns of a snapshot. */
+export type RowFilter = { where: string } | { cells: Record<string, string>; snapshotId: number };
+
+export interface HistoryOptions {
+  table: TableName;
+  key?: string[];
+  filter: RowFilter;
+  /** Only the changes after this snapshot. The default is the oldest. */
+  afterId?: number;
+}
+
+type ValueOf = (column: Column) => string;
+/** SQL that tells whether an image in the columns of `table` is of a wanted row. */
+type Test = (table: Table, valueOf: ValueOf) => string;
+
+/** Every retained change whose old or new row matches, oldest first, whichever table had the name at the time. */
+export async function* rowHistory(reader: LakeReader, options: HistoryOptions): AsyncGenerator<Staged> {
+  const { table, filter } = options;
+  const rules = narrowRules(reader.settings.tables, [patternOf(table)], options.key);
+  const { test, fromId, toId } = await reader.read(async (reading) => {
+    const { lake, session } = reading;
+    const versions = await versionsOf(lake, table);
+    const [oldest, head] = [await lake.oldest(), await lake.head()];
+    const endId = Math.min(head.id, Math.max(oldest.id, ...versions.map(({ end }) => end)));
+    const [last] = await lake.snapshots({
+      until: Math.max(...versions.map(({ end }) => Math.min(end - 1, head.id))),
+      newestFirst: true,
+      limit: 1,
+    });
+    const shape = await shapeAt(reading, rules, table, 'where' in filter ? (last ?? oldest).id : filter.snapshotId);
+    if ('where' in filter) await checkCondition(session, shape, filter.where);
+    return {
+      test: 'where' in filter ? conditionTest(shape, filter.where) : cellsTest(shape, filter.cells),
+      fromId: options.afterId ?? oldest.id,
+      toId: (await lake.snapshots({ after: endId - 1, limit: 1 }))[0]?.id ?? head.id,
+    };
+  });
+  for (let cursor = fromId; cursor < toId;) {
+    const staged = await reader.read(async (reading) => {
+      const batch = await reading.planner(rules).between(cursor, toId, { net: false });
+      return stage(reading.session, batch, (part) => matchingRows(part, test)).catch((error: unknown) => {
+        throw 'where' in filter &&
+          /^(?:Conversion|Invalid Input|Out of Range|Binder) Error(?!.*parquet)/is.test(briefly(error))
+          ? badCondition(error)
+          : error;
+      });
+    });
+    cursor = staged.batch.to.snapshotId;
+    if (staged.batch.parts.length) yield { ...staged, batch: { ...staged.batch, shapeChanges: [] } };
+  }
+}
+
+async function shapeAt(reading: Reading, rules: Rules, table: TableName, snapshotId: number): Promise<Table> {
+  const [shape] = await reading.planner(rules).tablesAt(snapshotId);
+  if (shape) return shape;
+  throw new LakewakeError(
+    'TABLE_UNKNOWN',
+    `The lake retains no table ${displayName(table)} at snapshot ${snapshotId}.`,
+  );
+}
+
+/** Both images of each event of which either matches, as signed rows that pair just as they did. */
+function matchingRows(part: StreamPart, test: Test): Relation {
+  const { table, rows } = part;
+  const images = [
+    ...(rows.removed ? [{ sign: -1, absentFrom: 'c', valueOf: beforeOf }] : []),
+    ...(rows.added ? [{ sign: 1, absentFrom: 'd', valueOf: afterOf }] : []),
+  ];
+  const matches = images.map(
+    ({ absentFrom, valueOf }) => `CASE WHEN _op <> '${absentFrom}' THEN ${test(table, valueOf)} END`,
+  );
+  const sides = images.map(
+    ({ sign, absentFrom, valueOf }) => `SELECT _snapshot, (${sign})::TINYINT AS _sign, _event AS _rowid,
+      ${table.columns.map((column) => `${valueOf(column)} AS ${alias(column)}`).join(', ')}
+      FROM _matching WHERE _op <> '${absentFrom}'`,
+  );
+  return `WITH _matching AS MATERIALIZED (
+      SELECT *, row_number() OVER () AS _event FROM (${pairRows(part)}) WHERE ${matches.join(' OR ')})
+    ${sides.join(' UNION ALL ')}`;
+}
+
+/** A column of `shape`, in an image that has the columns of `table`. A column that did not exist yet is NULL. */
+function valueIn(table: Table, valueOf: ValueOf, shape: Table, column: Column): string {
+  const then = counterpart(column, shape, table) ?? table.columns.find(({ name }) => name === column.name);
+  const type = duckdbType(column);
+  return then && duckdbType(then) === type ? valueOf(then) : `TRY_CAST(${then ? valueOf(then) : 'NULL'} AS ${type})`;
+}
+
+// The line breaks keep a trailing comment from swallowing the bracket.
+function conditionTest(shape: Table, where: string): Test {
+  return (table, valueOf) => {
+    const named = shape.columns.map((column) => `${valueIn(table, valueOf, shape, column)} AS ${ident(column.name)}`);
+    return `(SELECT CAST((\n${where}\n) AS BOOLEAN) FROM (SELECT ${named.join(', ')}) AS ${ident(shape.name)})`;
+  };
+}
+
+function cellsTest(shape: Table, cells: Record<string, string>): Test {
+  const wanted = Object.entries(cells).map(([name, json]) => {
+    const column = shape.columns.find((candidate) => candidate.name === name);
+    if (!column) throw new LakewakeError('USAGE', `${displayName(shape)} has no column ${name}.`);
+    return { column, json };
+  });
+  return (table, valueOf) =>
+    wanted
+      .map(({ column, json }) => `${jsonValue(column, valueIn(table, valueOf, shape, column))} = ${literal(json)}`)
+      .join(' AND ');
+}
+
+async function checkCondition(session: Session, shape: Table, where: string): Promise<void> {
+  const named = shape.columns.map((column) => `CAST(NULL AS ${duckdbType(column)}) AS ${ident(column.name)}`);
+  try {
+    // Parsed without brackets around it, the text cannot close one of ours. `prepare` takes one statement and runs none.
+    for (const condition of [`\n${where}\n`, `(\n${where}\n)`]) {
+      const query = `SELECT 1 FROM (SELECT ${named.join(', ')}) AS ${ident(shape.name)} WHERE ${condition}`;
+      if ((await session.connection.extractStatements(query)).count !== 1)
+        throw new Error('It holds more than one statement.');
+      (await session.connection.prepare(query)).destroySync();
+    }
+  } catch (error) {
+    throw badCondition(error, shape);
+  }
+}
+
+function badCondition(error: unknown, shape?: Table): LakewakeError {
+  const columns = shape ? ` The columns are: ${shape.columns.map(({ name }) => name).join(', ')}.` : '';
+  return new LakewakeError(
+    'USAGE',
+    `--where is not a condition on the table's rows: ${briefly(error).replace(/^Failed to extract statements: /, '')}`,
+    {
+      remedy: `Write it as after WHERE in DuckDB, such as "id = 7", with text in 'single quotes'.${columns}`,
+    },
+  );
+}
