@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Engine } from '../../src/engine/engine.js';
 import type { Session } from '../../src/engine/session.js';
+import { connectRow, connectSchema, isNonFinite, type Nesting } from '../../src/events/connect-spelling.js';
 import { jsonRow, jsonValue } from '../../src/events/spelling.js';
 import { duckdbType, type Column } from '../../src/source/columns.js';
 import { column, listOf, mapOf } from './parts.js';
@@ -134,5 +135,79 @@ describe('the debezium spelling', () => {
 
   test('refuses a type that it does not know, by column', () => {
     expect(() => jsonValue(column('odd', 'constructor'), 'v')).toThrow(/odd has the type constructor/);
+  });
+});
+
+const CONNECT: [type: string, sql: string, schema: string, json: string][] = [
+  ['int8', '-128', 'int8', '-128'],
+  ['int64', '9007199254740993', 'int64', '9007199254740993'],
+  ['uint8', '255', 'int16', '255'],
+  ['uint32', '4294967295', 'int64', '4294967295'],
+  ['float32', '0.1', 'float', '0.1'],
+  ['float64', '1.5', 'double', '1.5'],
+  ['decimal(12,2)', '1234.50', 'bytes Decimal', '"AeI6"'],
+  ['decimal(12,2)', '-0.01', 'bytes Decimal', '"/w=="'],
+  ['decimal(12,2)', '1.28', 'bytes Decimal', '"AIA="'],
+  ['decimal(3,3)', '-0.129', 'bytes Decimal', '"/38="'],
+  ['decimal(3,3)', '-0.128', 'bytes Decimal', '"gA=="'],
+  ['decimal(38,9)', '0', 'bytes Decimal', '"AA=="'],
+  ['uint64', '18446744073709551615', 'bytes Decimal', '"AP//////////"'],
+  ['int128', `'-170141183460469231731687303715884105728'`, 'bytes Decimal', '"gAAAAAAAAAAAAAAAAAAAAA=="'],
+  ['uint128', `'340282366920938463463374607431768211455'`, 'bytes Decimal', '"AP////////////////////8="'],
+  ['date', `'2024-02-29'`, 'int32 Date', '19782'],
+  ['date', `'0044-03-15 (BC)'`, 'int32 Date', '-735160'],
+  ['time', `'12:34:56.123456'`, 'int64 MicroTime', '45296123456'],
+  ['time_ns', `'00:00:01.000000001'`, 'int64 NanoTime', '1000000001'],
+  ['timestamp', `'2024-02-29 12:34:56.123456'`, 'int64 MicroTimestamp', '1709210096123456'],
+  ['timestamp_s', `'1969-12-31 23:59:59'`, 'int64 MicroTimestamp', '-1000000'],
+  ['timestamp_ms', `'1970-01-01 00:00:00.001'`, 'int64 MicroTimestamp', '1000'],
+  ['timestamp_ns', `'2024-02-29 12:34:56.123456789'`, 'int64 NanoTimestamp', '1709210096123456789'],
+  ['timestamptz', `'2024-01-01 00:00:00+00'`, 'string ZonedTimestamp', '"2024-01-01T00:00:00.000000Z"'],
+  ['timestamptz', `'infinity'`, 'string ZonedTimestamp', '"infinity"'],
+  ['timetz', `'12:00:00+01'`, 'string ZonedTime', '"11:00:00.000000Z"'],
+  ['interval', `'1 day'`, 'string Interval', '"P0Y0M1DT0H0M0S"'],
+  ['json', `'null'`, 'string Json', '"null"'],
+  ['variant', '1', 'string Json', '"1"'],
+  ['blob', `'a'`, 'bytes', '"YQ=="'],
+  ['geometry', `'POINT(1 2)'`, 'bytes', '"AQEAAAAAAAAAAADwPwAAAAAAAABA"'],
+];
+
+describe('the debezium-connect spelling', () => {
+  const payload = (of: Column, value: string, nesting: Nesting = 'native') =>
+    spelled(of, value, () => connectRow([{ ...of, name: 'v' }], () => 'v', nesting));
+  const isLost = async (of: Column, value: string, nesting: Nesting = 'native') =>
+    (await spelled(of, value, () => `coalesce(${isNonFinite(of, 'v', nesting) ?? 'false'}, false)::VARCHAR`)) ===
+    'true';
+
+  test.each(CONNECT)('%s %s is the %s %s', async (type, sql, schema, json) => {
+    const scalar = column('v', type);
+    const { type: connectType, name = '' } = connectSchema(scalar, 'native');
+    expect(`${connectType} ${String(name).split('.').at(-1)}`.trim()).toBe(schema);
+    expect(await payload(scalar, sql)).toBe(`{"v":${json}}`);
+    expect(await payload(listOf(scalar), `[CAST(${sql} AS ${duckdbType(scalar)}), NULL]`)).toBe(`{"v":[${json},null]}`);
+    expect(await isLost(scalar, sql)).toBe(false);
+  });
+
+  test('gives a map as an object for string keys, else as pairs', async () => {
+    const date = column('d', 'date');
+    expect(await payload(mapOf(date, date), `MAP {'1970-01-02': '1970-01-03'}`)).toBe('{"v":[[1,2]]}');
+    expect(await payload(mapOf(column('j', 'json'), date), `MAP {'1': '1970-01-03'}`)).toBe('{"v":{"1":2}}');
+  });
+
+  test.each([
+    ['float32', 'nan'],
+    ['float64', '-inf'],
+    ['date', 'infinity'],
+    ['timestamp', '-infinity'],
+    ['timestamp_ns', 'infinity'],
+  ])('finds the %s %s at any depth, and spells it null', async (type, text) => {
+    const scalar = column('x', type);
+    const nested = listOf(mapOf(column('k', 'varchar'), column('s', 'struct', column('n', 'int8'), scalar)));
+    const value = `[NULL, MAP {'k': {n: 1, x: '${text}'}}]`;
+    expect([await isLost(scalar, `'${text}'`), await isLost(nested, value)]).toEqual([true, true]);
+    expect([await isLost(scalar, 'NULL'), await isLost(nested, `[MAP {'k': NULL}]`)]).toEqual([false, false]);
+    expect(await payload(nested, value)).toBe('{"v":[null,{"k":{"n":1,"x":null}}]}');
+    expect(await isLost(nested, value, 'json')).toBe(false);
+    expect(JSON.parse(await payload(nested, value, 'json')).v).toBe(await spelled(nested, value));
   });
 });

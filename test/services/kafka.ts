@@ -11,7 +11,9 @@ import { once, runFolder } from './shared.js';
 export interface KafkaOptions {
   /** How many brokers. The first is also the controller. */
   size?: number;
-  /** Broker settings, over the defaults. `listeners` are added to the plain one. */
+  /** For a single broker: listeners beside the plain one, by name. Clients are sent to `advertisedPort` if it is set. */
+  listeners?: Record<string, { protocol: string; port: number; advertisedPort?: number }>;
+  /** Broker settings, over the defaults. */
   settings?: Record<string, string | number | boolean>;
   /** More arguments for Kafka's storage tool, such as `--add-scram`. */
   formatArgs?: string[];
@@ -42,24 +44,32 @@ export class Broker {
 }
 
 /** Starts a private Kafka cluster on free loopback ports. Broker `n` has the node id `n + 1`. */
-export async function startKafka({ size = 1, settings = {}, formatArgs = [], isFast = false }: KafkaOptions = {}) {
+export async function startKafka(options: KafkaOptions = {}) {
+  const { size = 1, listeners = {}, settings = {}, formatArgs = [], isFast = false } = options;
   const program = await java();
   const jvm = [...(isFast ? ['-Xmx1g'] : ['-Xmx512m', ...LIGHT_JVM]), '-cp', await classPath('kafka')];
   const folder = mkdtempSync(join(runFolder(), 'kafka-'));
   const controller = `127.0.0.1:${await freePort()}`;
   const clusterId = `A${randomBytes(16).toString('base64url').slice(1)}`;
-  const { listeners: moreListeners, ...moreSettings } = settings;
+  const more = Object.entries(listeners);
+  const protocols = [
+    'PLAINTEXT:PLAINTEXT',
+    'CONTROLLER:PLAINTEXT',
+    ...more.map(([name, it]) => `${name}:${it.protocol}`),
+  ];
 
   const prepare = async (nodeId: number) => {
     const address = `127.0.0.1:${await freePort()}`;
-    const advertised = [`PLAINTEXT://${address}`, ...(moreListeners ? [moreListeners] : [])];
+    const bound = [`PLAINTEXT://${address}`, ...more.map(([name, it]) => `${name}://127.0.0.1:${it.port}`)];
+    const advertised = [bound[0], ...more.map(([name, it]) => `${name}://127.0.0.1:${it.advertisedPort ?? it.port}`)];
     const config = join(folder, `${nodeId}.properties`);
     const defaults = {
       'process.roles': nodeId === 1 ? 'broker,controller' : 'broker',
       'node.id': nodeId,
       'controller.quorum.voters': `1@${controller}`,
       'controller.listener.names': 'CONTROLLER',
-      listeners: [...advertised, ...(nodeId === 1 ? [`CONTROLLER://${controller}`] : [])].join(','),
+      'listener.security.protocol.map': protocols.join(','),
+      listeners: [...bound, ...(nodeId === 1 ? [`CONTROLLER://${controller}`] : [])].join(','),
       'advertised.listeners': advertised.join(','),
       'log.dirs': join(folder, `data-${nodeId}`),
       'default.replication.factor': size,
@@ -74,7 +84,7 @@ export async function startKafka({ size = 1, settings = {}, formatArgs = [], isF
       'log.cleaner.dedupe.buffer.size': 16 << 20,
       'log.index.size.max.bytes': 1 << 20,
     };
-    writeFileSync(config, properties({ ...defaults, ...moreSettings }));
+    writeFileSync(config, properties({ ...defaults, ...settings }));
     const format = ['kafka.tools.StorageTool', 'format', '-t', clusterId, '-c', config, ...formatArgs];
     await promisify(execFile)(program, [...jvm, ...format]);
     let starts = 0;
