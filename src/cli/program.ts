@@ -2,10 +2,12 @@ import { Command, Option } from 'commander';
 import { redact } from '../errors/secrets.js';
 import { version } from '../version.js';
 import * as check from './commands/check.js';
+import * as demo from './commands/demo.js';
 import * as diff from './commands/diff.js';
 import * as extensions from './commands/extensions.js';
 import * as forget from './commands/forget.js';
 import * as history from './commands/history.js';
+import * as init from './commands/init.js';
 import * as log from './commands/log.js';
 import * as pause from './commands/pause.js';
 import * as resume from './commands/resume.js';
@@ -14,15 +16,16 @@ import * as rewind from './commands/rewind.js';
 import * as run from './commands/run.js';
 import * as status from './commands/status.js';
 import * as tail from './commands/tail.js';
+import * as ui from './commands/ui.js';
 import * as undo from './commands/undo.js';
 import * as verify from './commands/verify.js';
 import { LOG_FORMATS, LOG_LEVELS } from './log.js';
 
 /** Each command's file is light, and imports what it needs when it runs. */
 const COMMANDS: Record<string, { register(program: Command): void }[]> = {
-  'Get started:': [extensions],
+  'Get started:': [demo, init, extensions],
   'Deliver changes:': [run, tail],
-  'Look into the past:': [log, history, diff, undo],
+  'Look into the past:': [log, history, diff, undo, ui],
   'Operate:': [check, status, verify, pause, resume, resync, rewind, forget],
 };
 

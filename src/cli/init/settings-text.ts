@@ -1,0 +1,116 @@
+import { isAbsolute, relative, sep } from 'node:path';
+import type { Settings } from '../../config/settings.js';
+import type { Target } from '../../config/target.js';
+import { ident } from '../../engine/sql.js';
+import type { CatalogLocation } from '../../source/catalog/location.js';
+import { counted, printable } from '../terminal/text.js';
+import type { LakeSurvey, TableSurvey } from './survey.js';
+
+export interface Findings {
+  settings: Settings;
+  location: CatalogLocation;
+  survey: LakeSurvey;
+  target: Target | undefined;
+  /** Where the file will lie. */
+  folder: string;
+}
+
+const PLAIN = /^(?!(?:true|false|null)$)[a-z_](?:[\w./-]|:(?=[\w./]))*$/i;
+
+/** Text as a YAML scalar that the settings reader gives back unchanged. */
+function scalar(text: string): string {
+  return PLAIN.test(text) ? text : printable(JSON.stringify(text)).replaceAll('${', () => '$${');
+}
+
+function list(names: readonly string[]): string {
+  return `[${names.map(scalar).join(', ')}]`;
+}
+
+function namePart(name: string): string {
+  return /^[^\s.*?"]+$/.test(name) ? name : ident(name);
+}
+
+/** A file near the settings is named relative to them, so that the folder can be moved. */
+function pathFrom(folder: string, path: string): string {
+  const near = relative(folder, path);
+  return near.startsWith(`..${sep}`) || isAbsolute(near) ? path : /^~|:/.test(near) ? `./${near}` : near;
+}
+
+/** A connection string as a scalar, with a variable in place of its password. */
+function withoutPassword(connection: string, variable: string, needed: string[]): string {
+  const mark = '\u{F0002}';
+  const marked = connection
+    .replace(/(:\/\/[^:/@]*:)[^/]*(?=@)/, `$1${mark}`)
+    .replace(/(\b(?:ssl)?password\s*=\s*')(?:\\.|[^'\\])*/gi, `$1${mark}`)
+    .replace(/([?&](?:ssl)?password=)[^&]*|((?:^|[\s:])(?:ssl)?password\s*=\s*)[^\s']\S*/gi, `$1$2${mark}`);
+  if (marked.includes(mark)) needed.push(variable);
+  return scalar(marked).replaceAll(mark, () => `\${${variable}}`);
+}
+
+function tableLines({ table, rowsRead, isWhole, key, remark, sensitive }: TableSurvey): string[] {
+  const evidence =
+    rowsRead === 0 ? 'by its name alone' : `unique in ${isWhole ? 'all' : 'the first'} ${counted(rowsRead, 'row')}`;
+  return [
+    `  - match: ${scalar(`${namePart(table.schema)}.${namePart(table.name)}`)}${remark ? ` # ${printable(remark)}` : ''}`,
+    ...(key
+      ? [`    ${key.isSure ? '' : '# '}key: ${list(key.columns)} # ${key.isSure ? '' : 'a guess: '}${evidence}`]
+      : []),
+    ...(sensitive.length ? [`    # exclude_columns: ${list(sensitive)} # these look sensitive`] : []),
+  ];
+}
+
+function sinkLines({ target, folder }: Findings, needed: string[]): string[] {
+  const {
+    type = 'duckdb',
+    path,
+    url,
+    brokers,
+  } = (target?.settings ?? {}) as { type?: string; path?: string; url?: string; brokers?: string[] };
+  const sinks = {
+    duckdb: `mirror: { type: duckdb, path: ${scalar(path ? pathFrom(folder, path) : 'mirror.duckdb')} }`,
+    postgres: `app: { type: postgres, url: ${url ? withoutPassword(url, 'APP_PASSWORD', needed) : '"${APP_URL}"'} }`,
+    kafka: `events: { type: kafka, brokers: ${list(brokers ?? ['localhost:9092'])} }`,
+  };
+  return Object.entries(sinks).map(([kind, line]) => `  ${kind === type ? '' : '# '}${line}`);
+}
+
+/** A commented settings file, and the variables that it needs because it holds no password. */
+export function settingsText(findings: Findings): { text: string; needed: string[] } {
+  const { settings, location, survey, folder } = findings;
+  const { metadataSchema, dataPath } = settings.lake;
+  const needed: string[] = [];
+  const catalog =
+    location.kind === 'postgres'
+      ? withoutPassword(`postgres:${location.connection}`, 'LAKE_PASSWORD', needed)
+      : scalar(`${location.kind === 'sqlite' ? 'sqlite:' : ''}${pathFrom(folder, location.path)}`);
+  const lines = [
+    '# Settings for lakewake. Relative paths start at this file.',
+    '# ${VAR}, ${VAR:-default} and ${file:PATH} are filled in when it is read.',
+    '',
+    '# Identifies the pipeline. A sink remembers it, and refuses another.',
+    `name: ${scalar(settings.name)}`,
+    '',
+    'lake:',
+    `  catalog: ${catalog}`,
+    ...(metadataSchema ? [`  metadata_schema: ${scalar(metadataSchema)}`] : []),
+    ...(dataPath ? [`  data_path: ${scalar(dataPath)}`] : []),
+    '  # secrets: # for data on S3',
+    '  #   - { type: s3, key_id: "${S3_KEY}", secret: "${S3_SECRET}", region: eu-west-1 }',
+    '',
+    '# Later rules win. A table needs no key. With one, a changed row is one update, Postgres gets a primary key and',
+    '# Kafka records get a key. It is your promise that no two rows will ever share it, so confirm each.',
+    'tables:',
+    '  - match: "*.*" # every table, new ones too',
+    ...survey.tables.flatMap(tableLines),
+    ...survey.stagingSchemas.flatMap((schema) => [
+      `  - match: ${scalar(`${namePart(schema)}.*`)} # dlt's staging copies`,
+      '    skip: true',
+    ]),
+    '',
+    'sinks:',
+    ...sinkLines(findings, needed),
+    '',
+    '# http: { listen: "127.0.0.1:9464" } # /metrics, /healthz, /readyz and /status',
+  ];
+  return { text: `${lines.join('\n')}\n`, needed };
+}
