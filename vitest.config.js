@@ -4,6 +4,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: ['test/global-setup.ts'],
+    setupFiles: ['test/setup.ts'],
     // Generous, because these only end a hang. No test judges speed.
     testTimeout: process.env.LAKEWAKE_TEST_LONG ? 7_200_000 : 300_000,
     hookTimeout: 600_000,

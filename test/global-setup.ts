@@ -11,7 +11,7 @@ export default function setup() {
   spawnSync('node_modules/.bin/tsc', ['--noCheck', '--declaration', 'false', '--outDir', build], { stdio: 'inherit' });
   process.env.LAKEWAKE_TEST_BIN = join(build, 'cli/bin.cjs');
   process.env.LAKEWAKE_EXTENSIONS ??= 'pypi';
-  if (process.env.LAKEWAKE_TEST_FETCH) execFileSync(process.execPath, [process.env.LAKEWAKE_TEST_BIN, 'extensions']);
+  execFileSync(process.execPath, [process.env.LAKEWAKE_TEST_BIN, 'extensions']);
   return async () => {
     await endRun();
     rmSync(build, { recursive: true, force: true });

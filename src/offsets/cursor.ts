@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { LakewakeError } from '../errors/error.js';
+import { couldBeSameLake } from '../source/catalog/lake-identity.js';
 import type { Position } from '../source/position.js';
 
 export const CURSOR_FORMAT = 1;
@@ -9,6 +10,8 @@ export interface Owner {
   /** The pipeline's name. */
   name: string;
   sink: string;
+  /** The lake that feeds the sink, where it is known. */
+  lakeId?: string;
 }
 
 const tableName = { schema: z.string(), name: z.string() };
@@ -22,7 +25,7 @@ const tableState = z.object({
   excluded: z.array(z.object({ columnId: z.int(), table: z.object(tableName), column: z.string() })).default([]),
   rows: z.int(),
   deadRows: z.record(z.string(), z.int()).default({}),
-  copy: z.enum(['now', 'at-head']).optional(),
+  copy: z.enum(['now', 'again', 'at-head']).optional(),
 });
 
 const storedCursor = z.object({
@@ -66,7 +69,7 @@ export function encodeCursor(owner: Owner, { tables, ...place }: Position): stri
   return `${head.slice(0, -1)},"tables":[${tables.map(encodeState).join(',')}]}`;
 }
 
-/** Reads a stored cursor. Refuses a newer format, and the cursor of another pipeline. */
+/** Reads a stored cursor. Refuses a newer format, and the cursor of another pipeline or lake. */
 export function decodeCursor(owner: Owner, text: string): Position {
   let json: unknown;
   try {
@@ -92,6 +95,9 @@ export function decodeCursor(owner: Owner, text: string): Position {
       'SINK_FOREIGN',
       `Sink ${owner.sink} belongs to another pipeline, "${name}", and this one is "${owner.name}".`,
     );
+  }
+  if (owner.lakeId && !couldBeSameLake(lakeId, owner.lakeId)) {
+    throw new LakewakeError('SINK_FOREIGN', `Sink ${owner.sink} belongs to another lake: a different catalog fed it.`);
   }
   return {
     lakeId,

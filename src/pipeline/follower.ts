@@ -64,7 +64,8 @@ export class Follower {
       const lake = await Lake.open(engine, settings.lake);
       const inHand: { batch?: Batch } = {};
       const context: SinkContext = {
-        owner: { name: settings.name, sink: options.sink.name },
+        owner: { name: settings.name, sink: options.sink.name, lakeId: lake.id },
+        catalogFile: lake.location.kind === 'postgres' ? undefined : lake.location.path,
         engine,
         log,
         signal,
@@ -87,7 +88,14 @@ export class Follower {
   /** Plans one bounded batch and applies it. Undefined means that there was nothing to do. */
   async step({ until, steering }: StepOptions = {}): Promise<Delivered | undefined> {
     const { driver, start } = this.#options.sink;
-    const request: PlanRequest = { position: this.#position, start, until, steering, batchRows: driver.batchRows };
+    const request: PlanRequest = {
+      position: this.#position,
+      start,
+      until,
+      steering,
+      batchRows: driver.batchRows,
+      pinnedSnapshotId: this.#sink.pinnedSnapshotId,
+    };
     const diverged: Diverged[] = [];
     for (;;) {
       const batch = await (driver.kind === 'mirror'

@@ -8,6 +8,8 @@ import type { Table, TableName } from '../source/tables.js';
 
 export interface SinkContext {
   owner: Owner;
+  /** The lake's catalog, if it is a file. No sink may write to it. */
+  catalogFile?: string;
   /** Where the batches' relations live. Open your own sessions on it. */
   engine: Engine;
   log: Logger;
@@ -43,6 +45,8 @@ export interface EventCount {
 export interface Sink<B extends Batch = Batch> {
   /** The last committed position when the sink was opened. Undefined if it never committed. */
   readonly position: Position | undefined;
+  /** On a first run, the snapshot of a first copy that is partly staged. The copy goes on there if it is retained. */
+  readonly pinnedSnapshotId?: number;
   apply(batch: B): Promise<EventCount[]>;
   /** Called after each poll that found nothing to do, for heartbeats and the like. */
   idle?(position: Position): Promise<void>;

@@ -17,8 +17,11 @@ export interface TableState extends TableName {
   rows: number;
   /** By data file id, how many of its rows were delivered as deleted. It exposes deletes stamped too early. */
   deadRows: Record<number, number>;
-  /** The table's rows are still to be copied: at this position, or once the other tables have reached the head. */
-  copy?: 'now' | 'at-head';
+  /**
+   * A stream has yet to copy the table's rows: `now` for the first time, or `again` to replace its earlier events,
+   * both at this position. With `at-head`, the table is passed over until the others have reached the head.
+   */
+  copy?: 'now' | 'again' | 'at-head';
 }
 
 /** How far delivery has come inside a batch that is too big for one transaction. */

@@ -1,0 +1,178 @@
+import { statSync } from 'node:fs';
+import { mkdir, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import type { Session } from '../../engine/session.js';
+import { Workspace } from '../../engine/workspace.js';
+import { hasCode, LakewakeError } from '../../errors/error.js';
+import { briefly, explain } from '../../errors/explain.js';
+import type { MirrorBatch } from '../../source/batch.js';
+import { contains } from '../../source/columns.js';
+import type { Position } from '../../source/position.js';
+import { applyChanges } from '../mirror/apply-changes.js';
+import type { EventCount, Sink, SinkContext } from '../sink.js';
+import { checkClaim, claim, readPosition, storePosition, type Claim } from './bookkeeping.js';
+import { hasDatabase, MIRROR, withFile } from './mirror-file.js';
+import { DuckdbTransaction, HasEqualRows } from './mirror-transaction.js';
+import { withProgress } from './progress.js';
+import { moveIntoPlace, swapInCopy, workingCopyOf, writtenFile } from './publishing.js';
+import type { MirrorOptions } from './settings.js';
+
+/** Older DuckDBs can open the mirror until it holds one of these. */
+const NEWER_TYPES = new Set(['variant', 'geometry', 'time_ns']);
+
+export function refuseCatalog(path: string, catalogFile: string | undefined): void {
+  const [mirror, catalog] = [path, catalogFile].map((file) => file && statSync(file, { throwIfNoEntry: false }));
+  if (!mirror || !catalog || mirror.ino !== catalog.ino || mirror.dev !== catalog.dev) return;
+  throw new LakewakeError('SETTINGS_INVALID', `${path} is the lake's own catalog, and cannot be its mirror.`, {
+    remedy: 'Choose another path.',
+  });
+}
+
+/** Makes the file under another name, because a crash in its first moments leaves one that DuckDB refuses. */
+async function createDatabase(session: Session, path: string, signal: AbortSignal): Promise<void> {
+  const spare = `${path}.${process.pid}.new`;
+  try {
+    await mkdir(dirname(path), { recursive: true });
+  } catch (error) {
+    if (explain(error).code === 'DISK_FULL') throw error;
+    throw new LakewakeError('SINK_UNAVAILABLE', `Cannot make the mirror's folder: ${briefly(error)}`, {
+      remedy: 'Check the path and its permissions.',
+    });
+  }
+  try {
+    await rm(spare, { force: true });
+    await withFile(session, { path: spare, signal }, () => Promise.resolve());
+    if (hasDatabase(path)) return;
+    await rm(`${path}.wal`, { force: true });
+    await moveIntoPlace(spare, path);
+  } finally {
+    await rm(spare, { force: true });
+  }
+}
+
+/**
+ * A DuckDB file that equals the lake. It is attached for each batch and let go again. A crash leaves the file at its
+ * last committed batch, perhaps with a `.wal` that DuckDB replays.
+ */
+export class DuckdbMirror implements Sink<MirrorBatch> {
+  readonly position: Position | undefined;
+  readonly #context: SinkContext;
+  readonly #options: MirrorOptions;
+  readonly #session: Session;
+  readonly #claim: Claim;
+  readonly #withEqualRows = new Set<string>();
+  #unpublished: boolean;
+  #publishedAtMs = -Infinity;
+
+  private constructor(
+    context: SinkContext,
+    options: MirrorOptions,
+    opened: { session: Session; claim: Claim; position: Position | undefined },
+  ) {
+    this.#context = context;
+    this.#options = options;
+    this.#session = opened.session;
+    this.#claim = opened.claim;
+    this.position = opened.position;
+    this.#unpublished = !!opened.position;
+  }
+
+  static async open(context: SinkContext, options: MirrorOptions): Promise<DuckdbMirror> {
+    const { signal, owner } = context;
+    refuseCatalog(options.path, context.catalogFile);
+    const session = await context.engine.connect();
+    // Run-length encoding takes -0.0 for 0.0.
+    await session.run(
+      `SET disabled_compression_methods = 'rle'; SET enable_progress_bar = true; SET enable_progress_bar_print = false`,
+    );
+    const path = writtenFile(options);
+    if (!hasDatabase(path) && hasDatabase(options.path)) {
+      await withFile(session, { path: options.path, options: ['READ_ONLY'], signal }, async () => {
+        await readPosition(session, owner);
+        await swapInCopy(options.path, path);
+      });
+    }
+    if (!hasDatabase(path)) await createDatabase(session, path, signal);
+    const opened = await withFile(session, { path, signal }, () =>
+      session.transaction(async () => ({
+        session,
+        position: await readPosition(session, owner),
+        claim: await claim(session),
+      })),
+    );
+    // A working copy from a time with `publish_every` would go stale.
+    if (path === options.path) await rm(workingCopyOf(path), { force: true });
+    return new DuckdbMirror(context, options, opened);
+  }
+
+  async apply(batch: MirrorBatch): Promise<EventCount[]> {
+    const columns = batch.changes.flatMap((change) => (change.kind === 'drop' ? [] : change.table.columns));
+    const needsNewerFormat = columns.some((column) => contains(column, ({ type }) => NEWER_TYPES.has(type)));
+    const events = await this.#withClaimedFile(needsNewerFormat ? [`STORAGE_VERSION 'v1.5.0'`] : [], async () => {
+      for (;;) {
+        try {
+          return await this.#commit(batch);
+        } catch (error) {
+          if (!(error instanceof HasEqualRows)) throw error;
+        }
+      }
+    });
+    this.#unpublished = true;
+    await this.idle();
+    return events;
+  }
+
+  async idle(): Promise<void> {
+    if (performance.now() - this.#publishedAtMs < (this.#options.publishEveryMs ?? 0)) return;
+    try {
+      await this.flush();
+    } catch (error) {
+      // The working copy goes on, so that it does not fall behind the lake's expiry.
+      if (!hasCode(error, 'SINK_BUSY')) throw error;
+      this.#context.log.warn({ code: error.code, remedy: error.remedy }, error.message);
+    }
+  }
+
+  async flush(): Promise<void> {
+    const path = writtenFile(this.#options);
+    if (path === this.#options.path || !this.#unpublished) return;
+    this.#publishedAtMs = performance.now();
+    await this.#withClaimedFile([], () => this.#session.run(`CHECKPOINT ${MIRROR}`));
+    // Held for reading, which keeps a rival from writing during the copy.
+    await this.#withClaimedFile(['READ_ONLY'], () => swapInCopy(path, this.#options.path));
+    this.#unpublished = false;
+  }
+
+  close(): Promise<void> {
+    this.#session.close();
+    return Promise.resolve();
+  }
+
+  #withClaimedFile<Result>(options: string[], work: () => Promise<Result>): Promise<Result> {
+    const path = writtenFile(this.#options);
+    if (!hasDatabase(path))
+      throw new LakewakeError('SINK_UNAVAILABLE', `The mirror ${path} has been removed.`, {
+        remedy: 'lakewake makes it again.',
+      });
+    return withFile(this.#session, { path, options, signal: this.#context.signal }, async () => {
+      await checkClaim(this.#session, this.#claim);
+      return work();
+    });
+  }
+
+  async #commit(batch: MirrorBatch): Promise<EventCount[]> {
+    const session = this.#session;
+    const workspace = new Workspace(session, 'temp');
+    const transaction = new DuckdbTransaction(workspace, this.#context.log, this.#withEqualRows);
+    const events = await session.transaction(async () => {
+      const counts = await withProgress(session, batch, this.#context, (context) =>
+        applyChanges(transaction, batch, context, this.#options.onDrop),
+      );
+      await storePosition(session, this.#context.owner, batch.to);
+      await workspace.clear();
+      return counts;
+    });
+    this.#claim.batches++;
+    return events;
+  }
+}

@@ -1,0 +1,90 @@
+import { accessSync, constants, existsSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { Workspace } from '../../engine/workspace.js';
+import { hasCode } from '../../errors/error.js';
+import { jsonRow } from '../../events/spelling.js';
+import { alias } from '../../source/columns.js';
+import type { Table } from '../../source/tables.js';
+import type { Finding, Inspection, SinkContext } from '../sink.js';
+import { occupant, readPosition } from './bookkeeping.js';
+import { refuseCatalog } from './duckdb-mirror.js';
+import { hasDatabase, holdFile, withFile } from './mirror-file.js';
+import { differenceTo, hasColumns } from './mirror-rows.js';
+import { tableExistsError } from './mirror-transaction.js';
+import { writtenFile } from './publishing.js';
+import type { MirrorOptions } from './settings.js';
+
+function existingFile(options: MirrorOptions): string | undefined {
+  return [writtenFile(options), options.path].find(hasDatabase);
+}
+
+function nearestExisting(path: string): string {
+  return existsSync(path) ? path : nearestExisting(dirname(path));
+}
+
+function writability(path: string): Finding {
+  try {
+    for (const needed of [path, dirname(path)]) accessSync(nearestExisting(needed), constants.W_OK);
+    return { level: 'ok', message: `${path} can be ${hasDatabase(path) ? 'written' : 'created'}.` };
+  } catch {
+    return {
+      level: 'error',
+      message: `lakewake may not write ${path}.`,
+      remedy: 'Give its user write access to the file and its folder.',
+    };
+  }
+}
+
+export async function checkMirror(context: SinkContext, options: MirrorOptions, tables: Table[]): Promise<Finding[]> {
+  refuseCatalog(options.path, context.catalogFile);
+  const findings = [writability(options.path)];
+  const path = existingFile(options);
+  if (!path) return findings;
+  try {
+    await context.engine.withSession((session) =>
+      withFile(session, { path, options: ['READ_ONLY'], signal: context.signal }, async () => {
+        await readPosition(session, context.owner);
+        for (const table of tables) {
+          if ((await occupant(session, table)) !== 'theirs') continue;
+          const { message, remedy } = tableExistsError(table);
+          findings.push({ level: 'error', message, remedy });
+        }
+      }),
+    );
+  } catch (error) {
+    if (!hasCode(error, 'SINK_BUSY')) throw error;
+    findings.push({ level: 'warning', message: error.message, remedy: error.remedy });
+  }
+  return findings;
+}
+
+/** Holds the file for reading until it is closed, so a running daemon waits meanwhile. */
+export async function inspectMirror(context: SinkContext, options: MirrorOptions): Promise<Inspection | undefined> {
+  const path = existingFile(options);
+  if (!path) return undefined;
+  const session = await context.engine.connect();
+  const letGo = await holdFile(session, { path, options: ['READ_ONLY'], signal: context.signal });
+  const workspace = new Workspace(session, 'memory');
+  const close = async (): Promise<void> => {
+    await workspace.clear().catch(() => undefined);
+    await letGo().catch(() => undefined);
+    session.close();
+  };
+  const position = await readPosition(session, context.owner).catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
+  if (!position) return close().then(() => undefined);
+  return {
+    position,
+    close,
+    async compare(table, lakeRows) {
+      if ((await occupant(session, table)) !== 'ours') return { mismatch: 'The mirror does not have this table.' };
+      if (!(await hasColumns(session, table)))
+        return { mismatch: "The mirror's table has other columns or types than the lake's." };
+      await workspace.clear();
+      const { relation } = await differenceTo(workspace, table, lakeRows);
+      return { differences: `SELECT _sign, ${jsonRow(table.columns, alias)} AS _row FROM (${relation})` };
+    },
+  };
+}

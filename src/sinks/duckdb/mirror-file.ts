@@ -1,0 +1,104 @@
+import { statSync } from 'node:fs';
+import pRetry from 'p-retry';
+import { Mutex } from '../../engine/mutex.js';
+import type { Session } from '../../engine/session.js';
+import { ident, literal } from '../../engine/sql.js';
+import { hasCode, LakewakeError, messageOf } from '../../errors/error.js';
+import { briefly, explain } from '../../errors/explain.js';
+import type { TableName } from '../../source/tables.js';
+
+/** The name that the mirror is attached under. */
+export const MIRROR = 'lakewake_mirror';
+
+/** How long to wait in place for a reader to leave, before the loop's own back-off takes over. */
+const PATIENCE_MS = 5000;
+
+/** DuckDB's lock keeps out other processes only. */
+const fileMutexes = new Map<string, Mutex>();
+
+export function mirrorTable({ schema, name }: TableName): string {
+  return ident(MIRROR, schema, name);
+}
+
+/** An empty file, as `mktemp` leaves, is no database yet. */
+export function hasDatabase(path: string): boolean {
+  return (statSync(path, { throwIfNoEntry: false })?.size ?? 0) > 0;
+}
+
+function explainAttach(error: unknown, path: string): unknown {
+  const message = messageOf(error);
+  if (/Conflicting lock|Could not set lock|being used by another process/.test(message)) {
+    const holder = /held in (.*? \(PID \d+\))/.exec(message)?.[1] ?? 'another program';
+    return new LakewakeError('SINK_BUSY', `The mirror ${path} is held open by ${holder}.`);
+  }
+  if (/not a valid DuckDB database|version number|Is a directory/.test(message)) {
+    return new LakewakeError(
+      'SINK_FOREIGN',
+      `${path} is not a DuckDB database that lakewake can open: ${briefly(error)}`,
+      {
+        remedy: 'Choose another path, or move that file away.',
+      },
+    );
+  }
+  if (!/^IO Error/.test(message) || explain(error).code === 'DISK_FULL') return error;
+  return new LakewakeError('SINK_UNAVAILABLE', `Cannot open the mirror: ${briefly(error)}`, {
+    remedy: 'Check the path and its permissions.',
+  });
+}
+
+export interface Hold {
+  path: string;
+  /** ATTACH options. */
+  options?: string[];
+  signal: AbortSignal;
+}
+
+/** Attaches a DuckDB file, waiting a little for whoever holds it. The function that it returns lets go. */
+export async function holdFile(session: Session, { path, options = [], signal }: Hold): Promise<() => Promise<void>> {
+  const mutex = fileMutexes.get(path) ?? new Mutex();
+  fileMutexes.set(path, mutex);
+  const unlock = await new Promise<() => void>((locked) => void mutex.run(() => new Promise<void>(locked)));
+  const attach = (): Promise<number> =>
+    session
+      .run(`ATTACH ${literal(path)} AS ${MIRROR} (${['TYPE duckdb', ...options].join(', ')})`)
+      .catch((error: unknown) => {
+        throw explainAttach(error, path);
+      });
+  const letGo = async (): Promise<void> => {
+    try {
+      // Not through `run`, which refuses work after an abort.
+      await session.connection.run(`DETACH DATABASE IF EXISTS ${MIRROR}`);
+    } finally {
+      unlock();
+    }
+  };
+  try {
+    const shouldRetry = ({ error }: { error: Error }): boolean => hasCode(error, 'SINK_BUSY');
+    await pRetry(attach, {
+      retries: Infinity,
+      minTimeout: 10,
+      maxTimeout: 100,
+      randomize: true,
+      maxRetryTime: PATIENCE_MS,
+      signal,
+      shouldRetry,
+    });
+  } catch (error) {
+    await letGo().catch(() => undefined);
+    throw error;
+  }
+  return letGo;
+}
+
+/** Holds the file for as long as `work` takes, and no longer, so that people can query it. */
+export async function withFile<Result>(session: Session, hold: Hold, work: () => Promise<Result>): Promise<Result> {
+  const letGo = await holdFile(session, hold);
+  try {
+    const result = await work();
+    await letGo();
+    return result;
+  } catch (error) {
+    await letGo().catch(() => undefined);
+    throw error;
+  }
+}

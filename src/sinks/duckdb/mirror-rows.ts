@@ -1,0 +1,76 @@
+import type { Session } from '../../engine/session.js';
+import { ident, unionAll, type Relation } from '../../engine/sql.js';
+import type { Workspace } from '../../engine/workspace.js';
+import { LakewakeError } from '../../errors/error.js';
+import type { SignedRows } from '../../source/batch.js';
+import { alias, aliases, duckdbType } from '../../source/columns.js';
+import { identityOf } from '../../source/identity.js';
+import { net, signed } from '../../source/rows/netting.js';
+import { displayName, type Table } from '../../source/tables.js';
+import { mirrorTable } from './mirror-file.js';
+
+function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {
+  return `SELECT ${aliases(table.columns)} FROM (${rows.relation}) WHERE _sign = ${sign}`;
+}
+
+/** The mirror's rows as `c<id>`. */
+function mirrorRows(table: Table): Relation {
+  return `SELECT ${table.columns.map((column) => `m.${ident(column.name)} AS ${alias(column)}`).join(', ')} FROM ${mirrorTable(table)} m`;
+}
+
+/** That the mirror's row `m` is the row `r`. A user's column may be called `rowid`, so rows are found by value. */
+function sameRow(table: Table): string {
+  return table.columns
+    .map(
+      (column) =>
+        `${identityOf(column, `m.${ident(column.name)}`)} IS NOT DISTINCT FROM ${identityOf(column, `r.${alias(column)}`)}`,
+    )
+    .join(' AND ');
+}
+
+/** Whether the mirror's table has exactly these names and types, in this order. */
+export async function hasColumns(session: Session, table: Table): Promise<boolean> {
+  const wanted = table.columns.map((column) => `NULL::${duckdbType(column)} AS ${ident(column.name)}`).join(', ');
+  const describe = async (relation: Relation): Promise<string> =>
+    JSON.stringify(await session.rows(`SELECT column_name, column_type FROM (DESCRIBE ${relation})`));
+  return (await describe(`SELECT * FROM ${mirrorTable(table)}`)) === (await describe(`SELECT ${wanted}`));
+}
+
+export async function insertRows(session: Session, table: Table, rows: Relation, expected: number): Promise<void> {
+  if (expected === 0) return;
+  const names = table.columns.map((column) => ident(column.name)).join(', ');
+  const inserted = await session.run(`INSERT INTO ${mirrorTable(table)} (${names}) ${rows}`);
+  if (inserted === expected) return;
+  throw new LakewakeError(
+    'FILE_UNREADABLE',
+    `The files of ${displayName(table)} gave ${inserted} rows where the catalog lists ${expected}.`,
+    { table: displayName(table) },
+  );
+}
+
+export function insertAdded(session: Session, table: Table, rows: SignedRows): Promise<void> {
+  return insertRows(session, table, withSign(table, rows, 1), rows.added);
+}
+
+/** Deletes every row that equals one to remove, and says how many that was. */
+export function deleteEqual(session: Session, table: Table, rows: SignedRows): Promise<number> {
+  return session.run(
+    `DELETE FROM ${mirrorTable(table)} m WHERE EXISTS (SELECT 1 FROM (${withSign(table, rows, -1)}) r WHERE ${sameRow(table)})`,
+  );
+}
+
+/** Removes exactly the rows, where equal ones may have to stay. False, with nothing done, if one is not there. */
+export async function deleteExactly(workspace: Workspace, table: Table, rows: SignedRows): Promise<boolean> {
+  const removed = withSign(table, rows, -1);
+  const equal = `${mirrorRows(table)} SEMI JOIN (${removed}) r ON ${sameRow(table)}`;
+  const surplus = await net(workspace, unionAll([signed(equal, 1, 0), signed(removed, -1, 0)]), table.columns);
+  if (surplus.removed > 0) return false;
+  await deleteEqual(workspace.session, table, rows);
+  await insertAdded(workspace.session, table, surplus);
+  return true;
+}
+
+/** What the mirror's table lacks (+1) and has too many of (-1). */
+export function differenceTo(workspace: Workspace, table: Table, contents: Relation): Promise<SignedRows> {
+  return net(workspace, unionAll([signed(contents, 1, 0), signed(mirrorRows(table), -1, 0)]), table.columns);
+}

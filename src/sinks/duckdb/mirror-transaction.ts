@@ -1,0 +1,159 @@
+import type { Session } from '../../engine/session.js';
+import { ident, literal } from '../../engine/sql.js';
+import type { Workspace } from '../../engine/workspace.js';
+import { LakewakeError, messageOf } from '../../errors/error.js';
+import type { Logger } from '../../logger.js';
+import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
+import { duckdbType } from '../../source/columns.js';
+import { initialValue } from '../../source/rows/projection.js';
+import { displayName, nameKey, type Table, type TableName } from '../../source/tables.js';
+import type { MirrorTransaction } from '../mirror/apply-changes.js';
+import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
+import { Diverged } from '../sink.js';
+import { forgetTable, occupant, rememberTable } from './bookkeeping.js';
+import { MIRROR, mirrorTable } from './mirror-file.js';
+import { deleteEqual, deleteExactly, differenceTo, hasColumns, insertAdded, insertRows } from './mirror-rows.js';
+
+/** A delete took equal rows that had to stay. The batch is tried again, more slowly for that table. */
+export class HasEqualRows extends Error {}
+
+/** DuckDB's ways of saying that a table is not what the statement assumes. */
+const NOT_AS_ASSUMED = /^(?:Catalog|Binder|Dependency|Not implemented) Error/;
+
+function alterations(step: ColumnStep): string[] {
+  const name = ident(step.name);
+  switch (step.kind) {
+    case 'drop':
+      return [`DROP COLUMN ${name}`];
+    case 'rename':
+      return [`RENAME COLUMN ${name} TO ${ident(step.newName)}`];
+    case 'retype':
+      return [`ALTER COLUMN ${name} TYPE ${duckdbType(step.to)}`];
+    case 'add': {
+      const add = `ADD COLUMN ${name} ${duckdbType(step.column)}`;
+      return step.column.initialDefault === null
+        ? [add]
+        : [add, `ALTER COLUMN ${name} TYPE ${duckdbType(step.column)} USING ${initialValue(step.column)}`];
+    }
+  }
+}
+
+export function tableExistsError(table: TableName): LakewakeError {
+  return new LakewakeError(
+    'SINK_TABLE_EXISTS',
+    `The mirror has a table or view ${displayName(table)} that lakewake did not create.`,
+    { table: displayName(table) },
+  );
+}
+
+/** The changes to the attached mirror, inside one open transaction. */
+export class DuckdbTransaction implements MirrorTransaction {
+  readonly #session: Session;
+  readonly #workspace: Workspace;
+  readonly #log: Logger;
+  readonly #withEqualRows: Set<string>;
+
+  /** `withEqualRows` lasts from batch to batch: the tables that are known to hold equal rows. */
+  constructor(workspace: Workspace, log: Logger, withEqualRows: Set<string>) {
+    this.#session = workspace.session;
+    this.#workspace = workspace;
+    this.#log = log;
+    this.#withEqualRows = withEqualRows;
+  }
+
+  async dropTable(table: TableName): Promise<void> {
+    if ((await occupant(this.#session, table)) === 'ours') await this.#session.run(`DROP TABLE ${mirrorTable(table)}`);
+    await forgetTable(this.#session, table);
+  }
+
+  async renameTable(from: TableName, to: TableName): Promise<void> {
+    // Someone dropped it. What follows finds that, and copies it again.
+    if ((await occupant(this.#session, from)) !== 'ours') return;
+    if (nameKey(from).toLowerCase() !== nameKey(to).toLowerCase()) {
+      if ((await occupant(this.#session, to)) === 'theirs') throw tableExistsError(to);
+      await this.dropTable(to);
+    }
+    const isIndexed = await this.#hasIndexes(from);
+    if (from.schema === to.schema && !isIndexed) {
+      await this.#session.run(`ALTER TABLE ${mirrorTable(from)} RENAME TO ${ident(to.name)}`);
+    } else {
+      const { table } = await this.#workspace.store(`SELECT * FROM ${mirrorTable(from)}`);
+      await this.#session.run(`DROP TABLE ${mirrorTable(from)}; CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, to.schema)};
+        CREATE TABLE ${mirrorTable(to)} AS SELECT * FROM ${table}`);
+    }
+    await forgetTable(this.#session, from);
+    await rememberTable(this.#session, to);
+  }
+
+  async applyDelta({ table, previous, rows }: DeltaChange): Promise<void> {
+    const steps = columnSteps(previous.columns, table.columns);
+    try {
+      for (const alteration of steps.flatMap(alterations))
+        await this.#session.run(`ALTER TABLE ${mirrorTable(table)} ${alteration}`);
+      if (rows.removed > 0 && !(await this.#remove(table, rows))) {
+        throw new Diverged(table, `A row that the lake deleted from ${displayName(table)} is not in the mirror.`);
+      }
+      await insertAdded(this.#session, table, rows);
+    } catch (error) {
+      if (!NOT_AS_ASSUMED.test(messageOf(error))) throw explainRefusal(error, table);
+      throw new Diverged(
+        table,
+        `The mirror's ${displayName(table)} is missing or has other columns.`,
+        steps.length ? 'columns-changed' : 'diverged',
+      );
+    }
+  }
+
+  async reconcile({ table, contents, rowCount }: ReconcileChange): Promise<{ added: number; removed: number }> {
+    const found = await occupant(this.#session, table);
+    if (found === 'theirs' || table.schema.toLowerCase() === '_lakewake') throw tableExistsError(table);
+    try {
+      if (found === 'ours' && (await hasColumns(this.#session, table))) {
+        const difference = await differenceTo(this.#workspace, table, contents);
+        if (difference.removed > 0) await deleteExactly(this.#workspace, table, difference);
+        await insertAdded(this.#session, table, difference);
+        return difference;
+      }
+      const removed = found === 'ours' ? await this.#session.count(`SELECT count(*) FROM ${mirrorTable(table)}`) : 0;
+      if (found === 'ours') await this.#hasIndexes(table);
+      const columns = table.columns.map((column) => `${ident(column.name)} ${duckdbType(column)}`);
+      await this.#session.run(`CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, table.schema)};
+        CREATE OR REPLACE TABLE ${mirrorTable(table)} (${columns.join(', ')})`);
+      await rememberTable(this.#session, table);
+      await insertRows(this.#session, table, contents, rowCount);
+      return { added: rowCount, removed };
+    } catch (error) {
+      throw explainRefusal(error, table);
+    }
+  }
+
+  async #remove(table: Table, rows: DeltaChange['rows']): Promise<boolean> {
+    if (this.#withEqualRows.has(nameKey(table))) return deleteExactly(this.#workspace, table, rows);
+    const deleted = await deleteEqual(this.#session, table, rows);
+    if (deleted <= rows.removed) return deleted === rows.removed;
+    this.#withEqualRows.add(nameKey(table));
+    throw new HasEqualRows();
+  }
+
+  /** DuckDB cannot alter a table that has an index, so it is made anew, and the user is told. */
+  async #hasIndexes(table: TableName): Promise<boolean> {
+    const indexes = await this.#session.rows<{ index_name: string }>(`SELECT index_name FROM duckdb_indexes()
+      WHERE database_name = '${MIRROR}' AND schema_name = ${literal(table.schema)} AND table_name = ${literal(table.name)}`);
+    if (indexes.length === 0) return false;
+    this.#log.warn(
+      { table: displayName(table), indexes: indexes.map((row) => row.index_name) },
+      'The table is made anew, without the indexes that were added to it.',
+    );
+    return true;
+  }
+}
+
+/** DuckDB's own message quotes the cells. */
+function explainRefusal(error: unknown, table: TableName): unknown {
+  if (!/^Constraint Error/.test(messageOf(error))) return error;
+  return new LakewakeError(
+    'SINK_REFUSED',
+    `An index or constraint that was added to the mirror's ${displayName(table)} refuses the lake's rows.`,
+    { table: displayName(table) },
+  );
+}

@@ -1,0 +1,159 @@
+import { accessSync, constants, realpathSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import pRetry from 'p-retry';
+import type { Engine } from '../../engine/engine.js';
+import { Mutex } from '../../engine/mutex.js';
+import type { Session } from '../../engine/session.js';
+import { ident, literal, type Relation } from '../../engine/sql.js';
+import { LakewakeError, messageOf } from '../../errors/error.js';
+import { briefly } from '../../errors/explain.js';
+import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
+import { checkedCopy, fileState, type Copy, type FileState } from './checked-copy.js';
+
+const ALIAS = 'lakewake_catalog';
+const SQLITE_BUSY = /database is locked|locking protocol|unable to open database|disk I\/O error|readonly database/i;
+
+/** One for each file in the whole process, since looking at a file drops the locks of any read in progress. */
+const fileMutexes = new Map<string, Mutex>();
+
+function kindOf({ header }: FileState): 'sqlite' | 'duckdb' | undefined {
+  if (header.toString('latin1', 0, 15) === 'SQLite format 3') return 'sqlite';
+  return header.toString('latin1', 8, 12) === 'DUCK' ? 'duckdb' : undefined;
+}
+
+/** In WAL mode a reader blocks no writer. But it creates the log's files, and the writers must be able to use them. */
+function canReadInPlace(path: string, state: FileState): boolean {
+  if (kindOf(state) !== 'sqlite' || state.header[18] !== 2) return false;
+  try {
+    accessSync(dirname(path), constants.W_OK);
+    return [0, statSync(path).uid].includes(process.getuid?.() ?? 0);
+  } catch {
+    return false;
+  }
+}
+
+function stateOf(path: string): FileState {
+  try {
+    const state = fileState(path);
+    if (state) return state;
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === 'EISDIR') throw new LakewakeError('NOT_A_DUCKLAKE', `${path} is a folder, not a DuckLake catalog.`);
+    if (code === 'EACCES') {
+      throw new LakewakeError('CATALOG_DENIED', `lakewake may not read the catalog ${path}.`, {
+        remedy: 'Give its user read access to the file and its folder.',
+      });
+    }
+    if (code !== 'ENOTDIR') throw error;
+  }
+  throw new LakewakeError('CATALOG_MISSING', `The catalog file ${path} does not exist.`);
+}
+
+/** A SQLite or DuckDB catalog. Any lock on it could fail a writer, so it is read from a copy, unless in WAL mode. */
+export class FileCatalog implements Catalog {
+  readonly #path: string;
+  readonly #folder: string;
+  readonly #view: CatalogView;
+  readonly #mutex: Mutex;
+  #attached: Copy | 'in-place' | undefined;
+  #lastPoll: { copy: Copy; query: string; rows: CatalogRow[] } | undefined;
+
+  private constructor(path: string, folder: string, view: CatalogView, mutex: Mutex) {
+    this.#path = path;
+    this.#folder = folder;
+    this.#view = view;
+    this.#mutex = mutex;
+  }
+
+  static async open(engine: Engine, session: Session, place: { path: string; schema: string }): Promise<Catalog> {
+    const path = statSync(place.path, { throwIfNoEntry: false }) ? realpathSync(place.path) : place.path;
+    const mutex = fileMutexes.get(path) ?? new Mutex();
+    fileMutexes.set(path, mutex);
+    const kind = kindOf(await mutex.run(() => Promise.resolve(stateOf(path))));
+    if (!kind)
+      throw new LakewakeError(
+        'NOT_A_DUCKLAKE',
+        `${path} is not a DuckLake catalog: it is no SQLite or DuckDB database.`,
+      );
+    if (kind === 'sqlite') await engine.load('sqlite_scanner');
+    const view: CatalogView =
+      kind === 'sqlite'
+        ? {
+            kind,
+            session,
+            table: (name) => ident(name),
+            relation: (query) => `SELECT * FROM sqlite_query('${ALIAS}', ${literal(query)})`,
+            tableNames: `SELECT name FROM sqlite_master WHERE type = 'table'`,
+          }
+        : {
+            kind,
+            session,
+            table: (name) => ident(ALIAS, place.schema, name),
+            relation: (query) => query,
+            tableNames: `SELECT table_name AS name FROM duckdb_tables()
+              WHERE database_name = '${ALIAS}' AND lower(schema_name) = lower(${literal(place.schema)})`,
+          };
+    return new FileCatalog(path, engine.folder, view, mutex);
+  }
+
+  get kind(): CatalogView['kind'] {
+    return this.#view.kind;
+  }
+
+  read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    return this.#withFreshView(() => this.#view.session.transaction(() => work(this.#view)));
+  }
+
+  poll(makeQuery: (view: CatalogView) => Relation): Promise<CatalogRow[]> {
+    const query = makeQuery(this.#view);
+    return this.#withFreshView(async (copy) => {
+      if (this.#lastPoll?.copy === copy && this.#lastPoll.query === query) return this.#lastPoll.rows;
+      const rows = await this.#view.session.rows<CatalogRow>(query);
+      this.#lastPoll = copy === 'in-place' ? undefined : { copy, query, rows };
+      return rows;
+    });
+  }
+
+  async forExtension(): Promise<string> {
+    const copy = await this.#mutex.run(() => checkedCopy(this.#path, this.#folder));
+    return this.#view.kind === 'sqlite' ? `sqlite:${copy.path}` : copy.path;
+  }
+
+  async #withFreshView<Result>(work: (attached: Copy | 'in-place') => Promise<Result>): Promise<Result> {
+    try {
+      return await pRetry(() => this.#mutex.run(async () => work(await this.#refresh())), {
+        retries: 6,
+        minTimeout: 10,
+        shouldRetry: ({ error }) => SQLITE_BUSY.test(error.message),
+      });
+    } catch (error) {
+      if (
+        error instanceof LakewakeError ||
+        !(SQLITE_BUSY.test(messageOf(error)) || /malformed|corrupt|not a (?:valid|database)/i.test(messageOf(error)))
+      )
+        throw error;
+      throw new LakewakeError('CATALOG_UNAVAILABLE', `Cannot read the catalog ${this.#path}: ${briefly(error)}`, {
+        cause: error,
+      });
+    }
+  }
+
+  async #refresh(): Promise<Copy | 'in-place'> {
+    // The journal mode can change at any time, so it is looked at before every read.
+    const state = stateOf(this.#path);
+    const inPlace = canReadInPlace(this.#path, state);
+    const current = this.#attached;
+    if (current === 'in-place' ? inPlace : !inPlace && current?.version === state.version)
+      return current as Copy | 'in-place';
+
+    const { session, kind } = this.#view;
+    this.#attached = undefined;
+    await session.run(`DETACH DATABASE IF EXISTS ${ALIAS}`);
+    if (current !== 'in-place') await current?.remove();
+    const copy = inPlace ? undefined : await checkedCopy(this.#path, this.#folder);
+    // SQLite must be able to write to the copy, to roll back a journal that came with it.
+    const options = kind === 'sqlite' ? `TYPE sqlite${inPlace ? ', READ_ONLY' : ''}` : 'TYPE duckdb, READ_ONLY';
+    await session.run(`ATTACH ${literal(copy?.path ?? this.#path)} AS ${ALIAS} (${options})`);
+    return (this.#attached = copy ?? 'in-place');
+  }
+}

@@ -1,0 +1,168 @@
+import { groupBy } from '../grouping.js';
+import type { Boundary } from '../lifetimes/survey.js';
+import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
+import { storedPath, type StoredPath } from './schema-history.js';
+
+export interface StoredFile {
+  id: number;
+  tableId: number;
+  path: StoredPath;
+  begin: number;
+  /** Infinity while the file is live. */
+  end: number;
+  /** Base64. */
+  encryptionKey: string | null;
+}
+
+export interface DataFile extends StoredFile {
+  rows: number;
+  /** Set if the file holds rows of several snapshots, each with its own, and is the newest of them. */
+  partialMax: number | null;
+  sizeBytes: number | null;
+  footerBytes: number | null;
+  firstRowId: number | null;
+  mappingId: number | null;
+}
+
+export interface DeleteFile extends StoredFile {
+  dataFileId: number;
+  rows: number;
+  format: string;
+}
+
+/** Gives a field id to a column of a file that has none. */
+export interface NameMapping {
+  id: number;
+  sourceName: string;
+  fieldId: number;
+  parentId: number | null;
+  isPartition: boolean;
+}
+
+/** Beyond this, a list of ids costs more to send than the rows that it would save. */
+const LONGEST_ID_LIST = 2000;
+
+function storedFile(id: CatalogRow[string], row: CatalogRow): StoredFile {
+  return {
+    id: Number(id),
+    tableId: Number(row.table_id),
+    path: storedPath(row),
+    begin: Number(row.begin_snapshot),
+    end: asNumber(row.end_snapshot) ?? Infinity,
+    encryptionKey: asText(row.encryption_key) || null,
+  };
+}
+
+const FILE_COLUMNS = 'table_id, begin_snapshot, end_snapshot, path, path_is_relative, encryption_key';
+
+interface FileRange {
+  from: Boundary | undefined;
+  to: Boundary;
+  tableIds: number[];
+  /** Files that an inlined delete after `from` names. */
+  withNewDeletes: number[];
+}
+
+/** The files that are there at `to`; or, with `from`, those in which a row may be born or die after it. */
+export async function readDataFiles(
+  view: CatalogView,
+  { from, to, tableIds, withNewDeletes }: FileRange,
+): Promise<DataFile[]> {
+  if (tableIds.length === 0) return [];
+  const tests = [`table_id IN (${tableIds.join(', ')})`, `begin_snapshot <= ${to.snapshotId}`];
+  tests.push(`(end_snapshot IS NULL OR end_snapshot > ${(from ?? to).snapshotId})`);
+  if (from) {
+    const touched = [
+      `data_file_id >= ${from.nextFileId}`,
+      `begin_snapshot > ${from.snapshotId}`,
+      `end_snapshot <= ${to.snapshotId}`,
+      `data_file_id IN (SELECT data_file_id FROM ${view.table('ducklake_delete_file')}
+        WHERE delete_file_id >= ${from.nextFileId} OR begin_snapshot > ${from.snapshotId})`,
+      ...(withNewDeletes.length ? [`data_file_id IN (${withNewDeletes.join(', ')})`] : []),
+    ];
+    tests.push(`(${touched.join(' OR ')})`);
+  }
+  const rows = await queryRows(
+    view,
+    `SELECT data_file_id, ${FILE_COLUMNS}, record_count, partial_max, file_size_bytes, footer_size, row_id_start, mapping_id
+    FROM ${view.table('ducklake_data_file')} WHERE ${tests.join(' AND ')}`,
+  );
+  return rows
+    .map((row) => ({
+      ...storedFile(row.data_file_id, row),
+      rows: Number(row.record_count),
+      partialMax: asNumber(row.partial_max),
+      sizeBytes: asNumber(row.file_size_bytes),
+      footerBytes: asNumber(row.footer_size),
+      firstRowId: asNumber(row.row_id_start),
+      mappingId: asNumber(row.mapping_id),
+    }))
+    .filter((file) => file.rows > 0)
+    .sort((a, b) => a.id - b.id);
+}
+
+/** Every delete file of these data files, live or ended. */
+export async function readDeleteFiles(view: CatalogView, files: readonly DataFile[]): Promise<DeleteFile[]> {
+  if (files.length === 0) return [];
+  const ids = new Set(files.map((file) => file.id));
+  const test =
+    ids.size <= LONGEST_ID_LIST
+      ? `data_file_id IN (${[...ids].join(', ')})`
+      : `table_id IN (${[...new Set(files.map((file) => file.tableId))].join(', ')})`;
+  const rows = await queryRows(
+    view,
+    `SELECT delete_file_id, data_file_id, ${FILE_COLUMNS}, delete_count, format
+    FROM ${view.table('ducklake_delete_file')} WHERE ${test}`,
+  );
+  return rows
+    .map((row) => ({
+      ...storedFile(row.delete_file_id, row),
+      dataFileId: Number(row.data_file_id),
+      rows: Number(row.delete_count),
+      format: (asText(row.format) ?? 'parquet').toLowerCase(),
+    }))
+    .filter((file) => ids.has(file.dataFileId));
+}
+
+/** The name mappings that these files use, by mapping id. */
+export async function readNameMappings(
+  view: CatalogView,
+  files: readonly DataFile[],
+): Promise<Map<number, NameMapping[]>> {
+  const ids = new Set(files.flatMap((file) => file.mappingId ?? []));
+  if (ids.size === 0) return new Map();
+  const rows = await queryRows(
+    view,
+    `SELECT * FROM ${view.table('ducklake_name_mapping')} WHERE mapping_id IN (${[...ids].join(', ')})`,
+  );
+  return new Map(
+    [...groupBy(rows, (row) => Number(row.mapping_id))].map(([id, entries]) => [
+      id,
+      entries.map((row) => ({
+        id: Number(row.column_id),
+        sourceName: String(row.source_name),
+        fieldId: Number(row.target_field_id),
+        parentId: asNumber(row.parent_column),
+        isPartition: asBoolean(row.is_partition),
+      })),
+    ]),
+  );
+}
+
+/** The rows of the files written between two boundaries, by snapshot. Compacted files, which span several, are left out. */
+export async function readRowsWritten(
+  view: CatalogView,
+  from: Boundary,
+  to: Boundary,
+  tableIds: number[],
+): Promise<Map<number, number>> {
+  if (from.nextFileId >= to.nextFileId || tableIds.length === 0) return new Map();
+  const rows = await queryRows(
+    view,
+    `SELECT begin_snapshot, CAST(sum(record_count) AS BIGINT) AS written FROM ${view.table('ducklake_data_file')}
+    WHERE data_file_id >= ${from.nextFileId} AND data_file_id < ${to.nextFileId} AND partial_max IS NULL
+      AND table_id IN (${tableIds.join(', ')})
+    GROUP BY begin_snapshot`,
+  );
+  return new Map(rows.map((row) => [Number(row.begin_snapshot), Number(row.written)]));
+}

@@ -1,0 +1,117 @@
+import pRetry from 'p-retry';
+import type { Engine } from '../../engine/engine.js';
+import { Mutex } from '../../engine/mutex.js';
+import type { Session } from '../../engine/session.js';
+import { ident, literal, postgresLiteral, type Relation } from '../../engine/sql.js';
+import { LakewakeError, messageOf } from '../../errors/error.js';
+import { briefly } from '../../errors/explain.js';
+import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
+
+const ALIAS = 'lakewake_catalog';
+
+const CONNECTION_DEFAULTS = {
+  connect_timeout: '10',
+  keepalives_idle: '20',
+  keepalives_interval: '5',
+  tcp_user_timeout: '40000',
+  fallback_application_name: 'lakewake',
+};
+
+/**
+ * Set for each transaction, which also works through a pooler. The lock time-out is far below Postgres's deadlock
+ * check, so that when a flush and a read wait for each other it is the read that gives way.
+ */
+const TRANSACTION_LIMITS = `SET LOCAL lock_timeout = '100ms'; SET LOCAL statement_timeout = '60s';
+  SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL jit = off`;
+
+/** A flush dropped or locked an inlined table under the read. */
+const RACED_A_WRITER = /lock timeout|relation ".*ducklake_inlined_\w+" does not exist|could not open relation/;
+
+function withDefaults(connection: string): string {
+  const pairs = Object.entries(CONNECTION_DEFAULTS)
+    .filter(([key]) => !new RegExp(`\\b${key}\\s*=`).test(connection))
+    .map(([key, value]) => `${key}=${value}`);
+  if (!/^postgres(?:ql)?:\/\//.test(connection)) return [...pairs, connection].join(' ');
+  return pairs.length ? `${connection}${connection.includes('?') ? '&' : '?'}${pairs.join('&')}` : connection;
+}
+
+function explainPostgres(error: unknown): unknown {
+  if (error instanceof LakewakeError || !/postgres|Failed to (?:prepare|execute)|Unable to/i.test(messageOf(error)))
+    return error;
+  // DuckDB puts the connection string, or the whole query, before the server's own words.
+  const reason = briefly(
+    messageOf(error).replace(/^.*?(?:Unable to connect to Postgres at ".*?": |(?=ERROR: {2}|FATAL: {2}))/s, ''),
+  );
+  if (/database ".*" does not exist/.test(reason)) {
+    return new LakewakeError('CATALOG_MISSING', `The catalog does not exist: ${reason}`);
+  }
+  if (/authentication failed|permission denied|no password supplied|role ".*" does not exist|pg_hba/.test(reason)) {
+    return new LakewakeError('CATALOG_DENIED', `The catalog refused lakewake: ${reason}`);
+  }
+  if (/invalid (?:connection option|URI|dsn|\w+ value)|missing "="/.test(reason)) {
+    return new LakewakeError('SETTINGS_INVALID', `The catalog's connection string is wrong: ${reason}`);
+  }
+  return new LakewakeError('CATALOG_UNAVAILABLE', `Cannot read the catalog: ${reason}`, { cause: error });
+}
+
+/** A Postgres catalog, read in short REPEATABLE READ transactions. */
+export class PostgresCatalog implements Catalog {
+  readonly kind = 'postgres';
+  readonly #view: CatalogView;
+  readonly #connection: string;
+  readonly #mutex = new Mutex();
+
+  private constructor(session: Session, connection: string, schema: string) {
+    this.#connection = connection;
+    this.#view = {
+      kind: 'postgres',
+      session,
+      table: (name) => ident(schema, name),
+      relation: (query) => `SELECT * FROM postgres_query('${ALIAS}', ${literal(query)})`,
+      tableNames: `SELECT relname::text AS name FROM pg_catalog.pg_class
+        WHERE relnamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = ${postgresLiteral(schema)})`,
+    };
+  }
+
+  static async open(engine: Engine, session: Session, place: { connection: string; schema: string }): Promise<Catalog> {
+    await engine.load('postgres_scanner');
+    const connection = withDefaults(place.connection);
+    try {
+      await session.run(`ATTACH ${literal(connection)} AS ${ALIAS} (TYPE postgres, READ_ONLY)`);
+    } catch (error) {
+      throw explainPostgres(error);
+    }
+    return new PostgresCatalog(session, connection, place.schema);
+  }
+
+  read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    const { session } = this.#view;
+    const attempt = (): Promise<Result> =>
+      session.transaction(async () => {
+        await session.run(`CALL postgres_execute('${ALIAS}', ${literal(TRANSACTION_LIMITS)})`);
+        return work(this.#view);
+      });
+    return this.#exclusively(() =>
+      pRetry(attempt, { retries: 5, minTimeout: 20, shouldRetry: ({ error }) => RACED_A_WRITER.test(error.message) }),
+    );
+  }
+
+  poll(query: (view: CatalogView) => Relation): Promise<CatalogRow[]> {
+    // One statement needs no transaction, and so holds nothing if this process freezes.
+    const view: CatalogView = {
+      ...this.#view,
+      relation: (text) => `SELECT * FROM postgres_query('${ALIAS}', ${literal(text)}, use_transaction = false)`,
+    };
+    return this.#exclusively(() => view.session.rows<CatalogRow>(query(view)));
+  }
+
+  forExtension(): Promise<string> {
+    return Promise.resolve(`postgres:${this.#connection}`);
+  }
+
+  #exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#mutex.run(work).catch((error: unknown) => {
+      throw explainPostgres(error);
+    });
+  }
+}

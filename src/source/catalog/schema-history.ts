@@ -1,0 +1,133 @@
+import { normalType, type Column } from '../columns.js';
+import { groupBy } from '../grouping.js';
+import type { LakeTable, TableName } from '../tables.js';
+import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
+
+/** Visible from `begin` up to, and not including, `end`. */
+interface Lifetime {
+  begin: number;
+  end: number;
+}
+
+export interface StoredPath {
+  path: string;
+  isRelative: boolean;
+}
+
+/** A table id under one of its names. */
+export interface TableVersion extends TableName, Lifetime {
+  id: number;
+  /** The schema's path, then the table's. */
+  paths: StoredPath[];
+}
+
+export interface ColumnVersion extends Omit<Column, 'children'>, Lifetime {
+  tableId: number;
+  parentId: number | null;
+}
+
+export function storedPath(row: CatalogRow): StoredPath {
+  return { path: asText(row.path) ?? '', isRelative: !row.path || asBoolean(row.path_is_relative) };
+}
+
+function lifetimeOf(row: CatalogRow): Lifetime {
+  return { begin: Number(row.begin_snapshot), end: asNumber(row.end_snapshot) ?? Infinity };
+}
+
+function visibleAt(snapshotId: number): (lifetime: Lifetime) => boolean {
+  return ({ begin, end }) => begin <= snapshotId && snapshotId < end;
+}
+
+/** Every name and column that the lake's tables have had, as far as the catalog keeps them. */
+export class SchemaHistory {
+  /** The head's schema version when this was read. It holds for every snapshot up to the next one. */
+  readonly version: number;
+  /** Oldest first. */
+  readonly tableVersions: readonly TableVersion[];
+  readonly #versionsById: Map<number, TableVersion[]>;
+  readonly #columns: Map<number, ColumnVersion[]>;
+  readonly #schemaVersions: Map<number, CatalogRow[]>;
+
+  private constructor(version: number, [schemas = [], tables = [], columns = [], versions = []]: CatalogRow[][]) {
+    this.version = version;
+    const schemaById = new Map(schemas.map((row) => [Number(row.schema_id), row]));
+    this.tableVersions = tables
+      .flatMap((row) => {
+        // Expiry can leave a table's old name in a schema that is gone.
+        const schema = schemaById.get(Number(row.schema_id));
+        if (!schema) return [];
+        const names = { schema: String(schema.schema_name), name: String(row.table_name) };
+        return [
+          { id: Number(row.table_id), ...names, ...lifetimeOf(row), paths: [storedPath(schema), storedPath(row)] },
+        ];
+      })
+      .sort((a, b) => a.begin - b.begin || a.id - b.id);
+    this.#versionsById = groupBy(this.tableVersions, (table) => table.id);
+    const ordered = columns.sort((a, b) => Number(a.column_order) - Number(b.column_order));
+    this.#columns = groupBy(
+      ordered.map((row) => ({
+        id: Number(row.column_id),
+        tableId: Number(row.table_id),
+        parentId: asNumber(row.parent_column),
+        name: String(row.column_name),
+        type: normalType(String(row.column_type)),
+        initialDefault: asText(row.initial_default),
+        ...lifetimeOf(row),
+      })),
+      (column) => column.tableId,
+    );
+    this.#schemaVersions = groupBy(versions, (row) => Number(row.table_id));
+  }
+
+  static async read(view: CatalogView, version: number): Promise<SchemaHistory> {
+    const lifetime = 'begin_snapshot, end_snapshot';
+    const results: CatalogRow[][] = [];
+    for (const [table, columns] of Object.entries({
+      ducklake_schema: 'schema_id, schema_name, path, path_is_relative',
+      ducklake_table: `table_id, schema_id, table_name, path, path_is_relative, ${lifetime}`,
+      ducklake_column: `table_id, column_id, column_order, column_name, column_type, initial_default, parent_column, ${lifetime}`,
+      ducklake_schema_versions: 'table_id, schema_version, begin_snapshot',
+    })) {
+      results.push(await queryRows(view, `SELECT ${columns} FROM ${view.table(table)}`));
+    }
+    return new SchemaHistory(version, results);
+  }
+
+  tablesAt(snapshotId: number): LakeTable[] {
+    return this.tableVersions
+      .filter(visibleAt(snapshotId))
+      .map(({ id, schema, name }) => ({ id, schema, name, columns: this.columnsAt(id, snapshotId) }));
+  }
+
+  /** Empty if the table did not exist then, or expiry has removed it. */
+  columnsAt(tableId: number, snapshotId: number): Column[] {
+    const byParent = groupBy(this.columnVersions(tableId).filter(visibleAt(snapshotId)), (column) => column.parentId);
+    const childrenOf = (parentId: number | null): Column[] =>
+      (byParent.get(parentId) ?? []).map(({ id, name, type, initialDefault }) => ({
+        id,
+        name,
+        type,
+        initialDefault,
+        children: childrenOf(id),
+      }));
+    return childrenOf(null);
+  }
+
+  /** The columns that an inlined table of that schema version was made with. */
+  columnsOfVersion(tableId: number, schemaVersion: number): Column[] {
+    const begins = (this.#schemaVersions.get(tableId) ?? [])
+      .filter((row) => Number(row.schema_version) <= schemaVersion)
+      .map((row) => Number(row.begin_snapshot));
+    const created = this.#versionsById.get(tableId)?.[0]?.begin ?? 0;
+    return this.columnsAt(tableId, Math.max(created, ...begins));
+  }
+
+  columnVersions(tableId: number): readonly ColumnVersion[] {
+    return this.#columns.get(tableId) ?? [];
+  }
+
+  /** The paths that a table's files are relative to. */
+  pathsOf(tableId: number): StoredPath[] {
+    return this.#versionsById.get(tableId)?.at(-1)?.paths ?? [];
+  }
+}

@@ -1,0 +1,103 @@
+import { literal, type Relation } from '../../engine/sql.js';
+import { LakewakeError } from '../../errors/error.js';
+import type { Snapshot } from '../snapshots.js';
+import { asText, type CatalogRow, type CatalogView } from './catalog.js';
+
+export const LAKE_FORMAT = '1.0';
+
+export interface SnapshotFilter {
+  /** Exclusive. */
+  after?: number;
+  /** Inclusive. */
+  until?: number;
+  limit?: number;
+  newestFirst?: boolean;
+  /** In any case. */
+  author?: string;
+  /** Inclusive. */
+  since?: Date;
+  /** Exclusive. */
+  before?: Date;
+}
+
+const COLUMNS = `s.snapshot_id, s.snapshot_time, s.schema_version, s.next_file_id,
+  c.changes_made, c.author, c.commit_message, c.commit_extra_info`;
+
+function withTime(relation: Relation): Relation {
+  return `SELECT * EXCLUDE (snapshot_time), epoch_us(snapshot_time::TIMESTAMPTZ) AS time_us FROM (${relation})`;
+}
+
+function toSnapshot(row: CatalogRow): Snapshot {
+  return {
+    id: Number(row.snapshot_id),
+    timeUs: Number(row.time_us),
+    schemaVersion: Number(row.schema_version),
+    nextFileId: Number(row.next_file_id),
+    changesMade: asText(row.changes_made),
+    author: asText(row.author),
+    message: asText(row.commit_message),
+    extraInfo: asText(row.commit_extra_info),
+  };
+}
+
+export function checkFormat(version: string | null | undefined): void {
+  if (version === LAKE_FORMAT) return;
+  throw new LakewakeError(
+    'LAKE_FORMAT_UNSUPPORTED',
+    `The lake has DuckLake format version ${version ?? 'unknown'}, and lakewake reads only ${LAKE_FORMAT}.`,
+  );
+}
+
+/** The newest snapshot, with the format: a writer may migrate the lake at any time. */
+export function headQuery(view: CatalogView): Relation {
+  const newest = `(SELECT max(snapshot_id) FROM ${view.table('ducklake_snapshot')})`;
+  return withTime(
+    view.relation(`SELECT ${COLUMNS},
+        (SELECT max(value) FROM ${view.table('ducklake_metadata')} WHERE key = 'version') AS format
+      FROM ${view.table('ducklake_snapshot')} s
+      LEFT JOIN ${view.table('ducklake_snapshot_changes')} c ON c.snapshot_id = s.snapshot_id
+      WHERE s.snapshot_id = ${newest}`),
+  );
+}
+
+export function toHead([row]: CatalogRow[]): Snapshot {
+  if (!row) throw new LakewakeError('NOT_A_DUCKLAKE', 'The catalog has no snapshot.');
+  checkFormat(asText(row.format));
+  return toSnapshot(row);
+}
+
+export async function readHead(view: CatalogView): Promise<Snapshot> {
+  return toHead(await view.session.rows<CatalogRow>(headQuery(view)));
+}
+
+export async function readSnapshots(view: CatalogView, filter: SnapshotFilter): Promise<Snapshot[]> {
+  const { after = -1, until = Number.MAX_SAFE_INTEGER, limit, newestFirst, author, since, before } = filter;
+  // Catalogs spell times in several ways, so DuckDB compares them.
+  const tests = [
+    author !== undefined && `lower(author) = lower(${literal(author)})`,
+    since && `time_us >= ${since.getTime()}000`,
+    before && `time_us < ${before.getTime()}000`,
+  ].filter(Boolean);
+  const order = `${newestFirst ? 'DESC' : 'ASC'} ${limit === undefined ? '' : `LIMIT ${limit}`}`;
+  const within = (alias: string): string => `${alias}.snapshot_id > ${after} AND ${alias}.snapshot_id <= ${until}`;
+  const relation = view.relation(`SELECT ${COLUMNS} FROM ${view.table('ducklake_snapshot')} s
+    LEFT JOIN ${view.table('ducklake_snapshot_changes')} c ON c.snapshot_id = s.snapshot_id AND ${within('c')}
+    WHERE ${within('s')} ${tests.length ? '' : `ORDER BY s.snapshot_id ${order}`}`);
+  const filtered = `SELECT * FROM (${withTime(relation)}) WHERE ${tests.join(' AND ')} ORDER BY snapshot_id::BIGINT ${order}`;
+  const rows = await view.session.rows<CatalogRow>(tests.length ? filtered : withTime(relation));
+  return rows.map(toSnapshot).sort((a, b) => (newestFirst ? b.id - a.id : a.id - b.id));
+}
+
+export async function readSnapshot(view: CatalogView, id: number): Promise<Snapshot | undefined> {
+  return (await readSnapshots(view, { after: id - 1, until: id }))[0];
+}
+
+export async function readOldest(view: CatalogView): Promise<Snapshot> {
+  return (await readSnapshots(view, { limit: 1 }))[0] ?? readHead(view);
+}
+
+/** The lake's own settings, of global scope. */
+export async function readOptions(view: CatalogView): Promise<Record<string, string>> {
+  const rows = await view.session.rows<CatalogRow>(view.relation(`SELECT * FROM ${view.table('ducklake_metadata')}`));
+  return Object.fromEntries(rows.filter((row) => !row.scope).map((row) => [String(row.key), String(row.value)]));
+}

@@ -1,0 +1,64 @@
+import { Workspace } from '../engine/workspace.js';
+import { readDataFiles } from './catalog/file-queries.js';
+import { InlinedCatalog } from './catalog/inlined-queries.js';
+import { readHead } from './catalog/snapshot-queries.js';
+import type { Lake } from './lake.js';
+import { locator } from './lifetimes/draw-up.js';
+import { readInternal } from './lifetimes/stamps.js';
+import { takeSurvey } from './lifetimes/survey.js';
+import { displayName, type LakeTable } from './tables.js';
+
+export async function findScanFaults(lake: Lake, table: LakeTable): Promise<string[]> {
+  const workspace = new Workspace(lake.session, 'memory');
+  try {
+    const { history, survey } = await lake.catalog.read(async (view) => {
+      const head = await readHead(view);
+      const context = {
+        view,
+        workspace,
+        history: await lake.history(view, head),
+        inlinedCatalog: new InlinedCatalog(view),
+      };
+      const to = { snapshotId: head.id, nextFileId: head.nextFileId };
+      return {
+        ...context,
+        survey: await takeSurvey(context, { from: undefined, to, wanted: [{ table: { ...table, columns: [] } }] }),
+      };
+    });
+    const faults: string[] = [];
+    const live = [...survey.deleteFiles.values()].map((files) => files.filter(({ end }) => end === Infinity));
+    if (live.some((files) => files.length > 1)) {
+      faults.push(
+        `A data file of ${displayName(table)} has two live delete files, so the DuckLake extension reads its rows twice.`,
+      );
+    }
+    const beside = live
+      .flat()
+      .filter(({ dataFileId, format }) => format === 'parquet' && survey.inlinedDeletes?.files.has(dataFileId));
+    const inFiles = beside.length > 0 && readInternal(beside, locator(lake, history), (file) => file.dataFileId, 'pos');
+    const twice = `SELECT count(*) FROM (${inFiles}) f JOIN ${survey.inlinedDeletes?.table} i ON i.file = f.owner AND i.pos = f.pos`;
+    if (inFiles && (await lake.session.count(twice)) > 0) {
+      faults.push(
+        `Some deletes of ${displayName(table)} are both inlined and in a delete file, so the DuckLake extension misreads the table until the next flush.`,
+      );
+    }
+    return faults;
+  } finally {
+    await workspace.clear();
+  }
+}
+
+export async function probeDataFile(lake: Lake, tables: readonly LakeTable[]): Promise<string | undefined> {
+  const { history, files } = await lake.catalog.read(async (view) => {
+    const head = await readHead(view);
+    const to = { snapshotId: head.id, nextFileId: head.nextFileId };
+    const range = { from: undefined, to, tableIds: tables.map(({ id }) => id), withNewDeletes: [] };
+    return { history: await lake.history(view, head), files: await readDataFiles(view, range) };
+  });
+  const newest = files.at(-1);
+  if (!newest) return undefined;
+  const locate = locator(lake, history);
+  if (newest.encryptionKey) await lake.engine.load('httpfs');
+  await lake.session.run(`${readInternal([newest], locate, (file) => file.id, 'NULL')} LIMIT 1`);
+  return locate(newest);
+}

@@ -1,0 +1,179 @@
+import type { Engine } from '../engine/engine.js';
+import type { Session } from '../engine/session.js';
+import { literal } from '../engine/sql.js';
+import { LakewakeError } from '../errors/error.js';
+import { queryRows, type Catalog, type CatalogView } from './catalog/catalog.js';
+import { FileCatalog } from './catalog/file-catalog.js';
+import { readLakeId } from './catalog/lake-identity.js';
+import { parseCatalog, type CatalogLocation } from './catalog/location.js';
+import { PostgresCatalog } from './catalog/postgres-catalog.js';
+import { SchemaHistory } from './catalog/schema-history.js';
+import {
+  checkFormat,
+  headQuery,
+  readHead,
+  readOldest,
+  readOptions,
+  readSnapshot,
+  readSnapshots,
+  toHead,
+  type SnapshotFilter,
+} from './catalog/snapshot-queries.js';
+import { DataPaths } from './data-paths.js';
+import { findScanFaults, probeDataFile } from './diagnosis.js';
+import type { LakeSettings } from './settings.js';
+import { snapshotTime, type Point, type Snapshot } from './snapshots.js';
+import { createSecrets, extensionForPath } from './storage.js';
+import type { LakeTable } from './tables.js';
+
+interface LakeParts {
+  engine: Engine;
+  session: Session;
+  catalog: Catalog;
+  location: CatalogLocation;
+  metadataSchema: string;
+  id: string;
+  encrypted: boolean;
+  paths: DataPaths;
+}
+
+async function checkIsDuckLake(view: CatalogView, location: CatalogLocation, schema: string): Promise<void> {
+  const found = await queryRows(view, `SELECT name FROM (${view.tableNames}) t WHERE name = 'ducklake_metadata'`);
+  if (found.length) return;
+  const where = location.kind === 'postgres' ? `The schema ${schema} of the database` : location.path;
+  throw new LakewakeError('NOT_A_DUCKLAKE', `${where} is not a DuckLake catalog: it has no table ducklake_metadata.`);
+}
+
+/** The error for a point that the lake does not have, with the range that it does. */
+export async function unknownPoint(view: CatalogView, point: Point): Promise<LakewakeError> {
+  const [oldest, head] = [await readOldest(view), await readHead(view)];
+  const problem =
+    typeof point !== 'number'
+      ? `The lake retains no snapshot as old as ${point.toISOString()}`
+      : `Snapshot ${point} ${point > head.id ? 'does not exist' : 'has expired'}`;
+  const [from, to] = [oldest, head].map((snapshot) => snapshotTime(snapshot).toISOString());
+  return new LakewakeError(
+    'POINT_UNKNOWN',
+    `${problem}. The retained snapshots are ${oldest.id} to ${head.id} (${from} to ${to}).`,
+  );
+}
+
+/** A DuckLake, opened for reading. It lives as long as its engine. */
+export class Lake {
+  readonly engine: Engine;
+  /** The session that reads the catalog and prepares batches. */
+  readonly session: Session;
+  readonly catalog: Catalog;
+  readonly location: CatalogLocation;
+  readonly metadataSchema: string;
+  readonly id: string;
+  readonly encrypted: boolean;
+  readonly paths: DataPaths;
+  #history: SchemaHistory | undefined;
+  #scans = 0;
+
+  private constructor(parts: LakeParts) {
+    this.engine = parts.engine;
+    this.session = parts.session;
+    this.catalog = parts.catalog;
+    this.location = parts.location;
+    this.metadataSchema = parts.metadataSchema;
+    this.id = parts.id;
+    this.encrypted = parts.encrypted;
+    this.paths = parts.paths;
+  }
+
+  static async open(engine: Engine, settings: LakeSettings): Promise<Lake> {
+    const location = parseCatalog(settings);
+    const schema = settings.metadataSchema ?? (location.kind === 'postgres' ? 'public' : 'main');
+    const session = await engine.connect();
+    const catalog = await (location.kind === 'postgres'
+      ? PostgresCatalog.open(engine, session, { ...location, schema })
+      : FileCatalog.open(engine, session, { ...location, schema }));
+    const { options, id } = await catalog.read(async (view) => {
+      await checkIsDuckLake(view, location, schema);
+      const options = await readOptions(view);
+      checkFormat(options.version);
+      return { options, id: await readLakeId(view) };
+    });
+    const paths = new DataPaths(options.data_path ?? '', settings, location);
+    const storageExtension = extensionForPath(paths.root);
+    if (storageExtension) await engine.load(storageExtension);
+    await createSecrets(engine, settings.secrets ?? []);
+    const encrypted = options.encrypted === 'true';
+    return new Lake({ engine, session, catalog, location, metadataSchema: schema, id, encrypted, paths });
+  }
+
+  /** The newest snapshot. This is the whole cost of an idle poll. */
+  async head(): Promise<Snapshot> {
+    return toHead(await this.catalog.poll(headQuery));
+  }
+
+  oldest(): Promise<Snapshot> {
+    return this.catalog.read(readOldest);
+  }
+
+  snapshots(filter: SnapshotFilter = {}): Promise<Snapshot[]> {
+    return this.catalog.read((view) => readSnapshots(view, filter));
+  }
+
+  /** The retained snapshot with that id, or the newest one at or before that time. */
+  resolve(point: Point): Promise<Snapshot> {
+    return this.catalog.read(async (view) => {
+      const [found] =
+        typeof point === 'number'
+          ? [await readSnapshot(view, point)]
+          : await readSnapshots(view, { before: new Date(point.getTime() + 1), newestFirst: true, limit: 1 });
+      if (!found) throw await unknownPoint(view, point);
+      return found;
+    });
+  }
+
+  /** The lake's own settings, such as `expire_older_than`. */
+  options(): Promise<Record<string, string>> {
+    return this.catalog.read(readOptions);
+  }
+
+  async tablesAt(snapshot: Snapshot | number): Promise<LakeTable[]> {
+    const history = await this.catalog.read(async (view) => this.history(view, await readHead(view)));
+    return history.tablesAt(typeof snapshot === 'number' ? snapshot : snapshot.id);
+  }
+
+  /** Names and columns through time. They are read again only when the lake's schema has changed. */
+  async history(view: CatalogView, head: Snapshot): Promise<SchemaHistory> {
+    if (this.#history?.version !== head.schemaVersion)
+      this.#history = await SchemaHistory.read(view, head.schemaVersion);
+    return this.#history;
+  }
+
+  /** A sentence for each fault of the lake that makes the extension's own scan of the table wrong at the head. */
+  scanFaults(table: LakeTable): Promise<string[]> {
+    return findScanFaults(this, table);
+  }
+
+  /** Reads from the newest live data file of these tables, and returns its path. Undefined if they have none. */
+  probeDataFile(tables: readonly LakeTable[]): Promise<string | undefined> {
+    return probeDataFile(this, tables);
+  }
+
+  /**
+   * Attaches the lake through the extension, read-only, and returns its alias. A file catalog is attached as it is
+   * now; call this again to see later commits.
+   */
+  async attachForScan(): Promise<string> {
+    await this.engine.load('ducklake');
+    const alias = `lakewake_scan_${++this.#scans}`;
+    const target = `ducklake:${await this.catalog.forExtension()}`;
+    const options = [
+      'READ_ONLY',
+      'CREATE_IF_NOT_EXISTS false',
+      `METADATA_SCHEMA ${literal(this.metadataSchema)}`,
+      `DATA_PATH ${literal(this.paths.locate([]))}`,
+      'OVERRIDE_DATA_PATH true',
+    ];
+    await this.engine.withSession((session) =>
+      session.run(`ATTACH ${literal(target)} AS ${alias} (${options.join(', ')})`),
+    );
+    return alias;
+  }
+}

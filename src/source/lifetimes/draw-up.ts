@@ -1,0 +1,141 @@
+import type { Workspace } from '../../engine/workspace.js';
+import { LakewakeError } from '../../errors/error.js';
+import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
+import type { SchemaHistory } from '../catalog/schema-history.js';
+import type { Lake } from '../lake.js';
+import { displayName } from '../tables.js';
+import { Timeline } from '../timeline.js';
+import { dateDeaths, type DatingContext } from './backdating.js';
+import type { FileLife, Ledger } from './ledger.js';
+import { readBirths, readDeaths, type Locate, type StampGroup } from './stamps.js';
+import type { Survey, TableSurvey } from './survey.js';
+
+export interface LedgerContext {
+  lake: Lake;
+  history: SchemaHistory;
+  workspace: Workspace;
+}
+
+const SNAPSHOTS_IN_A_PAGE = 200;
+
+export function locator(lake: Lake, history: SchemaHistory): Locate {
+  return (file) => lake.paths.locate([...history.pathsOf(file.tableId), file.path]);
+}
+
+async function couldBeCommittedBy(lake: Lake, stamp: number, tableId: number, snapshotId: number): Promise<boolean> {
+  for (let after = stamp - 1; after < snapshotId;) {
+    const page = new Timeline(after, await lake.snapshots({ after, until: snapshotId, limit: SNAPSHOTS_IN_A_PAGE }));
+    const commit = after < stamp ? page.commitOfStamp(stamp, tableId) : page.nextDeleting(after, tableId);
+    if (commit !== undefined || page.snapshots.length === 0) return true;
+    after = page.endId;
+  }
+  return false;
+}
+
+/** Whether a compacted file has rows born on both sides of a boundary, or in a range where it matters when. */
+function needsBirths(file: DataFile, { from, to }: Survey): boolean {
+  return file.partialMax !== null && file.partialMax > (from ?? to).snapshotId;
+}
+
+/** The one delete file that alone says how many of a file's rows are dead, where rows are only counted. */
+function countedDeleteFile(file: DataFile, survey: Survey, { table }: TableSurvey): DeleteFile | undefined {
+  if (survey.from || table.columns.length || survey.inlinedDeletes?.files.has(file.id)) return undefined;
+  const [only, another] = survey.deleteFiles.get(file.id) ?? [];
+  return only && !another && only.id < survey.to.nextFileId ? only : undefined;
+}
+
+function asGroup({ begin, rows }: DeleteFile): StampGroup {
+  return { stamp: begin, exact: true, rows, code: -1, firstPosition: 0, lastPosition: 0, positions: undefined };
+}
+
+function deleteFilesToRead(survey: Survey): DeleteFile[] {
+  return survey.tables.flatMap((surveyed) => {
+    const all = surveyed.files.flatMap((file) =>
+      countedDeleteFile(file, survey, surveyed) ? [] : (survey.deleteFiles.get(file.id) ?? []),
+    );
+    const vector = all.find(({ format }) => format !== 'parquet');
+    if (!vector) return all;
+    const table = displayName(surveyed.table);
+    throw new LakewakeError(
+      'DELETION_VECTORS',
+      `Table ${table} has deletion vectors, which lakewake does not support.`,
+      { table, snapshot: vector.begin },
+    );
+  });
+}
+
+/** Works out a ledger for each surveyed table, by table id. It reads delete files, and no cell of a data file. */
+export async function drawUpLedgers(
+  { lake, history, workspace }: LedgerContext,
+  survey: Survey,
+  timeline?: Timeline,
+): Promise<Map<number, Ledger>> {
+  const { from, to, inlinedDeletes } = survey;
+  const locate = locator(lake, history);
+  const files = survey.tables.flatMap((table) => table.files);
+  // DuckDB's own cipher can read, but only OpenSSL's, which comes with httpfs, is fast.
+  if (files.some(({ encryptionKey }) => encryptionKey)) await lake.engine.load('httpfs');
+  const births = await readBirths(
+    workspace,
+    files.filter((file) => needsBirths(file, survey)),
+    locate,
+  );
+  const inlinedFor = files.filter(({ id }) => inlinedDeletes?.files.has(id)).map(({ id }) => id);
+  const deaths = await readDeaths(workspace, {
+    deleteFiles: deleteFilesToRead(survey),
+    inlined: inlinedFor.length
+      ? `SELECT * FROM ${inlinedDeletes?.table} WHERE file IN (${inlinedFor.join(', ')})`
+      : undefined,
+    locate,
+  });
+  const visibleAt = (snapshotId: number): number => timeline?.visibleAt(snapshotId) ?? snapshotId;
+
+  const ledgers = new Map<number, Ledger>();
+  for (const surveyed of survey.tables) {
+    const { table, inlined, deadAtFrom, deadAtTo } = surveyed;
+    const layout = table.columns.length && surveyed.files.length ? history.columnsAt(table.id, to.snapshotId) : [];
+    const ledger: Ledger = {
+      table,
+      layout,
+      timeline,
+      to,
+      files: [],
+      inlined,
+      deathsTable: deaths?.table,
+      consistent: true,
+    };
+    for (const file of surveyed.files) {
+      const counted = countedDeleteFile(file, survey, surveyed);
+      const context: DatingContext = {
+        from: from && { ...from, deadRows: deadAtFrom && (deadAtFrom[file.id] ?? 0) },
+        to: { ...to, deadRows: deadAtTo && (deadAtTo[file.id] ?? 0) },
+        timeline,
+        couldBeCommittedBy: (...question) => couldBeCommittedBy(lake, ...question),
+      };
+      const groups = counted ? [asGroup(counted)] : (deaths?.groups.get(file.id) ?? []);
+      const dated = await dateDeaths(file, { groups, deleteFiles: survey.deleteFiles.get(file.id) ?? [] }, context);
+      if (!dated) ledger.consistent = false;
+      const end = visibleAt(file.end);
+      const life: FileLife = {
+        file,
+        path: locate(file),
+        mapping: survey.mappings.get(file.mappingId ?? -1),
+        births: (births.get(file.id) ?? [{ born: file.begin, rows: file.rows }]).map(({ born, rows }) => ({
+          born: visibleAt(born),
+          rows,
+        })),
+        deaths: (dated ?? []).filter(({ at }) => at < end),
+        end,
+      };
+      ledger.files.push(life);
+    }
+    ledgers.set(table.id, ledger);
+  }
+  return ledgers;
+}
+
+export function ledgerOf(ledgers: Map<number, Ledger>, table: { id: number }): Ledger {
+  const ledger = ledgers.get(table.id);
+  if (!ledger) throw new Error(`Table ${table.id} was not surveyed.`);
+  return ledger;
+}

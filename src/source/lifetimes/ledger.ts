@@ -1,0 +1,92 @@
+import type { DataFile, NameMapping } from '../catalog/file-queries.js';
+import type { InlinedRows } from '../catalog/inlined-queries.js';
+import type { Column } from '../columns.js';
+import { sumBy } from '../grouping.js';
+import type { LakeTable } from '../tables.js';
+import type { Timeline } from '../timeline.js';
+import type { Death } from './backdating.js';
+import type { Boundary } from './survey.js';
+
+/** When a data file's rows are born and die. Snapshots inside the range are retained ones. */
+export interface FileLife {
+  file: DataFile;
+  /** Where to read it. */
+  path: string;
+  mapping: NameMapping[] | undefined;
+  births: { born: number; rows: number }[];
+  /** Deletes that take effect before the file's end. */
+  deaths: Death[];
+  /** When the rest of its rows die. */
+  end: number;
+}
+
+/** The lifetimes of the row versions of one table id that a range touches. It is worked out without reading a row. */
+export interface Ledger {
+  table: LakeTable;
+  /** All the table's columns, wanted or not. A file with no field ids and no mapping is read by position. */
+  layout: Column[];
+  /** Undefined if the ledger is of all the rows that are there at `to`. */
+  timeline: Timeline | undefined;
+  to: Boundary;
+  files: FileLife[];
+  inlined: InlinedRows[];
+  /** The working table that the files' `deaths` refer to. */
+  deathsTable: string | undefined;
+  /** False if a file's deletes contradict what was delivered before. */
+  consistent: boolean;
+}
+
+export interface Turnover {
+  born: number;
+  died: number;
+}
+
+export function deadRowsAt(life: FileLife, snapshotId: number): number {
+  return sumBy(life.deaths, ({ at, rows }) => (at <= snapshotId ? rows : 0));
+}
+
+/** The rows of a file that no delete names, which die with it. */
+export function survivorsOf(life: FileLife): number {
+  return life.file.rows - sumBy(life.deaths, ({ rows }) => rows);
+}
+
+function* turnoverEntries({ files, inlined, timeline }: Ledger): Generator<[number, keyof Turnover, number]> {
+  for (const life of files) {
+    for (const { born, rows } of life.births) yield [born, 'born', rows];
+    for (const { at, rows } of life.deaths) yield [at, 'died', rows];
+    yield [life.end, 'died', survivorsOf(life)];
+  }
+  for (const { born, died, rows } of inlined.flatMap(({ lifetimes }) => lifetimes)) {
+    yield [timeline?.visibleAt(born) ?? born, 'born', rows];
+    yield [timeline?.visibleAt(died) ?? died, 'died', rows];
+  }
+}
+
+/** How many row versions each snapshot of the ledger's range gives and takes. */
+export function turnoverOf(ledger: Ledger): Map<number, Turnover> {
+  const turnover = new Map<number, Turnover>();
+  for (const [snapshotId, side, rows] of turnoverEntries(ledger)) {
+    if (rows === 0 || snapshotId <= (ledger.timeline?.startId ?? -1) || snapshotId > ledger.to.snapshotId) continue;
+    const entry = turnover.get(snapshotId) ?? { born: 0, died: 0 };
+    entry[side] += rows;
+    turnover.set(snapshotId, entry);
+  }
+  return turnover;
+}
+
+/** By how many rows the table grows over the range. */
+export function growthOf(ledger: Ledger): number {
+  return sumBy(turnoverOf(ledger).values(), ({ born, died }) => born - died);
+}
+
+/** Each file's dead rows at the end of the range, given those at its start. */
+export function deadRowsAfter(ledger: Ledger, before: Record<number, number> = {}): Record<number, number> {
+  if (ledger.files.length === 0) return before;
+  const after = { ...before };
+  for (const life of ledger.files) {
+    const dead = deadRowsAt(life, ledger.to.snapshotId);
+    if (dead > 0 && life.end > ledger.to.snapshotId && life.file.id < ledger.to.nextFileId) after[life.file.id] = dead;
+    else delete after[life.file.id];
+  }
+  return after;
+}

@@ -1,0 +1,108 @@
+import { unionAll } from '../../engine/sql.js';
+import type { Workspace } from '../../engine/workspace.js';
+import { unionRelations, type CatalogView } from '../catalog/catalog.js';
+import {
+  readDataFiles,
+  readDeleteFiles,
+  readNameMappings,
+  type DataFile,
+  type DeleteFile,
+  type NameMapping,
+} from '../catalog/file-queries.js';
+import {
+  inlinedDeleteTable,
+  readInlinedRows,
+  type InlinedCatalog,
+  type InlinedRows,
+} from '../catalog/inlined-queries.js';
+import type { SchemaHistory } from '../catalog/schema-history.js';
+import { groupBy } from '../grouping.js';
+import type { LakeTable } from '../tables.js';
+
+/** One end of a range of snapshots. */
+export interface Boundary {
+  snapshotId: number;
+  nextFileId: number;
+}
+
+/** One table to look at. */
+export interface Wanted {
+  /** With the columns that rows are to have. None, if rows are only to be counted. */
+  table: LakeTable;
+  /** The range only says `inlined_insert` for the table, so no file need be looked for. */
+  onlyInlined?: boolean;
+  /** Each file's dead rows as they were delivered at the range's start, if that is known. */
+  deadAtFrom?: Record<number, number>;
+  /** The same for its end, where delivery up to there has already begun. */
+  deadAtTo?: Record<number, number>;
+}
+
+export interface SurveyRequest {
+  /** Undefined asks for the rows that are there at `to`. Otherwise, for the rows born or dead after it, up to `to`. */
+  from: Boundary | undefined;
+  to: Boundary;
+  wanted: Wanted[];
+}
+
+export interface TableSurvey extends Wanted {
+  files: DataFile[];
+  inlined: InlinedRows[];
+}
+
+/** What the catalog says about a range, copied out so that its transaction can end before any file is read. */
+export interface Survey extends Omit<SurveyRequest, 'wanted'> {
+  tables: TableSurvey[];
+  /** By data file id. */
+  deleteFiles: Map<number, DeleteFile[]>;
+  /** A working table of `file`, `pos` and `stamp`, and the ids of the files in it. */
+  inlinedDeletes: { table: string; files: Set<number> } | undefined;
+  mappings: Map<number, NameMapping[]>;
+}
+
+export interface SurveyContext {
+  view: CatalogView;
+  history: SchemaHistory;
+  workspace: Workspace;
+  inlinedCatalog: InlinedCatalog;
+}
+
+async function copyInlinedDeletes(
+  { view, workspace, inlinedCatalog }: SurveyContext,
+  tableIds: number[],
+): Promise<{ table: string; newestStamps: Map<number, number> } | undefined> {
+  const queries = (await inlinedCatalog.withInlinedDeletes(tableIds)).map(
+    (id) => `SELECT file_id, row_id, begin_snapshot FROM ${view.table(inlinedDeleteTable(id))}`,
+  );
+  if (queries.length === 0) return undefined;
+  const { table, rows } = await workspace.store(`SELECT file_id::BIGINT AS file, row_id::BIGINT AS pos,
+    begin_snapshot::BIGINT AS stamp FROM (${unionAll(unionRelations(view, queries))})`);
+  if (rows === 0) return undefined;
+  const files = await view.session.rows<{ file: bigint; stamp: bigint }>(
+    `SELECT file, max(stamp) AS stamp FROM ${table} GROUP BY file`,
+  );
+  return { table, newestStamps: new Map(files.map(({ file, stamp }) => [Number(file), Number(stamp)])) };
+}
+
+/** Finds the files and inlined rows that a range touches. It always reads the catalog as of the head. */
+export async function takeSurvey(context: SurveyContext, { from, to, wanted }: SurveyRequest): Promise<Survey> {
+  const { view } = context;
+  const tableIds = wanted.filter(({ onlyInlined }) => !onlyInlined).map(({ table }) => table.id);
+  const deletes = await copyInlinedDeletes(context, tableIds);
+  const stamps = [...(deletes?.newestStamps ?? [])];
+  const withNewDeletes = stamps.filter(([, stamp]) => from && stamp > from.snapshotId).map(([file]) => file);
+  const files = await readDataFiles(view, { from, to, tableIds, withNewDeletes });
+  const filesByTable = groupBy(files, (file) => file.tableId);
+  const inlined = await readInlinedRows(context, { from, to, tables: wanted.map(({ table }) => table) });
+  return {
+    from,
+    to,
+    tables: wanted.map((one) => ({
+      ...one,
+      files: filesByTable.get(one.table.id) ?? [],
+      inlined: inlined.get(one.table.id) ?? [],
+    })),
+    deleteFiles: groupBy(await readDeleteFiles(view, files), (file) => file.dataFileId),
+    inlinedDeletes: deletes && { table: deletes.table, files: new Set(deletes.newestStamps.keys()) },
+    mappings: await readNameMappings(view, files),
+  };
+}

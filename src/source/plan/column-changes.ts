@@ -1,0 +1,45 @@
+import { contains, decimalOf, duckdbType, type Column } from '../columns.js';
+import type { Table } from '../tables.js';
+
+function integerRange({ type }: Column): [bigint, bigint] | undefined {
+  const [, unsigned, bits] = /^(u?)int(\d+)$/.exec(type) ?? [];
+  if (!bits) return undefined;
+  return unsigned ? [0n, 2n ** BigInt(bits)] : [-(2n ** (BigInt(bits) - 1n)), 2n ** (BigInt(bits) - 1n)];
+}
+
+/**
+ * Whether casting the mirror's values gives what the lake now shows. The lake casts from the type that each file was
+ * written with, so after a lossy change, such as BIGINT to FLOAT to DOUBLE, the two can differ.
+ */
+function widensExactly(from: Column, to: Column): boolean {
+  const [narrow, wide] = [integerRange(from), integerRange(to)];
+  if (narrow && wide) return wide[0] <= narrow[0] && narrow[1] <= wide[1];
+  const [short, long] = [decimalOf(from), decimalOf(to)];
+  return !!short && !!long && short.scale === long.scale && short.precision <= long.precision;
+}
+
+function fieldIds(column: Column): unknown[] {
+  return column.children.map((field) => [field.id, fieldIds(field)]);
+}
+
+/** Whether ALTER TABLE can bring a mirror's table from one set of columns to the other. */
+export function canAlter(previous: Table, table: Table): boolean {
+  const before = new Map(previous.columns.map((column) => [column.id, column]));
+  return table.columns.every((to) => {
+    const from = before.get(to.id);
+    if (!from) return true;
+    if (JSON.stringify(fieldIds(from)) !== JSON.stringify(fieldIds(to))) return false;
+    return duckdbType(from) === duckdbType(to) || widensExactly(from, to);
+  });
+}
+
+export function sameShape(a: Table, b: Table): boolean {
+  return JSON.stringify([a.schema, a.name, a.columns, a.key]) === JSON.stringify([b.schema, b.name, b.columns, b.key]);
+}
+
+const ROUNDED_IN_PARQUET = new Set(['int128', 'uint128', 'interval', 'timetz']);
+
+/** Columns whose inlined values may change when a flush writes them to Parquet. */
+export function roundedByFlush(table: Table): Column[] {
+  return table.columns.filter((column) => contains(column, ({ type }) => ROUNDED_IN_PARQUET.has(type)));
+}

@@ -1,0 +1,207 @@
+import type { MirrorBatch, MirrorChange, ReconcileReason } from '../batch.js';
+import { drawUpLedgers, ledgerOf } from '../lifetimes/draw-up.js';
+import { takeSurvey, type Survey } from '../lifetimes/survey.js';
+import type { Position } from '../position.js';
+import { checkTypes } from '../rows/row-reader.js';
+import { displayName, nameKey, type TableName } from '../tables.js';
+import { stateAfter, wantedChanges } from './audit.js';
+import { sameShape } from './column-changes.js';
+import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
+import {
+  boundaryOf,
+  latestAllowed,
+  lookAhead,
+  lookOut,
+  placeOf,
+  retained,
+  startingSnapshot,
+  type Outlook,
+} from './outlook.js';
+import type { PlanContext } from './plan-context.js';
+import type { PlanRequest } from './request.js';
+import { compareSettings } from './settings-check.js';
+
+/** Bounds the time that a batch spends in the catalog. */
+const MOST_SNAPSHOTS = 20_000;
+
+/** A table that must be reconciled, because a delta for it failed. */
+export interface Repair {
+  table: TableName;
+  reason: ReconcileReason;
+}
+
+export interface MirrorRequest extends PlanRequest {
+  repairs: readonly Repair[];
+  /** The position may have been reached with other settings. */
+  checkSettings: boolean;
+}
+
+interface Draft extends MirrorIntents {
+  outlook: Outlook;
+  move: MirrorMove;
+  contents: Survey;
+  changes: Survey | undefined;
+  headCounts: Map<number, number>;
+}
+
+function everyTable(reason: ReconcileReason): Pick<MirrorMove, 'timeline' | 'reshaped' | 'forced' | 'anyForced'> {
+  return { timeline: undefined, reshaped: true, forced: () => reason, anyForced: true };
+}
+
+async function chooseMove(
+  context: PlanContext,
+  outlook: Outlook,
+  request: MirrorRequest,
+): Promise<MirrorMove | undefined> {
+  const { position, until, steering } = request;
+  if (!position) {
+    context.selection.mentionUnmatchedRules(outlook.history);
+    return { position, states: [], target: await startingSnapshot(outlook, request), ...everyTable('first-copy') };
+  }
+  const stillSelected = position.tables.filter((state) => context.selection.selects(state));
+  if (steering?.kind === 'rewind') {
+    return {
+      position,
+      states: stillSelected,
+      target: await retained(outlook, steering.snapshotId),
+      ...everyTable('resync'),
+    };
+  }
+  const furthest = until === undefined ? undefined : Math.max(until, position.snapshotId);
+  if (steering && !steering.tables) {
+    return { position, states: stillSelected, target: await latestAllowed(outlook, furthest), ...everyTable('resync') };
+  }
+  const { current, timeline } = await lookAhead(outlook, position, { until, limit: MOST_SNAPSHOTS });
+  if (!current) {
+    if (timeline.snapshots.length === 0 && !steering) return undefined;
+    const target = await latestAllowed(outlook, timeline.snapshots.length ? until : undefined);
+    context.log.warn(
+      { snapshot: position.snapshotId },
+      `Snapshot ${position.snapshotId}, which the mirror had reached, has expired. Reconciling every table to snapshot ${target.id}.`,
+    );
+    return { position, states: stillSelected, target, ...everyTable('snapshot-expired') };
+  }
+
+  const settings = request.checkSettings ? compareSettings(context, outlook.history, position) : undefined;
+  const reasons = new Map<string, ReconcileReason>([
+    ...request.repairs.map(({ table, reason }) => [nameKey(table), reason] as const),
+    ...(settings?.changed ?? []).map(({ state }) => [nameKey(state), 'settings-changed'] as const),
+    ...(settings?.added ?? []).map(({ table }) => [nameKey(table), 'first-copy'] as const),
+  ]);
+  const states = settings?.states ?? position.tables;
+  const restated =
+    states.length !== position.tables.length || states.some((state, index) => state !== position.tables[index]);
+  const target = timeline.snapshots.at(-1) ?? current;
+  const anyForced = reasons.size > 0 || !!steering;
+  if (target === current && !anyForced && !restated) return undefined;
+  // A table renamed on the way keeps the reason that it had under its old name.
+  const byId = new Map(
+    states.flatMap((state) => (reasons.has(nameKey(state)) ? [[state.id, reasons.get(nameKey(state))] as const] : [])),
+  );
+  return {
+    position,
+    states,
+    target,
+    timeline,
+    reshaped: target.schemaVersion !== current.schemaVersion || restated || !!settings?.added.length,
+    forced: (table) =>
+      steering?.tables?.includes(displayName(table)) ? 'resync' : (reasons.get(nameKey(table)) ?? byId.get(table.id)),
+    anyForced,
+  };
+}
+
+async function draft(context: PlanContext, outlook: Outlook, request: MirrorRequest): Promise<Draft | undefined> {
+  const move = await chooseMove(context, outlook, request);
+  if (!move) return undefined;
+  const { position, timeline } = move;
+  const planned = mirrorIntents(context, outlook, move);
+  for (const { table } of planned.intents) checkTypes(table);
+  const to = boundaryOf(move.target);
+  const copied = planned.intents.filter(({ kind }) => kind === 'reconcile');
+  const contents = await takeSurvey(outlook, { from: undefined, to, wanted: copied.map(({ table }) => ({ table })) });
+  if (!position || !timeline) return { ...planned, outlook, move, contents, changes: undefined, headCounts: new Map() };
+  const deltas = planned.intents.filter((intent) => intent.kind === 'delta');
+  const wanted = deltas.map(({ table, before }) => wantedChanges(table, before, timeline));
+  const changes = await takeSurvey(outlook, { from: boundaryOf(position), to, wanted });
+  const headCounts = await context.audit.prepare(outlook, changes, timeline, [
+    ...planned.untouched,
+    ...deltas.map(({ state }) => state),
+  ]);
+  return { ...planned, outlook, move, contents, changes, headCounts };
+}
+
+/** Plans the net change from the request's position to as far as one batch goes. */
+export async function planMirror(context: PlanContext, request: MirrorRequest): Promise<MirrorBatch | undefined> {
+  const { lake, reader, audit, log } = context;
+  const planned = await lake.catalog.read(async (view) =>
+    draft(context, await lookOut(lake, view, reader.workspace), request),
+  );
+  if (!planned) return undefined;
+  const { outlook, move, intents } = planned;
+  const ledgers = new Map([
+    ...(await drawUpLedgers(outlook, planned.contents)),
+    ...(planned.changes ? await drawUpLedgers(outlook, planned.changes, move.timeline) : []),
+  ]);
+  const entries = intents.map((intent) => {
+    const ledger = ledgerOf(ledgers, intent.table);
+    return {
+      intent,
+      ledger,
+      state: stateAfter(intent.state, ledger, intent.kind === 'delta' ? intent.before : undefined),
+    };
+  });
+  const tables = [...planned.untouched, ...entries.map(({ state }) => state)];
+
+  const inconsistent = entries.filter(({ ledger }) => !ledger.consistent).map(({ state }) => state);
+  const failed = inconsistent.length
+    ? inconsistent
+    : await audit.failures(planned.headCounts, boundaryOf(move.target), tables);
+  if (failed.length) {
+    for (const table of failed) {
+      log.warn(
+        { table: displayName(table), snapshot: move.target.id },
+        "The table's changes do not add up to the rows that it has. Reconciling it.",
+      );
+    }
+    await reader.release();
+    return planMirror(context, {
+      ...request,
+      repairs: [...request.repairs, ...failed.map((table): Repair => ({ table, reason: 'diverged' }))],
+    });
+  }
+
+  const changes: MirrorChange[] = [...planned.drops];
+  for (const { intent, ledger, state } of entries) {
+    const { table } = intent;
+    if (intent.kind === 'delta') {
+      changes.push({
+        kind: 'delta',
+        table,
+        previous: intent.previous,
+        rows: await reader.changes(ledger, { collapse: true }),
+      });
+    } else {
+      const { previous, reason } = intent;
+      changes.push({
+        kind: 'reconcile',
+        table,
+        previous,
+        reason,
+        contents: await reader.contents(ledger),
+        rowCount: state.rows,
+      });
+    }
+  }
+  await reader.publish();
+  for (const change of changes)
+    if (change.kind === 'delta') change.rows = await reader.netted(change.rows, change.table);
+  const steeredBy = request.steering?.id ?? request.position?.steeredBy;
+  const to: Position = { ...placeOf(lake, move.target), tables, ...(steeredBy && { steeredBy }) };
+  return { kind: 'mirror', from: request.position, to, head: outlook.head, changes: changes.filter(hasEffect) };
+}
+
+function hasEffect(change: MirrorChange): boolean {
+  return (
+    change.kind !== 'delta' || change.rows.added + change.rows.removed > 0 || !sameShape(change.previous, change.table)
+  );
+}

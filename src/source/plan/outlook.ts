@@ -1,0 +1,97 @@
+import { LakewakeError } from '../../errors/error.js';
+import type { Workspace } from '../../engine/workspace.js';
+import type { CatalogView } from '../catalog/catalog.js';
+import { InlinedCatalog } from '../catalog/inlined-queries.js';
+import { readHead, readOldest, readSnapshot, readSnapshots } from '../catalog/snapshot-queries.js';
+import { unknownPoint, type Lake } from '../lake.js';
+import type { LedgerContext } from '../lifetimes/draw-up.js';
+import type { Boundary, SurveyContext } from '../lifetimes/survey.js';
+import type { Position } from '../position.js';
+import { snapshotTime, type Snapshot } from '../snapshots.js';
+import { Timeline } from '../timeline.js';
+import type { PlanRequest } from './request.js';
+
+/** The lake as one transaction of the catalog shows it. */
+export interface Outlook extends SurveyContext, LedgerContext {
+  head: Snapshot;
+}
+
+/** What lies ahead of a position. */
+export interface Ahead {
+  /** The position's own snapshot. Undefined if it has expired. */
+  current: Snapshot | undefined;
+  timeline: Timeline;
+}
+
+export async function lookOut(lake: Lake, view: CatalogView, workspace: Workspace): Promise<Outlook> {
+  const head = await readHead(view);
+  return {
+    lake,
+    view,
+    workspace,
+    head,
+    history: await lake.history(view, head),
+    inlinedCatalog: new InlinedCatalog(view),
+  };
+}
+
+export function boundaryOf(place: Snapshot | Position): Boundary {
+  return { snapshotId: 'id' in place ? place.id : place.snapshotId, nextFileId: place.nextFileId };
+}
+
+export function placeOf(lake: Lake, snapshot: Snapshot): Omit<Position, 'tables'> {
+  return { lakeId: lake.id, snapshotId: snapshot.id, snapshotTimeUs: snapshot.timeUs, nextFileId: snapshot.nextFileId };
+}
+
+export async function retained({ view }: Outlook, snapshotId: number): Promise<Snapshot> {
+  const snapshot = await readSnapshot(view, snapshotId);
+  if (!snapshot) throw await unknownPoint(view, snapshotId);
+  return snapshot;
+}
+
+/** The newest retained snapshot that `until` allows. */
+export async function latestAllowed({ view, head }: Outlook, until: number | undefined): Promise<Snapshot> {
+  if (until === undefined || until >= head.id) return head;
+  const [snapshot] = await readSnapshots(view, { until, newestFirst: true, limit: 1 });
+  if (!snapshot) throw await unknownPoint(view, until);
+  return snapshot;
+}
+
+/** Where a first run begins. */
+export async function startingSnapshot(
+  outlook: Outlook,
+  { start, until, pinnedSnapshotId }: PlanRequest,
+): Promise<Snapshot> {
+  if (start === 'earliest') return readOldest(outlook.view);
+  const latest = await latestAllowed(outlook, until);
+  if (pinnedSnapshotId === undefined || pinnedSnapshotId >= latest.id) return latest;
+  return (await readSnapshot(outlook.view, pinnedSnapshotId)) ?? latest;
+}
+
+function rewound(position: Position, evidence: string): LakewakeError {
+  return new LakewakeError(
+    'LAKE_REWOUND',
+    `The sink is at snapshot ${position.snapshotId} of ${snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString()}, but ${evidence}. ` +
+      'The catalog seems to have been restored from a backup.',
+    { snapshot: position.snapshotId },
+  );
+}
+
+/** Reads the snapshots after a position. It refuses a lake whose history is not the one that led there. */
+export async function lookAhead(
+  { view, head }: Outlook,
+  position: Position,
+  bounds: { until: number | undefined; limit: number },
+): Promise<Ahead> {
+  const { snapshotId } = position;
+  if (head.id < snapshotId) throw rewound(position, `the lake's newest snapshot is ${head.id}`);
+  const until = Math.max(snapshotId, Math.min(bounds.until ?? head.id, head.id));
+  const snapshots = await readSnapshots(view, { after: snapshotId - 1, until, limit: bounds.limit + 1 });
+  const current = snapshots[0]?.id === snapshotId ? snapshots.shift() : undefined;
+  if (current && current.timeUs !== position.snapshotTimeUs) {
+    throw rewound(position, `the lake's snapshot ${snapshotId} is another, of ${snapshotTime(current).toISOString()}`);
+  }
+  if (!current && head.nextFileId < position.nextFileId)
+    throw rewound(position, 'the lake has had fewer files than it had then');
+  return { current, timeline: new Timeline(snapshotId, snapshots) };
+}

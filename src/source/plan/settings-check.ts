@@ -1,0 +1,66 @@
+import { isDeepStrictEqual } from 'node:util';
+import { LakewakeError } from '../../errors/error.js';
+import type { SchemaHistory } from '../catalog/schema-history.js';
+import type { Position, TableState } from '../position.js';
+import type { Selected } from '../selection/selection.js';
+import { displayName, nameKey } from '../tables.js';
+import type { PlanContext } from './plan-context.js';
+
+/** How today's settings differ from those that a position was reached with. */
+export interface SettingsChanges {
+  /** The position's states less the deselected, with their settings as they are now. */
+  states: TableState[];
+  added: Selected[];
+  changed: { state: TableState; what: 'key' | 'exclusions' }[];
+}
+
+/** Refuses settings that do not fit a table which they newly select or describe. */
+export function checkFits({ selection, lenient, log }: PlanContext, history: SchemaHistory, selected: Selected): void {
+  const table = displayName(selected.table);
+  const problem = selection.unknownColumn(history, selected.table) ?? (lenient ? undefined : selected.keyProblem);
+  if (problem) throw new LakewakeError('SETTINGS_INVALID', problem, { table });
+  if (selected.keyProblem) log.warn({ table }, selected.keyProblem);
+}
+
+/** For a table that was selected before it came or changed, where the lake and not the settings may be the cause. */
+export function warnOfUnknownColumn(
+  { selection, log }: PlanContext,
+  history: SchemaHistory,
+  { table }: Selected,
+): void {
+  const problem = selection.unknownColumn(history, table);
+  if (problem) log.warn({ table: displayName(table) }, problem);
+}
+
+function excludedIds({ excluded }: TableState): string {
+  return excluded.map(({ columnId }) => columnId).join();
+}
+
+export function compareSettings(context: PlanContext, history: SchemaHistory, position: Position): SettingsChanges {
+  const { selection, log } = context;
+  selection.mentionUnmatchedRules(history);
+  const selected = selection.at(history, position.snapshotId, position.tables);
+  const changes: SettingsChanges = { states: [], added: [], changed: [] };
+  for (const state of position.tables) {
+    const now = selected.get(nameKey(state));
+    selected.delete(nameKey(state));
+    if (!selection.selects(state)) {
+      log.warn(
+        { table: displayName(state) },
+        'This table is no longer selected. What the sink has of it stays, and goes stale.',
+      );
+    } else if (now?.table.id !== state.id || state.copy) {
+      // Expiry has removed the table, or its settings are taken when it is copied.
+      changes.states.push(state);
+    } else {
+      if (now.state.keySetting.join(';') !== state.keySetting.join(';')) checkFits(context, history, now);
+      else warnOfUnknownColumn(context, history, now);
+      const updated = { ...now.state, rows: state.rows, deadRows: state.deadRows };
+      changes.states.push(isDeepStrictEqual(updated, state) ? state : updated);
+      if (excludedIds(updated) !== excludedIds(state)) changes.changed.push({ state, what: 'exclusions' });
+      else if (updated.key.join() !== state.key.join()) changes.changed.push({ state, what: 'key' });
+    }
+  }
+  changes.added = [...selected.values()];
+  return changes;
+}

@@ -1,0 +1,54 @@
+import { readRowsWritten } from '../catalog/file-queries.js';
+import { turnoverOf } from '../lifetimes/ledger.js';
+import type { Boundary } from '../lifetimes/survey.js';
+import type { Snapshot } from '../snapshots.js';
+import type { Timeline } from '../timeline.js';
+import type { Accounted } from './differences.js';
+import { boundaryOf, type Outlook } from './outlook.js';
+
+/** Bounds the time that a batch spends in the catalog, and the size of its SQL. */
+export const MOST_SNAPSHOTS = 5000;
+const MOST_HOLES = 100;
+export const DEFAULT_BATCH_ROWS = 500_000;
+
+/** The last snapshot that keeps a batch within a number of rows. The first always counts. */
+function lastWithin(timeline: Timeline, rowsBySnapshot: Map<number, number>, limit: number): number {
+  let rows = 0;
+  const over = timeline.snapshots.findIndex(({ id }) => (rows += rowsBySnapshot.get(id) ?? 0) > limit);
+  return over < 0 ? timeline.endId : (timeline.snapshots[Math.max(0, over - 1)]?.id ?? timeline.endId);
+}
+
+/**
+ * Chooses the snapshots for one batch, by what the catalog alone tells. All have the same columns, and one that
+ * changes names or columns is a batch by itself.
+ */
+export async function chooseSnapshots(
+  { view }: Outlook,
+  ahead: { from: Boundary; schemaVersion: number | undefined; timeline: Timeline },
+  limits: { tableIds: number[]; rows: number },
+): Promise<Timeline> {
+  const { snapshots } = ahead.timeline;
+  let holes = 0;
+  const stop = snapshots.findIndex(
+    ({ id, schemaVersion }, index) =>
+      schemaVersion !== ahead.schemaVersion ||
+      (id - 1 !== (snapshots[index - 1]?.id ?? id - 1) && ++holes > MOST_HOLES),
+  );
+  const last = (stop < 0 ? snapshots.at(-1) : snapshots[Math.max(0, stop - 1)]) as Snapshot;
+  const timeline = ahead.timeline.upTo(last.id);
+  if (timeline.snapshots.length === 1) return timeline;
+  const tableIds = limits.tableIds.filter((id) => timeline.actionsOn(id).has('inserted_into_table'));
+  return timeline.upTo(
+    lastWithin(timeline, await readRowsWritten(view, ahead.from, boundaryOf(last), tableIds), limits.rows),
+  );
+}
+
+/** Where a batch must end after all, now that deletes and compacted files have been counted. */
+export function endWithin(timeline: Timeline, accounted: readonly Accounted[], limit: number): number {
+  const rows = new Map<number, number>();
+  for (const { changes } of accounted) {
+    for (const [id, { born, died }] of changes ? turnoverOf(changes) : [])
+      rows.set(id, (rows.get(id) ?? 0) + born + died);
+  }
+  return lastWithin(timeline, rows, limit);
+}

@@ -1,0 +1,148 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Relation } from '../engine/sql.js';
+import { LakewakeError } from '../errors/error.js';
+import { silentLogger, type Logger } from '../logger.js';
+import type { Batch, MirrorBatch, StreamBatch } from './batch.js';
+import { couldBeSameLake } from './catalog/lake-identity.js';
+import type { Lake } from './lake.js';
+import { drawUpLedgers, ledgerOf } from './lifetimes/draw-up.js';
+import { takeSurvey } from './lifetimes/survey.js';
+import { Audit } from './plan/audit.js';
+import { planBetween } from './plan/between.js';
+import { planMirror, type Repair } from './plan/mirror-plan.js';
+import { boundaryOf, lookOut, retained, type Outlook } from './plan/outlook.js';
+import type { PlanContext } from './plan/plan-context.js';
+import type { PlanRequest } from './plan/request.js';
+import { checkFits } from './plan/settings-check.js';
+import { draftPosition } from './plan/stream-copy.js';
+import { planStream } from './plan/stream-plan.js';
+import type { Position } from './position.js';
+import { checkTypes, RowReader } from './rows/row-reader.js';
+import { Selection } from './selection/selection.js';
+import type { TableRule } from './settings.js';
+import { nameKey, type LakeTable, type Table } from './tables.js';
+
+export type { PlanRequest, Steering } from './plan/request.js';
+
+export interface PlannerOptions {
+  /** Undefined selects every table. */
+  rules?: readonly TableRule[];
+  log?: Logger;
+  /** For readers that store nothing: a change of key is a warning and not an error. */
+  lenient?: boolean;
+}
+
+/** A copy of a file catalog, or a replica, can show an older head for a moment. */
+const LOOKS_AT_AN_OLD_HEAD = 3;
+const PAUSE_BETWEEN_LOOKS_MS = 300;
+
+/** Works out what changed in a lake. Each call ends the validity of the relations that the last one gave. */
+export class Planner {
+  readonly #context: PlanContext;
+  /** Positions that are known to have been reached with this planner's settings. */
+  readonly #ownPositions = new WeakSet<Position>();
+
+  constructor(lake: Lake, { rules, log = silentLogger, lenient = false }: PlannerOptions = {}) {
+    const reader = new RowReader(lake);
+    this.#context = {
+      lake,
+      log,
+      lenient,
+      reader,
+      selection: new Selection(rules, log),
+      audit: new Audit(lake, reader.workspace),
+    };
+  }
+
+  /** A mirror's next batch, or undefined if there is nothing to do. Tables in `repairs` are reconciled. */
+  planMirror(request: PlanRequest, repairs: readonly Repair[] = []): Promise<MirrorBatch | undefined> {
+    return this.#plan(request, (pending) => planMirror(this.#context, { ...pending, repairs }), repairs.length > 0);
+  }
+
+  /** A stream's next batch, or undefined if there is nothing to do. */
+  planStream(request: PlanRequest): Promise<StreamBatch | undefined> {
+    return this.#plan(request, (pending) => planStream(this.#context, pending), false);
+  }
+
+  /**
+   * The changes after `fromId`, which must be retained, without a position. With `net` it is the whole difference
+   * up to `toId`, as one snapshot. Otherwise it is the first batch of the way; go on from its `to.snapshotId`.
+   */
+  async between(fromId: number, toId: number, { net }: { net: boolean }): Promise<StreamBatch> {
+    await this.#context.reader.release();
+    return planBetween(this.#context, { fromId, toId, net });
+  }
+
+  /** The position of a stream that has been given everything up to a snapshot. */
+  async positionAt(snapshotId: number): Promise<Position> {
+    await this.#context.reader.release();
+    const complete = await this.#look(async (outlook) =>
+      draftPosition(this.#context, outlook, await retained(outlook, snapshotId)),
+    );
+    const position = await complete();
+    this.#ownPositions.add(position);
+    return position;
+  }
+
+  /** The selected tables at a snapshot. Settings that do not fit a table are refused, unless `position` has it. */
+  tablesAt(snapshotId: number, position?: Position): Promise<Table[]> {
+    const known = new Set(position?.tables.map(nameKey));
+    return this.#look(({ history }) => {
+      const selected = [...this.#context.selection.at(history, snapshotId, position?.tables ?? []).values()];
+      for (const one of selected) if (!known.has(nameKey(one.table))) checkFits(this.#context, history, one);
+      return Promise.resolve(selected.map(({ table }) => table));
+    });
+  }
+
+  /** A table's rows at a retained snapshot, as `c<id>`. The table must have its columns as of that snapshot. */
+  async contentsAt(table: LakeTable, snapshotId: number): Promise<Relation> {
+    const { reader } = this.#context;
+    checkTypes(table);
+    await reader.release();
+    const [outlook, survey] = await this.#look(async (seen) => {
+      const to = boundaryOf(await retained(seen, snapshotId));
+      return [seen, await takeSurvey(seen, { from: undefined, to, wanted: [{ table }] })] as const;
+    });
+    const contents = await reader.contents(ledgerOf(await drawUpLedgers(outlook, survey), table));
+    await reader.publish();
+    return contents;
+  }
+
+  #look<Result>(work: (outlook: Outlook) => Promise<Result>): Promise<Result> {
+    const { lake, reader } = this.#context;
+    return lake.catalog.read(async (view) => work(await lookOut(lake, view, reader.workspace)));
+  }
+
+  async #plan<B extends Batch>(
+    request: PlanRequest,
+    plan: (pending: PlanRequest & { checkSettings: boolean }) => Promise<B | undefined>,
+    isForced: boolean,
+  ): Promise<B | undefined> {
+    const { lake, reader } = this.#context;
+    const { position } = request;
+    await reader.release();
+    if (position && !couldBeSameLake(position.lakeId, lake.id)) {
+      throw new LakewakeError('SINK_FOREIGN', 'The sink belongs to another lake: it was fed from a different catalog.');
+    }
+    const steering = request.steering?.id === position?.steeredBy ? undefined : request.steering;
+    const checkSettings = !position || !this.#ownPositions.has(position);
+    if (position && !(await this.#hasWork(position, request.until)) && !checkSettings && !steering && !isForced)
+      return undefined;
+    const batch = await plan({ ...request, steering, checkSettings });
+    // Steering sets settings aside, so they are compared in the next plan.
+    const reached = batch ? batch.to : position;
+    if (reached && !steering) this.#ownPositions.add(reached);
+    return batch;
+  }
+
+  async #hasWork(position: Position, until = Infinity): Promise<boolean> {
+    let head = await this.#context.lake.head();
+    for (let look = 1; head.id < position.snapshotId && look < LOOKS_AT_AN_OLD_HEAD; look++) {
+      await sleep(PAUSE_BETWEEN_LOOKS_MS);
+      head = await this.#context.lake.head();
+    }
+    if (position.split || position.tables.some(({ copy }) => copy)) return true;
+    if (head.id === position.snapshotId) return head.timeUs !== position.snapshotTimeUs;
+    return head.id < position.snapshotId || until > position.snapshotId;
+  }
+}

@@ -1,0 +1,79 @@
+import { values, type Relation } from '../../engine/sql.js';
+import { aliases } from '../columns.js';
+import { groupBy, sumBy } from '../grouping.js';
+import type { Death } from '../lifetimes/backdating.js';
+import type { FileLife, Ledger } from '../lifetimes/ledger.js';
+import { FEW_POSITIONS } from '../lifetimes/stamps.js';
+import type { ScratchLake } from './scratch-lake.js';
+
+/** Which rows of a file to read, and the snapshot to give them. */
+export interface FileRead {
+  life: FileLife;
+  /** Only rows that these deletes name, each with its delete's snapshot. */
+  only?: Death[];
+  /** Not the rows that these deletes name. */
+  except?: Death[];
+  /** Only rows whose embedded snapshot lies in the ledger's range. Without `at`, each with that snapshot. */
+  bornInRange?: boolean;
+  at?: number;
+}
+
+/** Lets the reader skip row groups, which a join alone does not. */
+function positionFilter(deaths: readonly Death[]): string {
+  if (sumBy(deaths, ({ rows }) => rows) <= FEW_POSITIONS) {
+    return `t.file_row_number IN (${[...new Set(deaths.flatMap(({ positions }) => positions ?? []))].join(', ')})`;
+  }
+  const first = deaths.reduce((least, { firstPosition }) => Math.min(least, firstPosition), Infinity);
+  const last = deaths.reduce((most, { lastPosition }) => Math.max(most, lastPosition), 0);
+  return `t.file_row_number BETWEEN ${first} AND ${last}`;
+}
+
+function positionsOf(ledger: Ledger, reads: readonly FileRead[]): Relation {
+  const groups = reads.flatMap(({ life, only, except, at }) =>
+    (only ?? except ?? []).map((death) => [life.path, life.file.id, death.code, only ? (at ?? death.at) : 0]),
+  );
+  return `SELECT path, pos, snapshot FROM ${ledger.deathsTable} JOIN (VALUES ${values(groups)}) g(path, file, code, snapshot) USING (file, code)`;
+}
+
+/** One scan of files that are all read in the same way. */
+function scan(scratch: ScratchLake, ledger: Ledger, reads: FileRead[]): Relation {
+  const [{ only, except, bornInRange, at }] = reads as [FileRead];
+  const { timeline, table, to } = ledger;
+  const clauses = [
+    `${scratch.tableOf(
+      ledger.layout,
+      reads.map(({ life }) => life),
+    )} t`,
+  ];
+  const tests = bornInRange ? [`t.snapshot_id > ${timeline?.startId ?? -1}`, `t.snapshot_id <= ${to.snapshotId}`] : [];
+  const samePosition = 'ON d.pos = t.file_row_number AND d.path = t.filename';
+  let snapshot = String(at);
+  if (only) {
+    clauses.push(`JOIN (${positionsOf(ledger, reads)}) d ${samePosition}`);
+    tests.push(positionFilter(reads.flatMap((read) => read.only ?? [])));
+    snapshot = 'd.snapshot';
+  } else if (at === undefined) {
+    snapshot = timeline?.visibleAtSql('t.snapshot_id') ?? 't.snapshot_id';
+  } else if (reads.some((read) => read.at !== at)) {
+    clauses.push(
+      `JOIN (VALUES ${values(reads.map((read) => [read.life.path, read.at]))}) f(path, snapshot) ON f.path = t.filename`,
+    );
+    snapshot = 'f.snapshot';
+  }
+  if (except?.length) clauses.push(`ANTI JOIN (${positionsOf(ledger, reads)}) d ${samePosition}`);
+  return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, ${aliases(table.columns)}
+    FROM ${clauses.join(' ')} ${tests.length ? `WHERE ${tests.join(' AND ')}` : ''}`;
+}
+
+/** Relations of `_snapshot`, `_rowid` and `c<id>` that together hold the rows. */
+export function readFiles(scratch: ScratchLake, ledger: Ledger, reads: readonly FileRead[]): Relation[] {
+  // Rows are told apart by their file's path, and one file can be added to a table twice.
+  const timesSeen = new Map<string, number>();
+  const manners = groupBy(reads, ({ life, only, except, bornInRange, at }) => {
+    const manner = [!!only, !!except?.length, !!bornInRange, at === undefined].join();
+    const repeat = timesSeen.get(manner + life.path) ?? 0;
+    timesSeen.set(manner + life.path, repeat + 1);
+    return manner + repeat;
+  });
+  return [...manners.values()].map((group) => scan(scratch, ledger, group));
+}

@@ -1,0 +1,171 @@
+import { ident, literal, values, type Relation } from '../../engine/sql.js';
+import type { NameMapping } from '../catalog/file-queries.js';
+import { alias, contains, isKnownType, type Column } from '../columns.js';
+import type { Lake } from '../lake.js';
+import type { FileLife } from '../lifetimes/ledger.js';
+import { extensionForPath } from '../storage.js';
+
+type Cell = string | number | boolean | null;
+
+/** Each new table makes the extension load all of them again, so unused ones are cleared beyond this many. */
+const MOST_IDLE_TABLES = 64;
+/** Makes the optimizer stream the files through a join, and hash the other side. */
+const CLAIMED_ROWS = 1e12;
+
+const COLUMN_LISTS = {
+  table: 'table_id, begin_snapshot, schema_id, table_name, path, path_is_relative, table_uuid',
+  table_stats: 'table_id, record_count, next_row_id, file_size_bytes',
+  column:
+    'table_id, column_id, begin_snapshot, column_order, column_name, column_type, initial_default, nulls_allowed, parent_column, default_value_type',
+  column_mapping: 'mapping_id, table_id, type',
+  name_mapping: 'mapping_id, column_id, source_name, target_field_id, parent_column, is_partition',
+  data_file: `data_file_id, table_id, begin_snapshot, path, path_is_relative, file_format, record_count, file_size_bytes,
+    footer_size, row_id_start, encryption_key, mapping_id`,
+};
+
+let lakesMade = 0;
+
+/**
+ * Decodes data files with a private, in-memory DuckLake that lists only the wanted ones, with no deletes and no
+ * statistics. The extension then sees to field ids, nested changes, defaults, name mappings and encryption.
+ */
+export class ScratchLake {
+  readonly #lake: Lake;
+  readonly #alias = `lakewake_scratch_${++lakesMade}`;
+  #attached = false;
+  #lastId = 0;
+  /** Table ids by the columns that they have. */
+  #idle = new Map<string, number[]>();
+  #busy: [string, number][] = [];
+  /** The tables whose files are listed and still in use. */
+  #published = [-1];
+  readonly #mappingIds = new Map<string, number>();
+  #pending = new Map<keyof typeof COLUMN_LISTS, Cell[][]>();
+  #statements: string[] = [];
+  readonly #extensions = new Set<string>(['ducklake']);
+
+  constructor(lake: Lake) {
+    this.#lake = lake;
+  }
+
+  /**
+   * A table of the files' rows, valid from `publish` to `release`. Its columns are `c<id>`, and the virtual
+   * `filename`, `file_row_number`, `rowid` and `snapshot_id`. No two of the files may have one path.
+   */
+  tableOf(columns: readonly Column[], files: readonly FileLife[]): Relation {
+    const signature = JSON.stringify(columns);
+    const tableId = this.#idle.get(signature)?.pop() ?? this.#createTable(columns);
+    this.#busy.push([signature, tableId]);
+    for (const { file, path, mapping } of files) {
+      const mappingId = mapping ? this.#mappingFor(tableId, mapping) : null;
+      // A file with no row ids gets some that pair with no other row's.
+      const sizes = [file.rows, file.sizeBytes, file.footerBytes, file.firstRowId ?? -(file.id + 1) * 2 ** 32];
+      this.#add('data_file', [
+        ++this.#lastId,
+        tableId,
+        0,
+        path,
+        false,
+        'parquet',
+        ...sizes,
+        file.encryptionKey,
+        mappingId,
+      ]);
+      this.#extensions.add(extensionForPath(path) ?? 'ducklake');
+    }
+    return ident(this.#alias, 'main', `t${tableId}`);
+  }
+
+  async publish(): Promise<void> {
+    if (this.#pending.size === 0) return;
+    const { engine, session, encrypted } = this.#lake;
+    for (const extension of this.#extensions) await engine.load(extension);
+    if (!this.#attached) {
+      await session.run(`ATTACH 'ducklake::memory:' AS ${this.#alias} (DATA_PATH ${literal(`${engine.folder}/unused/`)},
+        METADATA_CATALOG '${this.#alias}_catalog', DATA_INLINING_ROW_LIMIT 0${encrypted ? ', ENCRYPTED' : ''})`);
+      this.#attached = true;
+    }
+    const statements = [
+      ...this.#statements,
+      `DELETE FROM ${this.#catalog('data_file')} WHERE table_id NOT IN (${this.#published.join(', ')})`,
+    ];
+    for (const [table, rows] of this.#pending) {
+      statements.push(`INSERT INTO ${this.#catalog(table)} (${COLUMN_LISTS[table]}) VALUES ${values(rows)}`);
+    }
+    // The extension reloads tables when the schema version grows, and mappings when the next file id does.
+    if (this.#pending.has('table') || this.#pending.has('column_mapping')) {
+      const next = ++this.#lastId;
+      statements.push(
+        `UPDATE ${this.#catalog('snapshot')} SET next_catalog_id = ${next}, next_file_id = ${next}, schema_version = ${next}`,
+      );
+    }
+    this.#pending = new Map();
+    this.#statements = [];
+    this.#published = [-1, ...this.#busy.map(([, id]) => id)];
+    await session.run(statements.join('; '));
+  }
+
+  release(): void {
+    for (const [signature, id] of this.#busy) this.#idle.set(signature, [...(this.#idle.get(signature) ?? []), id]);
+    this.#busy = [];
+    this.#published = [-1];
+    // Rows that were never published may define tables that are now idle, so those start afresh too.
+    if (this.#pending.size === 0 && [...this.#idle.values()].flat().length <= MOST_IDLE_TABLES) return;
+    this.#idle = new Map();
+    this.#pending = new Map();
+    this.#mappingIds.clear();
+    this.#statements = Object.keys(COLUMN_LISTS).map((table) => `DELETE FROM ${this.#catalog(table)}`);
+  }
+
+  #createTable(columns: readonly Column[]): number {
+    const tableId = ++this.#lastId;
+    this.#add('table', [tableId, 0, 0, `t${tableId}`, '', true, crypto.randomUUID()]);
+    this.#add('table_stats', [tableId, CLAIMED_ROWS, 0, 0]);
+    let order = 0;
+    const addColumn = (column: Column, parent: Column | undefined): void => {
+      const name = parent ? column.name : alias(column);
+      this.#add('column', [
+        tableId,
+        column.id,
+        0,
+        order++,
+        name,
+        column.type,
+        column.initialDefault,
+        true,
+        parent?.id ?? null,
+        'literal',
+      ]);
+      for (const field of column.children) addColumn(field, column);
+    };
+    for (const column of columns) {
+      // A column of an unknown type is never read, but must keep its place.
+      const isReadable = !contains(column, (part) => !isKnownType(part));
+      addColumn(isReadable ? column : { ...column, type: 'varchar', children: [], initialDefault: null }, undefined);
+    }
+    return tableId;
+  }
+
+  #mappingFor(tableId: number, mapping: readonly NameMapping[]): number {
+    const signature = JSON.stringify([tableId, mapping]);
+    const known = this.#mappingIds.get(signature);
+    if (known !== undefined) return known;
+    const mappingId = ++this.#lastId;
+    this.#mappingIds.set(signature, mappingId);
+    this.#add('column_mapping', [mappingId, tableId, 'map_by_name']);
+    for (const { id, sourceName, fieldId, parentId, isPartition } of mapping) {
+      this.#add('name_mapping', [mappingId, id, sourceName, fieldId, parentId, isPartition]);
+    }
+    return mappingId;
+  }
+
+  #add(table: keyof typeof COLUMN_LISTS, row: Cell[]): void {
+    const rows = this.#pending.get(table);
+    if (rows) rows.push(row);
+    else this.#pending.set(table, [row]);
+  }
+
+  #catalog(table: string): string {
+    return `${this.#alias}_catalog.ducklake_${table}`;
+  }
+}

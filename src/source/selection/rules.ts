@@ -1,0 +1,84 @@
+import type { TableRule } from '../settings.js';
+import { nameKey, type TableName } from '../tables.js';
+
+/** Working tables of dbt and dlt, and what a rule must say to mean them. */
+const WORKING_TABLES = [
+  { names: /__dbt_tmp|__dbt_backup$/i, mention: '__dbt' },
+  { names: /^_dlt_/i, mention: '_dlt' },
+];
+
+export interface CompiledRule extends TableRule {
+  /** It names one table, so what it says of columns must hold. A pattern's applies where it can. */
+  isExplicit: boolean;
+  matches(table: TableName): boolean;
+}
+
+function escapeRegExp(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+}
+
+export function compileRule(rule: TableRule): CompiledRule {
+  const tokens: string[] = rule.match.trim().match(/"(?:[^"]|"")*"|[^]/gu) ?? [];
+  // An unquoted dot may also be part of a name.
+  const special: Record<string, string> = { '*': '[^\\0]*', '?': '[^\\0]', '.': '[.\\0]' };
+  const source = tokens.map(
+    (token) => special[token] ?? escapeRegExp(token.replace(/^"(.*)"$/s, '$1').replaceAll('""', '"')),
+  );
+  const pattern = new RegExp(`^${source.join('')}$`, 'iu');
+  const isQualified = tokens.includes('.');
+  const isExplicit = !tokens.includes('*') && !tokens.includes('?');
+  const matches = (table: TableName): boolean =>
+    (isQualified && pattern.test(nameKey(table))) || ((!isQualified || isExplicit) && pattern.test(table.name));
+  return { ...rule, isExplicit, matches };
+}
+
+export interface Verdict {
+  /** `working-table` is one of dbt's or dlt's that no rule names. */
+  outcome: 'selected' | 'skipped' | 'working-table';
+  /** The matching rules that give a key, the last first. */
+  keyRules: CompiledRule[];
+  /** By lower-case column name, the rule that excludes it. */
+  excluded: Map<string, CompiledRule>;
+}
+
+/** What the `tables` setting says of each name. */
+export class Rules {
+  readonly hasExclusions: boolean;
+  readonly #rules: CompiledRule[];
+  readonly #verdicts = new Map<string, Verdict>();
+
+  constructor(rules: readonly TableRule[] | undefined) {
+    this.#rules = (rules ?? [{ match: '*.*' }]).map(compileRule);
+    this.hasExclusions = this.#rules.some((rule) => rule.excludeColumns?.length);
+  }
+
+  /** Rules that name one table, and match none of these. */
+  unmatched(tables: readonly TableName[]): CompiledRule[] {
+    return this.#rules.filter((rule) => rule.isExplicit && !rule.skip && !tables.some((table) => rule.matches(table)));
+  }
+
+  verdictOn(table: TableName): Verdict {
+    let verdict = this.#verdicts.get(nameKey(table));
+    if (!verdict) this.#verdicts.set(nameKey(table), (verdict = this.#judge(table)));
+    return verdict;
+  }
+
+  #judge(table: TableName): Verdict {
+    const matching = this.#rules.filter((rule) => rule.matches(table));
+    // Exclusions add up, so that a later rule for another column lifts none by accident. An empty list lifts them all.
+    const excluded = new Map<string, CompiledRule>();
+    for (const rule of matching) {
+      if (rule.excludeColumns?.length === 0) excluded.clear();
+      for (const column of rule.excludeColumns ?? []) excluded.set(column.toLowerCase(), rule);
+    }
+    const working = WORKING_TABLES.find(({ names }) => names.test(table.name));
+    const isNamed =
+      !working || matching.some((rule) => rule.isExplicit || rule.match.toLowerCase().includes(working.mention));
+    const isSkipped = matching.at(-1)?.skip ?? matching.length === 0;
+    return {
+      outcome: isSkipped ? 'skipped' : isNamed ? 'selected' : 'working-table',
+      keyRules: matching.filter((rule) => rule.key).reverse(),
+      excluded,
+    };
+  }
+}

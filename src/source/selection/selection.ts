@@ -1,0 +1,146 @@
+import { LakewakeError } from '../../errors/error.js';
+import type { Logger } from '../../logger.js';
+import type { SchemaHistory } from '../catalog/schema-history.js';
+import type { Column } from '../columns.js';
+import type { TableState } from '../position.js';
+import type { TableRule } from '../settings.js';
+import { displayName, nameKey, type LakeTable, type Table, type TableName } from '../tables.js';
+import { Exclusions } from './exclusions.js';
+import { Rules, type CompiledRule } from './rules.js';
+
+/** A selected table at one snapshot. */
+export interface Selected {
+  table: Table;
+  /** With no rows counted. */
+  state: TableState;
+  /** Set if a rule names this table and a key that it does not have. It then has none. */
+  keyProblem?: string;
+}
+
+function where(rule: CompiledRule): string {
+  return `the rule for ${rule.match}${rule.origin ? ` (${rule.origin})` : ''}`;
+}
+
+function sameName(a: string, b: string): boolean {
+  return a.toLowerCase() === b.toLowerCase();
+}
+
+function columnsByName(columns: readonly Column[], names: readonly string[]): Column[] | undefined {
+  const found = names.flatMap((name) => columns.find((column) => sameName(column.name, name)) ?? []);
+  return found.length === names.length ? [...new Set(found)] : undefined;
+}
+
+function columnsById(columns: readonly Column[], ids: readonly number[]): Column[] {
+  const found = ids.flatMap((id) => columns.find((column) => column.id === id) ?? []);
+  return found.length === ids.length ? found : [];
+}
+
+export function keyNames(table: Table): string {
+  return table.key.length ? table.key.map((column) => column.name).join(', ') : 'none';
+}
+
+/** A table as the sink that stored this state has it. Undefined if expiry has removed its columns. */
+export function tableOf(history: SchemaHistory, state: TableState, snapshotId: number): Table | undefined {
+  const columns = history
+    .columnsAt(state.id, snapshotId)
+    .filter(({ id }) => !state.excluded.some(({ columnId }) => columnId === id));
+  if (columns.length === 0) return undefined;
+  return { id: state.id, schema: state.schema, name: state.name, columns, key: columnsById(columns, state.key) };
+}
+
+/** Applies the `tables` setting to the lake. */
+export class Selection {
+  readonly #rules: Rules;
+  readonly #log: Logger;
+  readonly #mentioned = new Set<string>();
+
+  constructor(rules: readonly TableRule[] | undefined, log: Logger) {
+    this.#rules = new Rules(rules);
+    this.#log = log;
+  }
+
+  /** The selected tables by `nameKey`. A table that is in `states` keeps its key's ids until the setting changes. */
+  at(history: SchemaHistory, snapshotId: number, states: readonly TableState[]): Map<string, Selected> {
+    const exclusions = new Exclusions(this.#rules, history, snapshotId);
+    const byName = new Map(states.map((state) => [nameKey(state), state]));
+    const byId = new Map(states.map((state) => [state.id, state]));
+    const selected = new Map<string, Selected>();
+    for (const table of history.tablesAt(snapshotId).sort((a, b) => (nameKey(a) < nameKey(b) ? -1 : 1))) {
+      const { outcome } = this.#rules.verdictOn(table);
+      if (outcome === 'working-table') {
+        this.#mention(
+          'info',
+          displayName(table),
+          'Skipping a working table of dbt or dlt. A rule that names it selects it.',
+        );
+      }
+      if (outcome !== 'selected') continue;
+      const namesake = byName.get(nameKey(table));
+      const excluded = exclusions.of(
+        table,
+        [byId.get(table.id), namesake].filter((state) => !!state),
+      );
+      selected.set(
+        nameKey(table),
+        this.#shape(table, excluded, namesake?.id === table.id && !namesake.copy ? namesake : undefined),
+      );
+    }
+    return selected;
+  }
+
+  selects(table: TableName): boolean {
+    return this.#rules.verdictOn(table).outcome === 'selected';
+  }
+
+  /** Says so if a rule names a column that the table has never had: a mistyped exclusion would leak. */
+  unknownColumn(history: SchemaHistory, table: Table): string | undefined {
+    const { excluded, keyRules } = this.#rules.verdictOn(table);
+    const keys = keyRules.slice(0, 1).flatMap((rule) => (rule.key ?? []).map((name) => [name, rule] as const));
+    const named = [...excluded, ...keys].filter(([, rule]) => rule.isExplicit);
+    if (named.length === 0) return undefined;
+    const versions = history.tableVersions.filter((version) => nameKey(version) === nameKey(table));
+    const known = versions.flatMap(({ id }) => history.columnVersions(id)).filter(({ parentId }) => parentId === null);
+    const [name, rule] = named.find(([wanted]) => !known.some((column) => sameName(column.name, wanted))) ?? [];
+    const has = table.columns.map((column) => column.name).join(', ');
+    return rule && `Table ${displayName(table)} has no column "${name}", which ${where(rule)} names. It has: ${has}.`;
+  }
+
+  mentionUnmatchedRules(history: SchemaHistory): void {
+    for (const rule of this.#rules.unmatched(history.tableVersions)) {
+      this.#mention('warn', rule.match, `No table matches ${where(rule)} yet.`);
+    }
+  }
+
+  #shape(lakeTable: LakeTable, excluded: TableState['excluded'], earlier: TableState | undefined): Selected {
+    const { id, schema, name } = lakeTable;
+    const columns = lakeTable.columns.filter((column) => !excluded.some(({ columnId }) => columnId === column.id));
+    if (columns.length === 0) {
+      throw new LakewakeError('SETTINGS_INVALID', `Every column of ${displayName(lakeTable)} is excluded.`, {
+        table: displayName(lakeTable),
+        remedy: 'Give the table `skip: true` instead.',
+      });
+    }
+    const { keyRules } = this.#rules.verdictOn(lakeTable);
+    const keySetting = keyRules.map((rule) => (rule.key ?? []).join(',').toLowerCase());
+    const rule = keyRules.find((one) => one.isExplicit || columnsByName(lakeTable.columns, one.key ?? []));
+    const named = columnsByName(columns, rule?.key ?? []);
+    const keepsIds = earlier && JSON.stringify(earlier.keySetting) === JSON.stringify(keySetting);
+    const key = keepsIds ? columnsById(columns, earlier.key) : (named ?? []);
+    const selected = {
+      table: { id, schema, name, columns, key },
+      state: { id, schema, name, key: key.map((column) => column.id), keySetting, excluded, rows: 0, deadRows: {} },
+    };
+    if (keepsIds || named || !rule) return selected;
+    const fault = columnsByName(lakeTable.columns, rule.key ?? []) ? 'excludes a column of' : 'does not have';
+    return {
+      ...selected,
+      keyProblem: `Table ${displayName(lakeTable)} ${fault} the key (${rule.key?.join(', ')}) that ${where(rule)} gives it.`,
+    };
+  }
+
+  #mention(level: 'info' | 'warn', table: string, message: string): void {
+    if (this.#mentioned.has(table)) return;
+    this.#mentioned.add(table);
+    this.#log[level]({ table }, message);
+  }
+}

@@ -1,0 +1,52 @@
+import type { Engine } from '../engine/engine.js';
+import { ident, literal } from '../engine/sql.js';
+import { LakewakeError } from '../errors/error.js';
+import { briefly } from '../errors/explain.js';
+import { registerSecret } from '../errors/secrets.js';
+import type { Secret } from './settings.js';
+
+const SENSITIVE_OPTION = /secret|token|password|connection_string|account_key|headers/i;
+const HTTPFS_SECRET_TYPES = new Set(['s3', 'r2', 'gcs', 'aws', 'http', 'huggingface']);
+
+/** The extension that reads a path, if it needs one. */
+export function extensionForPath(path: string): string | undefined {
+  if (/^(?:az|azure|abfss?):\/\//i.test(path)) return 'azure';
+  return /^(?:s3[an]?|r2|gcs|gs|https?|hf):\/\//i.test(path) ? 'httpfs' : undefined;
+}
+
+function extensionsForSecret(secret: Secret): string[] {
+  const type = secret.type.toLowerCase();
+  if (type === 'azure') return ['azure'];
+  if (!HTTPFS_SECRET_TYPES.has(type)) return [];
+  return JSON.stringify(secret.provider)?.toLowerCase() === '"credential_chain"' ? ['httpfs', 'aws'] : ['httpfs'];
+}
+
+function optionValue(value: Secret[string]): string {
+  if (Array.isArray(value)) return `[${value.map(literal).join(', ')}]`;
+  if (typeof value !== 'object') return literal(value);
+  const entries = Object.entries(value).map(([key, text]) => `${literal(key)}: ${literal(text)}`);
+  return `MAP {${entries.join(', ')}}`;
+}
+
+/** Creates the secrets in the engine's memory. Nothing is written to disk. */
+export async function createSecrets(engine: Engine, secrets: readonly Secret[]): Promise<void> {
+  for (const [index, secret] of secrets.entries()) {
+    const options = Object.entries(secret).filter(([key]) => key !== 'name');
+    for (const [key, value] of options) {
+      if (!SENSITIVE_OPTION.test(key)) continue;
+      for (const text of typeof value === 'object' ? Object.values(value) : [value]) registerSecret(String(text));
+    }
+    for (const extension of extensionsForSecret(secret)) await engine.load(extension);
+    const list = options.map(([key, value]) => `${ident(key)} ${optionValue(value)}`).join(', ');
+    try {
+      await engine.withSession((session) =>
+        session.run(`CREATE OR REPLACE TEMPORARY SECRET lakewake_${index} (${list})`),
+      );
+    } catch (error) {
+      throw new LakewakeError(
+        'SETTINGS_INVALID',
+        `DuckDB refuses secret ${index + 1} of lake.secrets: ${briefly(error)}`,
+      );
+    }
+  }
+}
