@@ -48,6 +48,7 @@ const sinkRecord = z.object({
       since: time,
       table: z.string().optional(),
       column: z.string().optional(),
+      key: z.string().optional(),
       snapshot: z.int().optional(),
     })
     .optional(),

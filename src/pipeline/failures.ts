@@ -27,12 +27,10 @@ export function errorFields(error: LakewakeError): Record<string, unknown> {
   return { code: error.code, ...error.context, remedy: error.remedy };
 }
 
-/** An error as others may see it. The row's key stays in the log: the record is served over HTTP. */
 export function recordedError(error: LakewakeError, earlier: SinkRecord['error']): NonNullable<SinkRecord['error']> {
-  const { key, table, column, snapshot } = error.context;
-  const safe = (text: string): string => redact(key ? text.replaceAll(key, '(see the log)') : text);
+  const { code, message, remedy, context } = error;
   const since = earlier?.since ?? new Date().toISOString();
-  return { code: error.code, message: safe(error.message), remedy: safe(error.remedy), since, table, column, snapshot };
+  return { code, message: redact(message), remedy: redact(remedy), since, ...context };
 }
 
 /** A run of failures with no success between them. It logs each kind once, then reminds ever more rarely. */

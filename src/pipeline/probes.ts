@@ -1,4 +1,6 @@
+import { errorCodes, type ErrorCode } from '../errors/error.js';
 import type { Answer, Routes } from '../http/probe-server.js';
+import type { SinkRecord } from '../offsets/record.js';
 import type { Metrics } from './metrics.js';
 import type { Monitor } from './monitor.js';
 import type { LoopState, SinkLoop } from './sink-loop.js';
@@ -8,6 +10,14 @@ const READY: LoopState[] = ['running', 'standby', 'paused', 'forgotten'];
 
 function verdict(problems: string[]): Answer {
   return { status: problems.length ? 503 : 200, body: `${problems.join('\n') || 'ok'}\n` };
+}
+
+/** A message may name a row's key, and this port is open to anyone. So it gets the code's standard wording. */
+function published(error: SinkRecord['error'] | null): SinkRecord['error'] | null {
+  if (!error) return null;
+  const { code, since, table, column, snapshot } = error;
+  const { meaning, remedy } = errorCodes[Object.hasOwn(errorCodes, code) ? (code as ErrorCode) : 'UNEXPECTED'];
+  return { code, message: meaning, remedy, since, table, column, snapshot };
 }
 
 export function probeRoutes({
@@ -34,8 +44,15 @@ export function probeRoutes({
       ),
     '/status': async () => {
       const { status, catalogError } = await monitor.read();
-      const here = loops.map(({ name, state, error }) => ({ sink: name, state, last_error: error ?? null }));
-      const body = { ...status, commands: undefined, catalog_error: catalogError ?? null, this_instance: here };
+      const here = loops.map(({ name, state, error }) => ({ sink: name, state, last_error: published(error) }));
+      const sinks = status?.sinks.map((sink) => ({ ...sink, last_error: published(sink.last_error) }));
+      const body = {
+        ...status,
+        sinks,
+        commands: undefined,
+        catalog_error: published(catalogError),
+        this_instance: here,
+      };
       return { status: 200, type: 'application/json', body: `${JSON.stringify(body, undefined, 2)}\n` };
     },
   };

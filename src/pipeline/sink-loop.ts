@@ -72,7 +72,7 @@ export class SinkLoop {
     return this.#failure?.error;
   }
 
-  /** What keeps this instance from delivering, in a form that others may see. */
+  /** What keeps this instance from delivering. */
   get error(): SinkRecord['error'] {
     return this.#error;
   }
