@@ -47,7 +47,6 @@ class KafkaInspection implements Inspection {
   async compare(table: Table, lakeRows: Relation): ReturnType<Inspection['compare']> {
     const { names, topics, format, context } = this.#destination;
     if (table.key.length === 0) return { skipped: 'Without a key, a topic holds changes and not rows.' };
-    if (this.position.split) return { skipped: 'The sink is in the middle of a snapshot.' };
     const name = names.topicOf(table);
     const topic = (await topics.find([name])).get(name);
     if (!topic) return { mismatch: `The topic ${name} does not exist.` };

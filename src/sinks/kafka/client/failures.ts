@@ -6,6 +6,7 @@ import { describeCode, type Address, type Security } from './kafkajs.js';
 export const Code = {
   NONE: 0,
   UNKNOWN_TOPIC: 3,
+  TIMED_OUT: 7,
   MESSAGE_TOO_LARGE: 10,
   COORDINATOR_LOADING: 14,
   COORDINATOR_NOT_AVAILABLE: 15,
@@ -19,6 +20,7 @@ export const Code = {
   TOPIC_EXISTS: 36,
   INVALID_PARTITIONS: 37,
   INVALID_CONFIG: 40,
+  NOT_CONTROLLER: 41,
   POLICY_VIOLATION: 44,
   INVALID_PRODUCER_EPOCH: 47,
   INVALID_TRANSACTION_TIMEOUT: 50,

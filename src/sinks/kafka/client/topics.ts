@@ -63,7 +63,9 @@ export class Topics {
   /** Whether a topic that `find` did not give is really missing. One broker's view can lag; the controller's cannot. */
   async isMissing(name: string): Promise<boolean> {
     const [reply] = await this.#request([{ name, partitions: 1, replicationFactor: undefined, config: {} }], true);
-    return reply?.errorCode !== Code.TOPIC_EXISTS;
+    const code = reply?.errorCode ?? Code.NONE;
+    if (code === Code.TIMED_OUT || code === Code.NOT_CONTROLLER) failUnlessNone(code, `describe the topic ${name}`);
+    return code !== Code.TOPIC_EXISTS;
   }
 
   /** One of a broker's own settings. Undefined if it may not be read. */
