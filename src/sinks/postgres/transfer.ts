@@ -100,8 +100,8 @@ export class Transfer {
   async stage<Result>(rows: Rows, joinedOn: string[], work: (staged: Staged) => Promise<Result>): Promise<Result> {
     const json = rows.count <= PARAMETER_ROWS ? await this.#asJson(rows) : undefined;
     if (json === undefined) return this.stageInTable(rows, joinedOn, work);
-    const cells = rows.fields.map(({ name, type }, index) => `CAST(cells ->> ${index} AS ${type}) AS ${name}`);
-    const source = `(SELECT ${cells.join(', ')} FROM jsonb_array_elements($1) cells OFFSET 0)`;
+    const cells = rows.fields.map(({ name, type }, index) => `CAST(e.cells ->> ${index} AS ${type}) AS ${name}`);
+    const source = `(SELECT ${cells.join(', ')} FROM jsonb_array_elements($1) e(cells) OFFSET 0)`;
     return work({ source, parameters: [json], isFew: true });
   }
 

@@ -40,7 +40,7 @@ export async function sinkContext(overrides: Partial<SinkContext> = {}): Promise
   const engine = await Engine.open();
   onTestFinished(() => engine.close());
   return {
-    owner: { name: 'test', sink: 'app' },
+    owner: { name: 'test', sink: 'app', lakeId: 'lake' },
     engine,
     log: silentLogger,
     signal: new AbortController().signal,
