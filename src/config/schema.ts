@@ -12,12 +12,10 @@ const TYPE_ALIASES = new Map([
 const text = z.string().min(1, 'expected some text');
 
 /** `[id, region]`, `id` or `id, region`. A name that holds a comma needs the list. */
-const columnNames = z
-  .preprocess(
-    (value) => (typeof value === 'string' ? value.split(',').map((name) => name.trim()) : value),
-    oneOrMany(text),
-  )
-  .meta({ orItem: true });
+const columnNames = z.preprocess(
+  (value) => (typeof value === 'string' ? value.split(',').map((name) => name.trim()) : value),
+  oneOrMany(text),
+);
 
 const tableRule = z
   .preprocess(
@@ -85,7 +83,10 @@ const interval = duration.refine((valueMs) => valueMs <= 864e5, 'expected at mos
 
 export const plainName = z
   .string()
-  .regex(/^[\p{L}\p{N}_][\p{L}\p{N}_. -]{0,99}$/u, 'expected up to 100 letters, digits, _, . or -');
+  .refine(
+    (name) => /^[\p{L}\p{N}_][\p{L}\p{N}_. -]{0,99}$/u.test(name),
+    'expected up to 100 letters, digits, _, . or -',
+  );
 
 export const settingsSchema = z.strictObject({
   name: plainName.default('lakewake').describe('Identifies the pipeline. A sink remembers it, and refuses another.'),

@@ -8,7 +8,7 @@ export interface Surroundings {
 }
 
 /** `$${` for a literal `${`, a reference whose default may hold another, or one that is never closed. */
-const REFERENCE = /\$\$\{|\$\{(?:\$\{[^{}\n]*\}|[^{}\n])*\}|\$\{/g;
+const REFERENCE = /\$\$\{(?:[\w:./-]*\})?|\$\{(?:\$\{[^{}\n]*\}|[^{}\n])*\}|\$\{/g;
 const PLACEHOLDER = /\u{F0000}(\d+)\u{F0001}/gu;
 
 export class BadReference extends Error {}
@@ -38,7 +38,7 @@ export class Substitution {
   }
 
   #valueOf(reference: string): string {
-    if (reference === '$${') return '${';
+    if (reference.startsWith('$$')) return reference.slice(1);
     const inner = (text: string): string => text.replace(REFERENCE, (nested) => this.#valueOf(nested));
     const [, path] = /^\$\{file:(?!-)(.+)\}$/.exec(reference) ?? [];
     if (path) return this.#fileText(resolvePath(inner(path.trim()), this.#surroundings.baseFolder));

@@ -28,7 +28,9 @@ export function oneOf<const Words extends readonly [string, ...string[]]>(words:
 
 /** A list, or its only item. */
 export function oneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
-  return z.preprocess((value) => (Array.isArray(value) ? (value as unknown[]) : [value]), z.array(item));
+  return z
+    .preprocess((value) => (Array.isArray(value) ? (value as unknown[]) : [value]), z.array(item))
+    .meta({ orItem: true });
 }
 
 /** A boolean, which a substituted variable gives as text. */
