@@ -1,6 +1,7 @@
-import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { buildSync } from 'esbuild';
 import { beginRun } from './services/shared.js';
 
 /** Builds the command as it stands, fetches the extensions, and stops the shared servers at the end. */
@@ -8,7 +9,10 @@ export default function setup() {
   const endRun = beginRun();
   mkdirSync('.cache', { recursive: true });
   const build = mkdtempSync(resolve('.cache/build-'));
-  spawnSync('node_modules/.bin/tsc', ['--noCheck', '--declaration', 'false', '--outDir', build], { stdio: 'inherit' });
+  const sources = readdirSync('src', { recursive: true, encoding: 'utf8' }).map((name) => join('src', name));
+  const options = { outdir: build, outbase: 'src', platform: 'node', target: 'node20' } as const;
+  buildSync({ ...options, format: 'esm', entryPoints: sources.filter((name) => name.endsWith('.ts')) });
+  buildSync({ ...options, format: 'cjs', entryPoints: ['src/cli/bin.cts'], outExtension: { '.js': '.cjs' } });
   process.env.LAKEWAKE_TEST_BIN = join(build, 'cli/bin.cjs');
   process.env.LAKEWAKE_EXTENSIONS ??= 'pypi';
   execFileSync(process.execPath, [process.env.LAKEWAKE_TEST_BIN, 'extensions']);

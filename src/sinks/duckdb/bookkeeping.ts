@@ -3,11 +3,10 @@ import { literal } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
 import { decodeCursor, encodeCursor, type Owner } from '../../offsets/cursor.js';
 import type { Position } from '../../source/position.js';
-import type { TableName } from '../../source/tables.js';
 import { MIRROR } from './mirror-file.js';
 
 const OFFSETS = `${MIRROR}._lakewake.offsets`;
-const TABLES = `${MIRROR}._lakewake.tables`;
+export const TABLES = `${MIRROR}._lakewake.tables`;
 const WRITER = `${MIRROR}._lakewake.writer`;
 
 /** Which opening of the mirror may write, and how many batches it has committed. */
@@ -16,7 +15,7 @@ export interface Claim {
   batches: number;
 }
 
-async function hasBookkeeping(session: Session): Promise<boolean> {
+export async function hasBookkeeping(session: Session): Promise<boolean> {
   const found = `SELECT count(*) FROM duckdb_schemas() WHERE database_name = '${MIRROR}' AND schema_name = '_lakewake'`;
   return (await session.count(found)) > 0;
 }
@@ -51,29 +50,4 @@ export async function storePosition(session: Session, owner: Owner, position: Po
   await session.run(`CREATE OR REPLACE TABLE ${OFFSETS} (name VARCHAR, sink VARCHAR, snapshot_id BIGINT, snapshot_time TIMESTAMPTZ, cursor VARCHAR);
     INSERT INTO ${OFFSETS} VALUES (${cells}, make_timestamptz(${position.snapshotTimeUs}::BIGINT), ${literal(encodeCursor(owner, position))});
     UPDATE ${WRITER} SET batches = batches + 1`);
-}
-
-function named({ schema, name }: TableName, [schemaColumn, nameColumn]: [string, string]): string {
-  return `lower(${schemaColumn}) = lower(${literal(schema)}) AND lower(${nameColumn}) = lower(${literal(name)})`;
-}
-
-/** What the mirror has under a name. DuckDB's names ignore case. */
-export async function occupant(session: Session, table: TableName): Promise<'nothing' | 'ours' | 'theirs'> {
-  const found = await session.rows<{ table_type: string }>(
-    `SELECT table_type FROM information_schema.tables WHERE table_catalog = '${MIRROR}' AND ${named(table, ['table_schema', 'table_name'])}`,
-  );
-  if (found.length === 0) return 'nothing';
-  if (found[0]?.table_type !== 'BASE TABLE' || !(await hasBookkeeping(session))) return 'theirs';
-  return (await session.count(`SELECT count(*) FROM ${TABLES} WHERE ${named(table, ['schema_name', 'table_name'])}`))
-    ? 'ours'
-    : 'theirs';
-}
-
-export async function forgetTable(session: Session, table: TableName): Promise<void> {
-  await session.run(`DELETE FROM ${TABLES} WHERE ${named(table, ['schema_name', 'table_name'])}`);
-}
-
-export async function rememberTable(session: Session, table: TableName): Promise<void> {
-  await forgetTable(session, table);
-  await session.run(`INSERT INTO ${TABLES} VALUES (${literal(table.schema)}, ${literal(table.name)})`);
 }

@@ -5,12 +5,14 @@ import type { Session } from '../../engine/session.js';
 import { Workspace } from '../../engine/workspace.js';
 import { hasCode, LakewakeError } from '../../errors/error.js';
 import { briefly, explain } from '../../errors/explain.js';
-import type { MirrorBatch } from '../../source/batch.js';
+import type { MirrorBatch, MirrorChange } from '../../source/batch.js';
 import { contains } from '../../source/columns.js';
 import type { Position } from '../../source/position.js';
+import { nameKey } from '../../source/tables.js';
 import { applyChanges } from '../mirror/apply-changes.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
 import { checkClaim, claim, readPosition, storePosition, type Claim } from './bookkeeping.js';
+import { Inventory } from './inventory.js';
 import { hasDatabase, MIRROR, withFile } from './mirror-file.js';
 import { DuckdbTransaction, HasEqualRows } from './mirror-transaction.js';
 import { withProgress } from './progress.js';
@@ -19,6 +21,10 @@ import type { MirrorOptions } from './settings.js';
 
 /** Older DuckDBs can open the mirror until it holds one of these. */
 const NEWER_TYPES = new Set(['variant', 'geometry', 'time_ns']);
+
+function involvesNames(change: MirrorChange): boolean {
+  return change.kind !== 'delta' || nameKey(change.previous) !== nameKey(change.table);
+}
 
 export function refuseCatalog(path: string, catalogFile: string | undefined): void {
   const [mirror, catalog] = [path, catalogFile].map((file) => file && statSync(file, { throwIfNoEntry: false }));
@@ -163,7 +169,9 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
   async #commit(batch: MirrorBatch): Promise<EventCount[]> {
     const session = this.#session;
     const workspace = new Workspace(session, 'temp');
-    const transaction = new DuckdbTransaction(workspace, this.#context.log, this.#withEqualRows);
+    const inventory = new Inventory(session);
+    if (batch.changes.some(involvesNames)) await inventory.take();
+    const transaction = new DuckdbTransaction(workspace, inventory, this.#context.log, this.#withEqualRows);
     const events = await session.transaction(async () => {
       const counts = await withProgress(session, batch, this.#context, (context) =>
         applyChanges(transaction, batch, context, this.#options.onDrop),

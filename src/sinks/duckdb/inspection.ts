@@ -6,7 +6,8 @@ import { jsonRow } from '../../events/spelling.js';
 import { alias } from '../../source/columns.js';
 import type { Table } from '../../source/tables.js';
 import type { Finding, Inspection, SinkContext } from '../sink.js';
-import { occupant, readPosition } from './bookkeeping.js';
+import { readPosition } from './bookkeeping.js';
+import { Inventory } from './inventory.js';
 import { refuseCatalog } from './duckdb-mirror.js';
 import { hasDatabase, holdFile, withFile } from './mirror-file.js';
 import { differenceTo, hasColumns } from './mirror-rows.js';
@@ -44,8 +45,9 @@ export async function checkMirror(context: SinkContext, options: MirrorOptions, 
     await context.engine.withSession((session) =>
       withFile(session, { path, options: ['READ_ONLY'], signal: context.signal }, async () => {
         await readPosition(session, context.owner);
+        const inventory = await new Inventory(session).take();
         for (const table of tables) {
-          if ((await occupant(session, table)) !== 'theirs') continue;
+          if (inventory.occupant(table) !== 'theirs') continue;
           const { message, remedy } = tableExistsError(table);
           findings.push({ level: 'error', message, remedy });
         }
@@ -75,11 +77,13 @@ export async function inspectMirror(context: SinkContext, options: MirrorOptions
     throw error;
   });
   if (!position) return close().then(() => undefined);
+  let inventory: Inventory | undefined;
   return {
     position,
     close,
     async compare(table, lakeRows) {
-      if ((await occupant(session, table)) !== 'ours') return { mismatch: 'The mirror does not have this table.' };
+      inventory ??= await new Inventory(session).take();
+      if (inventory.occupant(table) !== 'ours') return { mismatch: 'The mirror does not have this table.' };
       if (!(await hasColumns(session, table)))
         return { mismatch: "The mirror's table has other columns or types than the lake's." };
       await workspace.clear();

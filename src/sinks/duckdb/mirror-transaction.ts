@@ -1,5 +1,5 @@
 import type { Session } from '../../engine/session.js';
-import { ident, literal } from '../../engine/sql.js';
+import { ident } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import type { Logger } from '../../logger.js';
@@ -10,7 +10,7 @@ import { displayName, nameKey, type Table, type TableName } from '../../source/t
 import type { MirrorTransaction } from '../mirror/apply-changes.js';
 import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
 import { Diverged } from '../sink.js';
-import { forgetTable, occupant, rememberTable } from './bookkeeping.js';
+import { foldedName, type Inventory } from './inventory.js';
 import { MIRROR, mirrorTable } from './mirror-file.js';
 import { deleteEqual, deleteExactly, differenceTo, hasColumns, insertAdded, insertRows } from './mirror-rows.js';
 
@@ -50,30 +50,32 @@ export function tableExistsError(table: TableName): LakewakeError {
 export class DuckdbTransaction implements MirrorTransaction {
   readonly #session: Session;
   readonly #workspace: Workspace;
+  readonly #inventory: Inventory;
   readonly #log: Logger;
   readonly #withEqualRows: Set<string>;
 
   /** `withEqualRows` lasts from batch to batch: the tables that are known to hold equal rows. */
-  constructor(workspace: Workspace, log: Logger, withEqualRows: Set<string>) {
+  constructor(workspace: Workspace, inventory: Inventory, log: Logger, withEqualRows: Set<string>) {
     this.#session = workspace.session;
     this.#workspace = workspace;
+    this.#inventory = inventory;
     this.#log = log;
     this.#withEqualRows = withEqualRows;
   }
 
   async dropTable(table: TableName): Promise<void> {
-    if ((await occupant(this.#session, table)) === 'ours') await this.#session.run(`DROP TABLE ${mirrorTable(table)}`);
-    await forgetTable(this.#session, table);
+    if (this.#inventory.occupant(table) === 'ours') await this.#session.run(`DROP TABLE ${mirrorTable(table)}`);
+    await this.#inventory.forget(table);
   }
 
   async renameTable(from: TableName, to: TableName): Promise<void> {
     // Someone dropped it. What follows finds that, and copies it again.
-    if ((await occupant(this.#session, from)) !== 'ours') return;
-    if (nameKey(from).toLowerCase() !== nameKey(to).toLowerCase()) {
-      if ((await occupant(this.#session, to)) === 'theirs') throw tableExistsError(to);
+    if (this.#inventory.occupant(from) !== 'ours') return;
+    if (foldedName(from) !== foldedName(to)) {
+      if (this.#inventory.occupant(to) === 'theirs') throw tableExistsError(to);
       await this.dropTable(to);
     }
-    const isIndexed = await this.#hasIndexes(from);
+    const isIndexed = this.#warnOfIndexes(from);
     if (from.schema === to.schema && !isIndexed) {
       await this.#session.run(`ALTER TABLE ${mirrorTable(from)} RENAME TO ${ident(to.name)}`);
     } else {
@@ -81,8 +83,8 @@ export class DuckdbTransaction implements MirrorTransaction {
       await this.#session.run(`DROP TABLE ${mirrorTable(from)}; CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, to.schema)};
         CREATE TABLE ${mirrorTable(to)} AS SELECT * FROM ${table}`);
     }
-    await forgetTable(this.#session, from);
-    await rememberTable(this.#session, to);
+    await this.#inventory.forget(from);
+    await this.#inventory.remember(to);
   }
 
   async applyDelta({ table, previous, rows }: DeltaChange): Promise<void> {
@@ -105,7 +107,7 @@ export class DuckdbTransaction implements MirrorTransaction {
   }
 
   async reconcile({ table, contents, rowCount }: ReconcileChange): Promise<{ added: number; removed: number }> {
-    const found = await occupant(this.#session, table);
+    const found = this.#inventory.occupant(table);
     if (found === 'theirs' || table.schema.toLowerCase() === '_lakewake') throw tableExistsError(table);
     try {
       if (found === 'ours' && (await hasColumns(this.#session, table))) {
@@ -115,11 +117,11 @@ export class DuckdbTransaction implements MirrorTransaction {
         return difference;
       }
       const removed = found === 'ours' ? await this.#session.count(`SELECT count(*) FROM ${mirrorTable(table)}`) : 0;
-      if (found === 'ours') await this.#hasIndexes(table);
+      if (found === 'ours') this.#warnOfIndexes(table);
       const columns = table.columns.map((column) => `${ident(column.name)} ${duckdbType(column)}`);
       await this.#session.run(`CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, table.schema)};
         CREATE OR REPLACE TABLE ${mirrorTable(table)} (${columns.join(', ')})`);
-      await rememberTable(this.#session, table);
+      await this.#inventory.remember(table);
       await insertRows(this.#session, table, contents, rowCount);
       return { added: rowCount, removed };
     } catch (error) {
@@ -136,12 +138,11 @@ export class DuckdbTransaction implements MirrorTransaction {
   }
 
   /** DuckDB cannot alter a table that has an index, so it is made anew, and the user is told. */
-  async #hasIndexes(table: TableName): Promise<boolean> {
-    const indexes = await this.#session.rows<{ index_name: string }>(`SELECT index_name FROM duckdb_indexes()
-      WHERE database_name = '${MIRROR}' AND schema_name = ${literal(table.schema)} AND table_name = ${literal(table.name)}`);
+  #warnOfIndexes(table: TableName): boolean {
+    const indexes = this.#inventory.indexesOn(table);
     if (indexes.length === 0) return false;
     this.#log.warn(
-      { table: displayName(table), indexes: indexes.map((row) => row.index_name) },
+      { table: displayName(table), indexes },
       'The table is made anew, without the indexes that were added to it.',
     );
     return true;

@@ -97,12 +97,7 @@ export class PostgresCatalog implements Catalog {
   }
 
   poll(query: (view: CatalogView) => Relation): Promise<CatalogRow[]> {
-    // One statement needs no transaction, and so holds nothing if this process freezes.
-    const view: CatalogView = {
-      ...this.#view,
-      relation: (text) => `SELECT * FROM postgres_query('${ALIAS}', ${literal(text)}, use_transaction = false)`,
-    };
-    return this.#exclusively(() => view.session.rows<CatalogRow>(query(view)));
+    return this.#exclusively(() => this.#view.session.rows<CatalogRow>(query(this.#view)));
   }
 
   forExtension(): Promise<string> {

@@ -33,12 +33,16 @@ export function readInternal<File extends StoredFile>(
   ownerOf: (file: File) => number,
   pos: string,
 ): Relation {
-  const scans = [...groupBy(files, (file) => file.encryptionKey)].map(([key, group]) => {
+  // `union_by_name` crashes DuckDB on encrypted files, so each of those is a scan of its own.
+  const scans = [...groupBy(files, (file) => file.encryptionKey && locate(file)).values()].map((group) => {
+    const key = group[0]?.encryptionKey;
     const paths = [...new Set(group.map(locate))].map((path) => literal(escapeGlob(path)));
-    const decryption = key ? `, encryption_config = {footer_key_value: from_base64(${literal(key)})}` : '';
+    const option = key
+      ? `encryption_config = {footer_key_value: from_base64(${literal(key)})}`
+      : 'union_by_name = true';
     // The empty branch gives the stamp's column to files that lack it.
     return `SELECT _lakewake_file, ${pos} AS pos, ${STAMP} AS stamp FROM (
-      SELECT * FROM read_parquet([${paths.join(', ')}], filename = '_lakewake_file', hive_partitioning = false, union_by_name = true${decryption})
+      SELECT * FROM read_parquet([${paths.join(', ')}], filename = '_lakewake_file', hive_partitioning = false, ${option})
       UNION ALL BY NAME SELECT NULL::BIGINT AS ${STAMP} WHERE false)`;
   });
   return `SELECT coalesce(f.owner, error('A Parquet file was read under an unexpected name: ' || _lakewake_file)) AS owner, f.begin, pos, stamp

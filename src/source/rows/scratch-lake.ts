@@ -59,7 +59,12 @@ export class ScratchLake {
     for (const { file, path, mapping } of files) {
       const mappingId = mapping ? this.#mappingFor(tableId, mapping) : null;
       // A file with no row ids gets some that pair with no other row's.
-      const sizes = [file.rows, file.sizeBytes, file.footerBytes, file.firstRowId ?? -(file.id + 1) * 2 ** 32];
+      const sizes = [
+        file.rows,
+        file.sizeBytes,
+        file.footerBytes,
+        file.firstRowId ?? String(2n ** 62n + BigInt(file.id) * 2n ** 32n),
+      ];
       this.#add('data_file', [
         ++this.#lastId,
         tableId,

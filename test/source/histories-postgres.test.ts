@@ -1,0 +1,3 @@
+import { testHistoriesOn } from './histories.js';
+
+testHistoriesOn('postgres');

@@ -1,0 +1,3 @@
+import { testHalfOfRandomHistories } from './property.js';
+
+testHalfOfRandomHistories(1);

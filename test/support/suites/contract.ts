@@ -1,0 +1,108 @@
+import { readdirSync, renameSync, statSync, truncateSync, copyFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { explain } from '../../../src/errors/explain.js';
+import { follow, syncOnce } from '../follow.js';
+import { TestLake } from '../lake.js';
+import { canonical, readTruth } from '../truth.js';
+import type { MakeTarget, Target } from '../targets.js';
+
+const tables = [{ match: '*.*', key: ['id'] }];
+
+/** Asserts that the sink holds the lake's rows, each once. */
+async function expectDelivered(target: Target, lake: TestLake) {
+  if (!('events' in target)) return target.expectEqualTo(lake);
+  const rows: string[] = [];
+  for (const { before, after, source } of await target.events()) {
+    if (before)
+      expect(rows.splice(rows.indexOf(source.table + canonical(before)), 1)).toEqual([
+        source.table + canonical(before),
+      ]);
+    if (after) rows.push(source.table + canonical(after));
+  }
+  const truth = [...(await readTruth(lake.connection))].flatMap(([name, table]) =>
+    table.rows.map((row) => name.split('.')[1] + canonical(row)),
+  );
+  expect(rows.sort()).toEqual(truth.sort());
+}
+
+async function lakeWithRows() {
+  const lake = await TestLake.create('duckdb');
+  await lake.run(`CREATE TABLE a AS SELECT i::INT AS id, 0 AS v FROM range(50) r(i)`, `CREATE TABLE b AS FROM a`);
+  return lake;
+}
+
+/** What every sink promises on the `Sink` interface. */
+export function testSinkContract(make: MakeTarget) {
+  test('stores an offset on its first run, even on an empty lake', async () => {
+    const [lake, target] = [await TestLake.create('duckdb'), await make()];
+    const { position } = await syncOnce(lake, target.driver);
+    expect(position?.snapshotId).toBe(0);
+    expect((await follow(lake, target.driver)).follower.position).toEqual(position);
+  });
+
+  test('copies at one snapshot, and resumes from its own offset with no gap', async () => {
+    const [lake, target] = [await lakeWithRows(), await make()];
+    await lake.run('UPDATE a SET v = 1 WHERE id < 20', 'DELETE FROM b WHERE id = 3');
+    const { position } = await syncOnce(lake, target.driver, { tables, until: 3 });
+    expect(position?.snapshotId).toBe(3);
+    await lake.run('INSERT INTO a VALUES (100, 1)', 'CREATE TABLE c AS FROM a', 'UPDATE a SET v = 2 WHERE id < 15');
+    const again = await follow(lake, target.driver, { tables });
+    expect(again.follower.position).toEqual(position);
+    await again.sync();
+    expect(await again.sync()).toEqual([]);
+    await expectDelivered(target, lake);
+  });
+
+  test('fences the instance that opened it before', async () => {
+    const [lake, target] = [await lakeWithRows(), await make()];
+    const first = await follow(lake, target.driver, { tables });
+    await first.sync();
+    const second = await follow(lake, target.driver, { tables });
+    await lake.run('UPDATE a SET v = 1 WHERE id < 20');
+    await expect(first.sync()).rejects.toMatchObject({ code: 'FENCED' });
+    await second.sync();
+    await expectDelivered(target, lake);
+  });
+
+  test('refuses another pipeline and another lake, and its owner goes on', async () => {
+    const [lake, other, target] = [await lakeWithRows(), await lakeWithRows(), await make()];
+    await syncOnce(lake, target.driver, { tables });
+    await expect(syncOnce(lake, target.driver, { tables, pipeline: 'another' })).rejects.toMatchObject({
+      code: 'SINK_FOREIGN',
+    });
+    await expect(syncOnce(other, target.driver, { tables })).rejects.toMatchObject({ code: 'SINK_FOREIGN' });
+    await lake.run('DELETE FROM a WHERE id < 20');
+    await syncOnce(lake, target.driver, { tables });
+    await expectDelivered(target, lake);
+  });
+
+  test.each(['missing', 'cut'])(
+    'commits nothing of a batch with a %s file, and all of it once that is mended',
+    async (damage) => {
+      const [lake, target] = [await lakeWithRows(), await make()];
+      const { position } = await syncOnce(lake, target.driver, { tables });
+      const folder = join(lake.folder, 'data/main/b');
+      const known = readdirSync(folder);
+      await lake.run(
+        'BEGIN',
+        ...['a', 'b'].map((table) => `INSERT INTO ${table} SELECT i, 1 FROM range(50, 500) r(i)`),
+        'COMMIT',
+      );
+      const file = join(
+        folder,
+        readdirSync(folder).find((name) => !known.includes(name))!,
+      );
+      (damage === 'cut' ? copyFileSync : renameSync)(file, `${file}.kept`);
+      if (damage === 'cut') truncateSync(file, statSync(file).size >> 1);
+
+      const error = await syncOnce(lake, target.driver, { tables }).catch(explain);
+      expect(error).toMatchObject({ code: 'FILE_UNREADABLE', message: expect.stringContaining(file) });
+      renameSync(`${file}.kept`, file);
+      const again = await follow(lake, target.driver, { tables });
+      expect(again.follower.position).toEqual(position);
+      await again.sync();
+      await expectDelivered(target, lake);
+    },
+  );
+}

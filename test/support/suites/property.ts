@@ -1,0 +1,29 @@
+import { test } from 'vitest';
+import { CATALOG_KINDS } from '../lake.js';
+import { play, type Players } from '../play.js';
+import { randomHistory } from '../random-history.js';
+
+/**
+ * Plays seeded random histories, on each kind of catalog in turn. `LAKEWAKE_TEST_SEED` moves the first seed.
+ * `types` limits the column types to some of the keys of `VALUES`.
+ */
+export function testRandomHistories(
+  players: Players,
+  { count, offset = 0, types }: { count: number; offset?: number; types?: string[] },
+) {
+  const firstSeed = Number(process.env.LAKEWAKE_TEST_SEED ?? 1) + offset;
+  // Only these two can have a second writer, so they get more turns.
+  const kinds = [...CATALOG_KINDS, 'duckdb', 'postgres', 'duckdb'] as const;
+  for (let seed = firstSeed; seed < firstSeed + count; seed++) {
+    const kind = kinds[seed % kinds.length];
+    test(`random history of seed ${seed} on ${kind}`, async () => {
+      const history = randomHistory(seed, kind, { types });
+      try {
+        await play(history, kind, players);
+      } catch (error) {
+        console.error(`To keep this case, save it in test/histories:\n\n${history.text}`);
+        throw error;
+      }
+    });
+  }
+}
