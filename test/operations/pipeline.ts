@@ -1,7 +1,10 @@
+import assert from 'node:assert';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect } from 'vitest';
-import type { SinkStatus, Status } from '../../src/pipeline/status.js';
+import { findSettings } from '../../src/config/find.js';
+import { silentLogger } from '../../src/logger.js';
+import { withLakeView } from '../../src/pipeline/lake-view.js';
+import { statusThrough, type SinkStatus, type Status } from '../../src/pipeline/status.js';
 import { jsonLines, lakewake, startLakewake } from '../support/cli.js';
 import { dumpMirror, TestLake, type CatalogKind } from '../support/lake.js';
 import { until } from '../support/wait.js';
@@ -46,7 +49,7 @@ export function pipelineOn(lake: Pick<TestLake, 'folder' | 'catalog'>, settings:
   /** Runs a command that must succeed, and gives what it printed. */
   const ok = async (...args: string[]) => {
     const { code, stdout, stderr } = await cli(...args);
-    expect(code, `lakewake ${args.join(' ')}\n${stdout}${stderr}`).toBe(0);
+    assert.equal(code, 0, `lakewake ${args.join(' ')}\n${stdout}${stderr}`);
     return stdout;
   };
   const status = async (): Promise<Status> => JSON.parse(await ok('status', '--json'));
@@ -59,8 +62,15 @@ export function pipelineOn(lake: Pick<TestLake, 'folder' | 'catalog'>, settings:
     mirror,
     start: (...args: string[]) => startDaemon(args, cwd),
     /** Waits for a sink's status to pass a test, and gives it. */
-    sinkWhen: (test: (sink: SinkStatus) => unknown, name = 'laptop') =>
-      until(async () => (await status()).sinks.find((sink) => sink.sink === name && test(sink)), `${name}: ${test}`),
+    sinkWhen(test: (sink: SinkStatus) => unknown, name = 'laptop') {
+      const [current, options] = [findSettings({}, {}, cwd), { log: silentLogger }];
+      return withLakeView(current, options, (view) =>
+        until(async () => {
+          const { sinks } = await statusThrough(view, current, options);
+          return sinks.find((sink) => sink.sink === name && test(sink));
+        }, `${name}: ${test}`),
+      );
+    },
     /** The mirror's tables, once the daemon lets go of the file. */
     dumpMirror: () => until(() => dumpMirror(mirror).catch(() => undefined), 'the mirror to be free'),
   };
