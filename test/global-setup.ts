@@ -15,6 +15,8 @@ export default function setup() {
   buildSync({ ...options, format: 'cjs', entryPoints: ['src/cli/bin.cts'], outExtension: { '.js': '.cjs' } });
   process.env.LAKEWAKE_TEST_BIN = join(build, 'cli/bin.cjs');
   process.env.LAKEWAKE_EXTENSIONS ??= 'pypi';
+  // Tests share the cores, and a DuckDB thread spins while it waits for another that is not being run.
+  process.env.LAKEWAKE_THREADS ??= '1';
   execFileSync(process.execPath, [process.env.LAKEWAKE_TEST_BIN, 'extensions']);
   return async () => {
     await endRun();

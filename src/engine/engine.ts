@@ -2,6 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
+import { LakewakeError } from '../errors/error.js';
 import { silentLogger, type Logger } from '../logger.js';
 import { loadExtension } from './extensions.js';
 import { Session } from './session.js';
@@ -14,6 +15,18 @@ export interface EngineOptions {
 }
 
 const INTERRUPT_EVERY_MS = 50;
+
+/** DuckDB takes a thread for each core, which is too many where it shares them. */
+function threadSetting(): { threads?: string } {
+  const threads = process.env.LAKEWAKE_THREADS?.trim();
+  if (threads && !/^[1-9]\d{0,3}$/.test(threads)) {
+    throw new LakewakeError(
+      'SETTINGS_INVALID',
+      `LAKEWAKE_THREADS is "${threads}", and must be a number from 1 to 9999.`,
+    );
+  }
+  return threads ? { threads } : {};
+}
 
 /** A private in-memory DuckDB that spills to its own temporary folder. After an error, close it and open another. */
 export class Engine {
@@ -39,6 +52,7 @@ export class Engine {
     const instance = await DuckDBInstance.create(':memory:', {
       memory_limit: `${options.memoryLimitBytes ?? 1e9}B`,
       temp_directory: join(folder, 'spill'),
+      ...threadSetting(),
       autoinstall_known_extensions: 'false',
       // The lake's statistics describe its head, and would truncate older values.
       disabled_optimizers: 'statistics_propagation',

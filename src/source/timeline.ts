@@ -88,6 +88,11 @@ export class Timeline {
     return actions.size > 0 && [...actions].every((action) => COMPACTIONS.includes(action));
   }
 
+  /** The snapshot that committed a file newer than the timeline's start. Infinity if that is beyond the timeline. */
+  writerOf(fileId: number): number {
+    return this.snapshots[this.#firstIndex(({ nextFileId }) => nextFileId > fileId)]?.id ?? Infinity;
+  }
+
   /** The first snapshot from that id on that may have written a delete file for the table. */
   nextDeleting(snapshotId: number, tableId: number): number | undefined {
     for (let index = this.#indexFrom(snapshotId); index < this.snapshots.length; index++) {
@@ -125,13 +130,17 @@ export class Timeline {
     return this.snapshots[index - 1]?.id ?? this.startId;
   }
 
-  /** The index of the first snapshot whose id is at least this one. */
   #indexFrom(snapshotId: number): number {
+    return this.#firstIndex(({ id }) => id >= snapshotId);
+  }
+
+  /** A binary search, for a test that holds from some snapshot on. */
+  #firstIndex(holds: (snapshot: Snapshot) => boolean): number {
     let [low, high] = [0, this.snapshots.length];
     while (low < high) {
       const middle = (low + high) >> 1;
-      if ((this.snapshots[middle]?.id ?? Infinity) < snapshotId) low = middle + 1;
-      else high = middle;
+      if (holds(this.snapshots[middle] as Snapshot)) high = middle;
+      else low = middle + 1;
     }
     return low;
   }

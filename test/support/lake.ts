@@ -47,7 +47,7 @@ export async function withDuckdbFile<Result>(
   work: (connection: DuckDBConnection) => Promise<Result>,
   options = 'READ_ONLY',
 ) {
-  const instance = await DuckDBInstance.create(':memory:');
+  const instance = await DuckDBInstance.create(':memory:', { threads: '1' });
   const connection = await instance.connect();
   try {
     await connection.run(`SET TimeZone = 'UTC'; ATTACH ${literal(path)} AS mirror (${options}); USE mirror`);
@@ -116,7 +116,7 @@ export class TestLake {
     this.close();
     this.#instance = await DuckDBInstance.create(':memory:', {
       disabled_optimizers: 'statistics_propagation',
-      threads: '2',
+      threads: process.env.LAKEWAKE_THREADS ?? '2',
     });
     const connection = await this.#instance.connect();
     const scanner = { postgres: ['postgres_scanner'], duckdb: [] }[this.kind as string] ?? ['sqlite_scanner'];

@@ -62,12 +62,13 @@ export function judgeLateMarks(events: ChangeEvent[], history: History, { stops,
 async function openReader(target: Target, history: History, chronicle: Chronicle) {
   const following = await follow(chronicle.lake, target.driver, { tables: history.rules, start: 'earliest' });
   const replay = new Replay(history.hasKey);
-  let [cursor, stopped] = [-1, false];
+  let [cursor, stopped, wasCompared, eventsSeen] = [-1, false, false, 0];
   return {
     close: following.close,
     /** Returns the new events of a stream. */
     async sync(retained: number[], truthIsVisible: boolean) {
       if (stopped) return undefined;
+      const isNews = cursor !== retained.at(-1) || !wasCompared;
       try {
         await following.sync();
       } catch (error) {
@@ -82,15 +83,18 @@ async function openReader(target: Target, history: History, chronicle: Chronicle
       expect(following.follower.position?.snapshotId).toBe(retained.at(-1));
       const [since, ids] = [cursor, retained.filter((id) => id > cursor)];
       cursor = retained.at(-1)!;
-      if (!('events' in target)) return void (truthIsVisible && (await target.expectEqualTo(chronicle.lake)));
+      if (!('events' in target)) {
+        if (isNews && truthIsVisible) await target.expectEqualTo(chronicle.lake);
+        wasCompared = truthIsVisible || !isNews;
+        return undefined;
+      }
       const all = await target.events();
       const events = all.filter(({ source }) => source.snapshot_id > since);
-      expect(all.length - events.length, 'events of earlier snapshots').toBe(this.eventsSeen);
-      this.eventsSeen = all.length;
+      expect(all.length - events.length, 'events of earlier snapshots').toBe(eventsSeen);
+      eventsSeen = all.length;
       judgeEvents(replay, events, ids, chronicle);
       return events;
     },
-    eventsSeen: 0,
   };
 }
 
@@ -122,7 +126,9 @@ export async function play(history: History, kind: CatalogKind, players: Players
           throw new WriterFailed(`${statement} ${error.message}`);
         if (!bySecondWriter) isAborted = beganAt !== undefined;
       });
-    retained = await retainedIds(lake, observer);
+    const isUncommitted =
+      statement === 'BEGIN;' || (beganAt !== undefined && !bySecondWriter && statement !== 'COMMIT;');
+    if (!isUncommitted) retained = await retainedIds(lake, observer);
     const newHead = retained.at(-1)!;
     if (statement === 'BEGIN;') beganAt = head;
     if (statement === 'COMMIT;') {

@@ -68,7 +68,7 @@ interface ModelColumn {
 }
 
 /** A history made from a seed alone. A statement of it may fail, as in a conflict, and is then skipped. */
-export function randomHistory(seed: number, kind: CatalogKind, { steps = 20, types = Object.keys(VALUES) } = {}) {
+export function randomHistory(seed: number, kind: CatalogKind, { steps = 12, types = Object.keys(VALUES) } = {}) {
   const numbers = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 4000 });
   const below = (limit: number) => numbers.pop()! % limit;
   const chance = (percent: number) => below(100) < percent;

@@ -10,6 +10,8 @@ export interface SnapshotFilter {
   after?: number;
   /** Inclusive. */
   until?: number;
+  /** Only these. It must not be empty. */
+  ids?: readonly number[];
   limit?: number;
   newestFirst?: boolean;
   /** In any case. */
@@ -79,7 +81,9 @@ export async function readSnapshots(view: CatalogView, filter: SnapshotFilter): 
     before && `time_us < ${before.getTime()}000`,
   ].filter(Boolean);
   const order = `${newestFirst ? 'DESC' : 'ASC'} ${limit === undefined ? '' : `LIMIT ${limit}`}`;
-  const within = (alias: string): string => `${alias}.snapshot_id > ${after} AND ${alias}.snapshot_id <= ${until}`;
+  const within = (alias: string): string =>
+    `${alias}.snapshot_id > ${after} AND ${alias}.snapshot_id <= ${until}` +
+    (filter.ids ? ` AND ${alias}.snapshot_id IN (${filter.ids.join(', ')})` : '');
   const relation = view.relation(`SELECT ${COLUMNS} FROM ${view.table('ducklake_snapshot')} s
     LEFT JOIN ${view.table('ducklake_snapshot_changes')} c ON c.snapshot_id = s.snapshot_id AND ${within('c')}
     WHERE ${within('s')} ${tests.length ? '' : `ORDER BY s.snapshot_id ${order}`}`);

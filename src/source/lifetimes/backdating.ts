@@ -1,6 +1,7 @@
 import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
 import { sumBy } from '../grouping.js';
 import type { Timeline } from '../timeline.js';
+import type { PastSnapshots } from './past-snapshots.js';
 import type { StampGroup } from './stamps.js';
 import type { Boundary } from './survey.js';
 
@@ -19,8 +20,29 @@ export interface DatingContext {
   to: Checkpoint;
   /** The snapshots after `from`, up to `to`. */
   timeline: Timeline | undefined;
-  /** Whether a delete with this stamp can have been committed by that snapshot. */
-  couldBeCommittedBy(stamp: number, tableId: number, snapshotId: number): Promise<boolean>;
+  past: PastSnapshots;
+}
+
+interface FileDeaths {
+  file: DataFile;
+  deleteFiles: readonly DeleteFile[];
+  deaths: Death[];
+}
+
+/**
+ * Whether a group was committed with the file's delete file, whose id tells when that was. It was if it is the newest,
+ * unless a flush wrote that file, which only happens to a file with inlined deletes.
+ */
+async function cameWithDeleteFile(
+  death: Death,
+  { file, deleteFiles, deaths }: FileDeaths,
+  past: PastSnapshots,
+): Promise<boolean> {
+  if (death.exact || death !== deaths.at(-1) || deleteFiles.length !== 1) return false;
+  return !(await past.mayDeleteInline(
+    deaths.map(({ stamp }) => stamp),
+    file.tableId,
+  ));
 }
 
 /**
@@ -29,9 +51,10 @@ export interface DatingContext {
  */
 async function committedAfter(
   checkpoint: Checkpoint,
-  { file, deleteFiles, deaths }: { file: DataFile; deleteFiles: readonly DeleteFile[]; deaths: Death[] },
-  context: DatingContext,
+  subject: FileDeaths,
+  past: PastSnapshots,
 ): Promise<Death | 'none' | 'inexplicable'> {
+  const { file, deleteFiles, deaths } = subject;
   // Whoever deletes from a file has seen it, so a newer file has no such delete. Its old stamps come from a flush.
   if (file.id >= checkpoint.nextFileId) return 'none';
   const early = deaths.filter(({ at }) => at <= checkpoint.snapshotId);
@@ -42,9 +65,11 @@ async function committedAfter(
   }
   if (!deleteFiles.some(({ id }) => id >= checkpoint.nextFileId)) return 'none';
   const newest = suspects.at(-1);
-  return newest && !(await context.couldBeCommittedBy(newest.stamp, file.tableId, checkpoint.snapshotId))
-    ? newest
-    : 'none';
+  if (!newest) return 'none';
+  const isLater =
+    (await cameWithDeleteFile(newest, subject, past)) ||
+    !(await past.couldBeCommittedBy(newest.stamp, file.tableId, checkpoint.snapshotId));
+  return isLater ? newest : 'none';
 }
 
 /** Says in which snapshot each of a file's deletes goes out. Undefined if they contradict what was delivered. */
@@ -53,12 +78,13 @@ export async function dateDeaths(
   { groups, deleteFiles }: { groups: readonly StampGroup[]; deleteFiles: readonly DeleteFile[] },
   context: DatingContext,
 ): Promise<Death[] | undefined> {
-  const { from, to, timeline } = context;
+  const { from, to, timeline, past } = context;
   const deaths = groups.map((group) => ({ ...group, at: Math.max(group.stamp, file.begin) }));
+  const subject = { file, deleteFiles, deaths };
   // With no later delete file, a stamp that no snapshot owns up to is still due within the range.
   const mayBeLater = deleteFiles.some(({ id }) => id >= to.nextFileId);
   if (from && timeline) {
-    const backdated = await committedAfter(from, { file, deleteFiles, deaths }, context);
+    const backdated = await committedAfter(from, subject, past);
     if (backdated === 'inexplicable') return undefined;
     for (const death of deaths) {
       const earliest = Math.max(death.at, from.snapshotId + 1);
@@ -67,9 +93,18 @@ export async function dateDeaths(
       else if (death.exact || death.at <= from.snapshotId) death.at = timeline.visibleAt(death.at);
       else death.at = timeline.commitOfStamp(death.at, file.tableId) ?? fallback;
     }
+    const newest = deaths.at(-1);
+    const written = timeline.writerOf(deleteFiles[0]?.id ?? -1);
+    if (
+      newest &&
+      newest.at > from.snapshotId &&
+      newest.at < written &&
+      (await cameWithDeleteFile(newest, subject, past))
+    )
+      newest.at = written;
   }
   if (file.end > to.snapshotId && (!from || to.deadRows !== undefined)) {
-    const backdated = await committedAfter(to, { file, deleteFiles, deaths }, context);
+    const backdated = await committedAfter(to, subject, past);
     if (backdated === 'inexplicable') return undefined;
     if (backdated !== 'none') backdated.at = Infinity;
   }

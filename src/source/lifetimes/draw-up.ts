@@ -4,9 +4,10 @@ import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import type { Lake } from '../lake.js';
 import { displayName } from '../tables.js';
-import { Timeline } from '../timeline.js';
+import type { Timeline } from '../timeline.js';
 import { dateDeaths, type DatingContext } from './backdating.js';
 import type { FileLife, Ledger } from './ledger.js';
+import { PastSnapshots } from './past-snapshots.js';
 import { readBirths, readDeaths, type Locate, type StampGroup } from './stamps.js';
 import type { Survey, TableSurvey } from './survey.js';
 
@@ -16,20 +17,8 @@ export interface LedgerContext {
   workspace: Workspace;
 }
 
-const SNAPSHOTS_IN_A_PAGE = 200;
-
 export function locator(lake: Lake, history: SchemaHistory): Locate {
   return (file) => lake.paths.locate([...history.pathsOf(file.tableId), file.path]);
-}
-
-async function couldBeCommittedBy(lake: Lake, stamp: number, tableId: number, snapshotId: number): Promise<boolean> {
-  for (let after = stamp - 1; after < snapshotId;) {
-    const page = new Timeline(after, await lake.snapshots({ after, until: snapshotId, limit: SNAPSHOTS_IN_A_PAGE }));
-    const commit = after < stamp ? page.commitOfStamp(stamp, tableId) : page.nextDeleting(after, tableId);
-    if (commit !== undefined || page.snapshots.length === 0) return true;
-    after = page.endId;
-  }
-  return false;
 }
 
 /** Whether a compacted file has rows born on both sides of a boundary, or in a range where it matters when. */
@@ -90,6 +79,7 @@ export async function drawUpLedgers(
   });
   const visibleAt = (snapshotId: number): number => timeline?.visibleAt(snapshotId) ?? snapshotId;
 
+  const past = new PastSnapshots(lake);
   const ledgers = new Map<number, Ledger>();
   for (const surveyed of survey.tables) {
     const { table, inlined, deadAtFrom, deadAtTo } = surveyed;
@@ -110,7 +100,7 @@ export async function drawUpLedgers(
         from: from && { ...from, deadRows: deadAtFrom && (deadAtFrom[file.id] ?? 0) },
         to: { ...to, deadRows: deadAtTo && (deadAtTo[file.id] ?? 0) },
         timeline,
-        couldBeCommittedBy: (...question) => couldBeCommittedBy(lake, ...question),
+        past,
       };
       const groups = counted ? [asGroup(counted)] : (deaths?.groups.get(file.id) ?? []);
       const dated = await dateDeaths(file, { groups, deleteFiles: survey.deleteFiles.get(file.id) ?? [] }, context);
