@@ -266,6 +266,17 @@ describe('a cell that Postgres cannot hold', () => {
     expect(await database.contents('t')).toEqual(['(1,é)']);
   });
 
+  test('is named if it is a key too long for an index', async () => {
+    const { apply } = await openMirror();
+    const name = column('name', 'varchar');
+    const target = table('t', [name], [name]);
+    const long = `(SELECT 'long' || string_agg(md5(i::TEXT), '') FROM range(200) r(i))`;
+    await expect(apply(copyOf(target, rowsOf(target, [[`'short'`], [long]]), 2))).rejects.toMatchObject({
+      code: 'VALUE_UNSUPPORTED',
+      context: { key: expect.stringMatching(/^\{"name":"long.{280,300}…$/) },
+    });
+  });
+
   test('is replaced if the user says so, but never in a key', async () => {
     const { apply, database } = await openMirror({ replace_nul: '"?' });
     const name = column('name', 'varchar');

@@ -8,7 +8,7 @@ import type { Position } from '../../source/position.js';
 import { displayName } from '../../source/tables.js';
 import type { EventCount } from '../sink.js';
 import { jsonbField, jsonbText, type Field } from './cells.js';
-import { moveTable, uniqueName } from './ddl.js';
+import { KEY_PREFIX, moveTable, uniqueName } from './ddl.js';
 import { explainPostgres } from './explain-postgres.js';
 import { findRefusedCell, isRefusedValue } from './faults.js';
 import { changelogPlace, placeName, quoted } from './names.js';
@@ -48,7 +48,7 @@ async function prepareTable(workspace: Workspace, position: Position | undefined
     await ensureSchema(postgres, place.schema);
     const columns = Object.entries(COLUMNS).map(([name, type]) => `${name} ${type}`);
     await postgres.run(
-      `CREATE TABLE ${quoted(place)} (${columns.join(', ')}, CONSTRAINT ${uniqueName('lakewake_key_')} PRIMARY KEY (id))`,
+      `CREATE TABLE ${quoted(place)} (${columns.join(', ')}, CONSTRAINT ${uniqueName(KEY_PREFIX)} PRIMARY KEY (id))`,
     );
     await register(workspace, place, undefined, Object.keys(COLUMNS));
   } else if (!position && (await postgres.run(`SELECT FROM ${quoted(place)} LIMIT 1`))) {

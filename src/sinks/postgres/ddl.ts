@@ -10,7 +10,7 @@ import type { Workspace } from './workspace.js';
 /** More would not fit in the catalog's row for an index. */
 export const MOST_HASHED_COLUMNS = 64;
 
-const KEY_PREFIX = 'lakewake_key_';
+export const KEY_PREFIX = 'lakewake_key_';
 const ROW_INDEX_PREFIX = 'lakewake_rows_';
 
 /** A name that is free in any schema, since tables move between them. */

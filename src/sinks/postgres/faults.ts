@@ -1,11 +1,14 @@
 import type { Relation } from '../../engine/sql.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import { jsonRow } from '../../events/spelling.js';
+import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
 import { alias, type Column } from '../../source/columns.js';
 import { identityOf } from '../../source/identity.js';
 import { displayName, type Table } from '../../source/tables.js';
 import { Diverged } from '../sink.js';
+import { fieldsOf } from './cells.js';
 import { hasState } from './connection.js';
+import { KEY_PREFIX } from './ddl.js';
 import type { Workspace } from './workspace.js';
 
 const LONGEST_KEY = 300;
@@ -121,4 +124,40 @@ export async function findRefusedCell(
     );
   }
   return undefined;
+}
+
+async function longestKey({ duckdb }: Workspace, table: Table, rows: Relation): Promise<LakewakeError> {
+  const [row] = await duckdb.rows<{ key: string }>(
+    `SELECT arg_max(key, strlen(key)) AS key FROM (SELECT ${jsonRow(table.key, alias)} AS key FROM (${rows}))`,
+  );
+  const context = { table: displayName(table), key: shortened(row?.key ?? '') };
+  const message = `A key of ${context.table} is too long for an index in Postgres. The longest is ${context.key}.`;
+  return new LakewakeError('VALUE_UNSUPPORTED', message, { ...context, remedy: 'Choose another `key`, or none.' });
+}
+
+/** Throws an error that names the key or the cell for which Postgres refused a change, or else the error itself. */
+export async function blame(
+  workspace: Workspace,
+  change: DeltaChange | ReconcileChange,
+  snapshot: number,
+  error: unknown,
+): Promise<never> {
+  const { table } = change;
+  const isDelta = change.kind === 'delta';
+  const rows = isDelta ? `SELECT * EXCLUDE (_snapshot) FROM (${change.rows.relation})` : change.contents;
+  const added = isDelta ? `${rows} WHERE _sign = 1` : rows;
+  if (hasState(error, '23502', '23505')) await assertKeyHolds(workspace, table, added);
+  if (hasState(error, '23505') && error.constraint?.startsWith(KEY_PREFIX)) {
+    throw keyViolation(table, /\(.*\)=\(.*\)/s.exec(error.detail ?? '')?.[0] ?? '', 'merged');
+  }
+  const isTooLong = hasState(error, '54000') && /index row/.test(error.message);
+  if (isTooLong && table.key.length && (error.constraint ?? KEY_PREFIX).startsWith(KEY_PREFIX)) {
+    throw await longestKey(workspace, table, added);
+  }
+  if (!isRefusedValue(error)) throw error;
+  const fields = fieldsOf(table, workspace.settings.replace_nul);
+  const suspects = table.columns.flatMap((column, index) => (fields[index] ? { ...fields[index], column } : []));
+  throw (
+    (await findRefusedCell(workspace, table, `SELECT *, ${snapshot} AS _snapshot FROM (${rows})`, suspects)) ?? error
+  );
 }

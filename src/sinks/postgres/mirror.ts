@@ -5,11 +5,9 @@ import { displayName, nameKey, type Table, type TableName } from '../../source/t
 import { applyChanges, rowsToWrite, type MirrorTransaction } from '../mirror/apply-changes.js';
 import { columnSteps } from '../mirror/column-steps.js';
 import type { EventCount } from '../sink.js';
-import { fieldsOf } from './cells.js';
-import { hasState } from './connection.js';
 import { moveTable } from './ddl.js';
 import { explainPostgres } from './explain-postgres.js';
-import { assertKeyHolds, findRefusedCell, isRefusedValue, keyViolation } from './faults.js';
+import { blame } from './faults.js';
 import { copyDigest, discardCopy, publishCopy, stageCopy, stagedCopies, type StagedCopy } from './first-copy.js';
 import { MirrorTables } from './mirror-tables.js';
 import { assertNamesFit, mirrorPlace, mirrorSchema, quoted } from './names.js';
@@ -129,28 +127,12 @@ export class PostgresMirror implements Writer<MirrorBatch> {
     change: DeltaChange | ReconcileChange,
     work: () => Promise<Result>,
   ): Promise<Result> {
-    const workspace = this.#workspace;
-    const { table } = change;
     const snapshot = batch.to.snapshotId;
-    const rows =
-      change.kind === 'reconcile'
-        ? change.contents
-        : `SELECT * EXCLUDE (_snapshot) FROM (${change.rows.relation}) WHERE _sign = 1`;
     try {
-      return await work().catch(async (error: unknown) => {
-        if (hasState(error, '23502', '23505')) await assertKeyHolds(workspace, table, rows);
-        if (hasState(error, '23505') && error.constraint?.startsWith('lakewake_key_')) {
-          throw keyViolation(table, /\(.*\)=\(.*\)/s.exec(error.detail ?? '')?.[0] ?? '', 'merged');
-        }
-        if (!isRefusedValue(error)) throw error;
-        const fields = fieldsOf(table, workspace.settings.replace_nul);
-        const suspects = table.columns.flatMap((column, index) => (fields[index] ? { ...fields[index], column } : []));
-        const dated = `SELECT *, ${snapshot} AS _snapshot FROM (${rows})`;
-        throw (await findRefusedCell(workspace, table, dated, suspects)) ?? error;
-      });
+      return await work().catch((error: unknown) => blame(this.#workspace, change, snapshot, error));
     } catch (error) {
       if (error instanceof LakewakeError && error.context.table) error.context.snapshot ??= snapshot;
-      throw explainPostgres(error, { table: displayName(table), snapshot });
+      throw explainPostgres(error, { table: displayName(change.table), snapshot });
     }
   }
 }

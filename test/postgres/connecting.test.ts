@@ -1,0 +1,127 @@
+import { chmodSync, chownSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { connect } from '../../src/sinks/postgres/connect.js';
+import { parseConnectionString } from '../../src/sinks/postgres/connection-string.js';
+import { makeCertificates } from '../kafka/certificates.js';
+import { freePort } from '../services/ports.js';
+import { query, startPostgres, type PrivatePostgres } from '../services/postgres.js';
+import { scratchFolder } from '../support/lake.js';
+
+describe('a connection string', () => {
+  test.for<[string, object]>([
+    [
+      'postgresql://a%40b:p%2Fw@h:1/d%20b?sslmode=require',
+      { user: 'a@b', password: 'p/w', host: 'h', port: '1', dbname: 'd b', sslmode: 'require' },
+    ],
+    ['postgres://u:p@ss@[::1]:1,b:2', { user: 'u', password: 'p@ss', host: '::1,b', port: '1,2', dbname: 'env' }],
+    ['postgres:///d?host=%2Frun&options=-c%20a%3Db', { host: '/run', dbname: 'd', options: '-c a=b' }],
+    [String.raw`host = h password='it\'s a \\' keepalives=1`, { host: 'h', password: "it's a \\", dbname: 'env' }],
+    ['', { dbname: 'env' }],
+  ])('"%s" is read as libpq reads it', ([text, keywords]) => {
+    expect(parseConnectionString(text, { PGDATABASE: 'env' })).toEqual(keywords);
+  });
+
+  test.for([
+    'mysql://u:hunter2@h',
+    'postgres://u:hunter2%@h',
+    'postgres://u:hunter2@h?sslmod=require',
+    "password='hunter2",
+  ])('"%s" is refused without its password', (text) => {
+    const refusal = { code: 'SETTINGS_INVALID', message: expect.not.stringContaining('hunter2') };
+    expect(() => parseConnectionString(text, {})).toThrow(expect.objectContaining(refusal));
+  });
+});
+
+describe('a server with TLS and passwords', () => {
+  let server: PrivatePostgres;
+  let [folder, port] = ['', ''];
+
+  beforeAll(async () => {
+    server = await startPostgres();
+    [folder, port] = [server.dataFolder, new URL(server.url).port];
+    await query(
+      server.url,
+      `CREATE ROLE either LOGIN PASSWORD 'p@ss word'; CREATE ROLE plain LOGIN; CREATE ROLE secure LOGIN;
+      CREATE ROLE certified LOGIN`,
+    );
+    await makeCertificates(folder, 'authority', ['server', 'certified']);
+    await makeCertificates(folder, 'stranger', []);
+    const { uid, gid } = statSync(folder);
+    for (const file of ['server.key', 'server.crt', 'authority.crt']) {
+      chownSync(join(folder, file), uid, gid);
+      chmodSync(join(folder, file), 0o600);
+    }
+    const rules = [
+      'host postgres trust',
+      'host either scram-sha-256',
+      'hostnossl plain trust',
+      'hostssl secure trust',
+      'hostssl certified cert',
+    ];
+    writeFileSync(
+      join(folder, 'pg_hba.conf'),
+      rules.map((rule) => rule.replace(/ (\w+) /, ' all $1 127.0.0.1/32 ')).join('\n'),
+    );
+    for (const setting of ['ssl = on', `ssl_ca_file = 'authority.crt'`])
+      await query(server.url, `ALTER SYSTEM SET ${setting}`);
+    await server.restart();
+  });
+  afterAll(() => server?.close());
+  afterEach(() => void vi.unstubAllEnvs());
+
+  /** Whether the session is encrypted, or the code of the refusal. */
+  async function outcome(url: string | undefined) {
+    try {
+      const client = await connect({ url, baseFolder: folder }, new AbortController().signal);
+      const { rows } = await client.query('SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()');
+      await client.end();
+      return rows[0].ssl ? 'tls' : 'plain';
+    } catch (error) {
+      expect(String(error)).not.toContain('hunter2');
+      return (error as { code: string }).code;
+    }
+  }
+
+  test.for([
+    ['user=postgres', 'tls'],
+    ['user=plain', 'plain'],
+    ['user=postgres sslmode=disable', 'plain'],
+    ['user=postgres sslmode=allow', 'plain'],
+    ['user=secure sslmode=allow', 'tls'],
+    ['user=secure sslmode=require', 'tls'],
+    ['user=plain sslmode=require', 'POSTGRES_DENIED'],
+    ['user=secure sslmode=require sslrootcert=stranger.crt', 'POSTGRES_DENIED'],
+    ['user=secure sslmode=verify-ca', 'SETTINGS_INVALID'],
+    ['user=secure sslmode=verify-ca sslrootcert=authority.crt host=other.test', 'tls'],
+    ['user=secure sslmode=verify-full sslrootcert=authority.crt host=other.test', 'POSTGRES_DENIED'],
+    ['user=secure sslmode=verify-full sslrootcert=authority.crt', 'tls'],
+    ['user=secure sslmode=verify-full sslrootcert=missing.crt', 'SETTINGS_INVALID'],
+    ['user=secure sslmode=verify-full', 'POSTGRES_DENIED'],
+    ['user=secure sslmode=verify_full', 'SETTINGS_INVALID'],
+    ['user=certified sslcert=certified.crt sslkey=certified.key', 'tls'],
+    ['user=certified', 'POSTGRES_DENIED'],
+    [`user=either password='p@ss word'`, 'tls'],
+    ['user=either password=hunter2', 'POSTGRES_DENIED'],
+    ['user=either', 'POSTGRES_DENIED'],
+    ['user=postgres dbname=missing', 'POSTGRES_DENIED'],
+  ])('%s gives %s', async ([keywords, expected]) => {
+    vi.stubEnv('HOME', scratchFolder());
+    expect(await outcome(`hostaddr=127.0.0.1 port=${port} dbname=postgres ${keywords}`)).toBe(expected);
+  });
+
+  test('the PG variables and the password file fill in what is left out', async () => {
+    const passwords = join(scratchFolder(), 'pgpass');
+    writeFileSync(passwords, '*:*:*:either:p@ss word\n', { mode: 0o600 });
+    const env = { PGHOST: '127.0.0.1', PGPORT: port, PGUSER: 'either', PGDATABASE: 'postgres', PGSSLMODE: 'disable' };
+    for (const [name, value] of Object.entries({ ...env, PGPASSFILE: passwords })) vi.stubEnv(name, value);
+    expect(await outcome(undefined)).toBe('plain');
+    expect(await outcome('postgres://secure@/postgres?sslmode=require')).toBe('tls');
+  });
+
+  test('of several hosts, one that is down is passed over', async () => {
+    const down = `127.0.0.1:${await freePort()}`;
+    expect(await outcome(`postgres://postgres@${down}/postgres`)).toBe('SINK_UNAVAILABLE');
+    expect(await outcome(`postgres://postgres@${down},127.0.0.1:${port}/postgres`)).toBe('tls');
+  });
+});

@@ -1,0 +1,16 @@
+import { describe } from 'vitest';
+import { scale } from '../support/scale.js';
+import { testSinkContract } from '../support/suites/contract.js';
+import { testHistories } from '../support/suites/histories.js';
+import { testRandomHistories } from '../support/suites/property.js';
+import { changelogTarget, mirrorTarget } from './support/targets.js';
+
+describe('the Postgres mirror', () => {
+  testSinkContract(mirrorTarget);
+  testHistories(mirrorTarget);
+});
+
+describe('the Postgres change log', () => testSinkContract(changelogTarget));
+
+describe('both', () =>
+  testRandomHistories({ live: [mirrorTarget, changelogTarget], late: [mirrorTarget] }, { count: scale(8, 100) }));

@@ -1,0 +1,98 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { startS3, type S3Server } from '../services/s3.js';
+import { lakewake, startLakewake } from '../support/cli.js';
+import { follow } from '../support/follow.js';
+import { dumpMirror, TestLake } from '../support/lake.js';
+import { duckdbTarget } from '../support/targets.js';
+import { until } from '../support/wait.js';
+
+let s3: S3Server;
+
+beforeAll(async () => void (s3 = await startS3()));
+afterAll(() => s3?.close());
+afterEach(async () => {
+  s3.relay.onRequest = undefined;
+  await s3.start();
+});
+
+async function lakeOnS3(attach?: string) {
+  const dataPath = `s3://${await s3.createBucket()}/lake/`;
+  const lake = await TestLake.create('sqlite-wal', { dataPath, setUp: s3.createSecretSql, attach });
+  await lake.run('CREATE TABLE t AS SELECT i AS id, i % 2 AS part, 0 AS v FROM range(100) r(i)');
+  return lake;
+}
+
+/** Writes settings that mirror the lake into a file, and returns that file and the flags that name the settings. */
+function configure(lake: TestLake, secret: object = s3.secret) {
+  const [config, mirror] = [join(lake.folder, 'lakewake.yaml'), join(lake.folder, 'mirror.duckdb')];
+  const sinks = { file: { type: 'duckdb', path: mirror } };
+  writeFileSync(
+    config,
+    JSON.stringify({ lake: { catalog: lake.catalog, secrets: [secret] }, poll_interval: '50ms', sinks }),
+  );
+  return { mirror, flags: ['--config', config] };
+}
+
+test.for([undefined, 'ENCRYPTED'])('follows inserts, deletes, partitions and maintenance (%s)', async (attach) => {
+  const lake = await lakeOnS3(attach);
+  const target = duckdbTarget();
+  const mirror = await follow(lake, target.driver, { lake: { secrets: [s3.secret] } });
+  for (const change of [
+    'UPDATE t SET v = 1 WHERE id < 40',
+    'DELETE FROM t WHERE id BETWEEN 30 AND 59',
+    'ALTER TABLE t SET PARTITIONED BY (part); INSERT INTO t SELECT i, i % 2, 2 FROM range(100, 200) r(i)',
+    `DELETE FROM t WHERE id = 99; CALL ducklake_flush_inlined_data('lake'); CALL ducklake_rewrite_data_files('lake', delete_threshold => 0)`,
+  ]) {
+    await mirror.sync();
+    await lake.run(change);
+    await mirror.sync();
+    await target.expectEqualTo(lake);
+  }
+  expect(mirror.logs.filter(({ level }) => level !== 'info')).toEqual([]);
+});
+
+test('a wrong secret is named as such, and never shown', async () => {
+  const lake = await lakeOnS3();
+  const secrets = { secret: 'wrong-s3cr3t', session_token: 'wrong-t0ken' };
+  const { flags } = configure(lake, { ...s3.secret, ...secrets });
+  const daemon = startLakewake(['run', ...flags]);
+  const check = await lakewake(['check', ...flags]);
+  await until(() => daemon.stderr.includes('STORAGE_'), 'the refusal');
+  const { stderr } = await daemon.kill();
+  expect(stderr).toMatch(/STORAGE_DENIED.*lake\.secrets|lake\.secrets.*STORAGE_DENIED/);
+  expect(check).toMatchObject({ code: 1, stdout: expect.stringContaining('lake.secrets') });
+  for (const secret of Object.values(secrets)) expect(stderr + check.stdout + check.stderr).not.toContain(secret);
+});
+
+test('an outage is retried until it passes, and nothing is lost', async () => {
+  const lake = await lakeOnS3();
+  const { mirror, flags } = configure(lake);
+  expect(await lakewake(['run', '--once', ...flags])).toMatchObject({ code: 0 });
+  await s3.stop();
+  await lake.run('UPDATE t SET v = 1 WHERE id < 40');
+  const daemon = startLakewake(['run', '--until', String(await lake.head()), ...flags]);
+  await until(() => /"code":/.test(daemon.stderr), 'the outage to be reported');
+  expect(daemon.stderr).toContain('STORAGE_UNAVAILABLE');
+  await s3.start();
+  expect(await daemon.exited).toMatchObject({ code: 0, stderr: expect.not.stringContaining(s3.secretKey) });
+  expect(await dumpMirror(mirror)).toEqual(await lake.dump());
+});
+
+test('a file that is cleaned up between planning and reading is planned again', async () => {
+  const lake = await lakeOnS3();
+  const { mirror, flags } = configure(lake);
+  expect(await lakewake(['run', '--once', ...flags])).toMatchObject({ code: 0 });
+  await lake.run(...[100, 200].map((from) => `INSERT INTO t SELECT i, 0, 0 FROM range(${from}, ${from + 100}) r(i)`));
+  let cleaning: Promise<unknown[]> | undefined;
+  const cleanUp = async () => {
+    await lake.run(`CALL ducklake_merge_adjacent_files('lake')`);
+    return lake.rows(`CALL ducklake_cleanup_old_files('lake', cleanup_all => true)`);
+  };
+  s3.relay.onRequest = (chunk) => chunk.includes('.parquet') && (cleaning ??= cleanUp());
+  const { code, stderr } = await lakewake(['run', '--once', ...flags]);
+  expect(await cleaning).toHaveLength(3);
+  expect(code, stderr).toBe(0);
+  expect(await dumpMirror(mirror)).toEqual(await lake.dump());
+});

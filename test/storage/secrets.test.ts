@@ -1,0 +1,37 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { Engine } from '../../src/engine/engine.js';
+import type { Secret } from '../../src/source/settings.js';
+import { createSecrets } from '../../src/source/storage.js';
+
+async function secretsOf(secrets: Secret[]) {
+  const engine = await Engine.open();
+  onTestFinished(() => engine.close());
+  await createSecrets(engine, secrets);
+  return engine.withSession((session) =>
+    session.rows('SELECT type, scope, persistent FROM duckdb_secrets() ORDER BY name'),
+  );
+}
+
+test('secrets of other types pass through with their options, and are kept in memory', async () => {
+  expect(
+    await secretsOf([
+      { type: 'gcs', key_id: 'id', secret: "it's; -- text", scope: 'gs://bucket' },
+      { type: 'r2', key_id: 'id', secret: 'text', account_id: 'account' },
+      {
+        type: 'http',
+        extra_http_headers: { Authorization: 'Bearer text' },
+        scope: ['https://a.test', 'https://b.test'],
+      },
+    ]),
+  ).toEqual([
+    { type: 'gcs', scope: ['gs://bucket'], persistent: false },
+    { type: 'r2', scope: ['r2://'], persistent: false },
+    { type: 'http', scope: ['https://a.test', 'https://b.test'], persistent: false },
+  ]);
+});
+
+test('an option that DuckDB does not know is named, without the secret', async () => {
+  const error = await secretsOf([{ type: 's3', secret: 'hunter2', regoin: 'eu-west-1' }]).catch((error) => error);
+  expect(error).toMatchObject({ code: 'SETTINGS_INVALID', message: expect.stringContaining('regoin') });
+  expect(error.message).not.toContain('hunter2');
+});
