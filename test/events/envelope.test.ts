@@ -142,3 +142,13 @@ test('the order of a split batch does not depend on the order of its rows', asyn
     expect(backward).toEqual(forward);
   }
 });
+
+test('the order holds across the blocks that DuckDB sorts and spells in parallel', async () => {
+  const count = 300_000;
+  const relation = `SELECT 1::BIGINT AS _snapshot, 1::TINYINT AS _sign, NULL::BIGINT AS _rowid, i * 7919 % ${count} AS c${id.id}
+    FROM range(${count}) r(i)`;
+  const part = { ...partOf([id], [id], []), rows: { relation, added: count, removed: 0 } };
+  const events = eventsOf(batchOf([part], [1]), part, { pipeline: 'shop' });
+  const misplaced = `SELECT count(*) FROM (${events}) WHERE _key <> '{"id":' || _ordinal - 1 || '}'`;
+  expect(await engine.withSession((session) => session.count(misplaced))).toBe(0);
+});

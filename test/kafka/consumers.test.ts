@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { startConnect } from '../services/kafka-connect.js';
 import { runJava } from '../services/maven.js';
 import { query, sharedPostgres } from '../services/postgres.js';
-import { follow } from '../support/follow.js';
+import { follow, syncOnce } from '../support/follow.js';
 import { TestLake } from '../support/lake.js';
 import { until } from '../support/wait.js';
 import { BY_ID, TestSink } from './support.js';
@@ -16,7 +16,7 @@ function fromManual(language: string) {
 
 /** Sends a table through a copy, an insert, an update, a delete and an added column. */
 async function publishOrders(sink: TestSink, moreColumns = '') {
-  const lake = await TestLake.create();
+  const lake = await TestLake.create('duckdb');
   await lake.run(`CREATE TABLE orders AS SELECT i + 9007199254740993 AS id, 'é"' || i AS customer,
     (i - 0.25)::DECIMAL(12, 2) AS total, DATE '2024-02-29' AS due, TIMESTAMP '2024-02-29 12:34:56.123456' AS ordered_at,
     TIMESTAMPTZ '2024-02-29 12:34:56.123456+02' AS paid_at ${moreColumns} FROM range(3) r(i)`);
@@ -92,4 +92,19 @@ test('Flink SQL reads debezium as a changelog', async () => {
     `-U[${empty}, null]`,
     `+U[${empty}, added]`,
   ]);
+});
+
+test("Kafka Connect's JsonConverter reads nested values and their schemas", async () => {
+  const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create({ format: 'debezium-connect' })];
+  await lake.run(`CREATE TABLE t AS SELECT -1.28::DECIMAL(5, 2) AS id, [[255::UTINYINT, NULL], NULL] AS lists,
+    {big: 340282366920938463463374607431768211455::UHUGEINT, none: NULL::DATE, f: 0.1::FLOAT} AS s,
+    MAP {'a': 9007199254740993} AS texts, MAP {DATE '1970-01-03': {t: TIMESTAMP_NS '1970-01-01 00:00:01'}} AS dates`);
+  await syncOnce(lake, sink.driver(), { tables: BY_ID });
+  const [{ key, value }] = await sink.read('t');
+  const [keyRead, valueRead] = (await runJava('jdbc-sink', 'ConvertJson.java', [key!, value!])).trim().split('\n');
+  expect(keyRead).toBe(`${sink.topic('t')}.Key Struct{id=-1.28}`);
+  expect(valueRead.split(',op=r,')[0]).toBe(
+    `${sink.topic('t')}.Envelope Struct{after=Struct{id=-1.28,lists=[[255, null], null],` +
+      's=Struct{big=340282366920938463463374607431768211455,f=0.1},texts={a=9007199254740993},dates={2=Struct{t=1000000000}}}',
+  );
 });

@@ -16,7 +16,7 @@ import { briefly, BY_ID, contextFor, TestSink } from './support.js';
 const tables = BY_ID;
 
 async function lakeWithRow() {
-  const lake = await TestLake.create();
+  const lake = await TestLake.create('duckdb');
   await lake.run('CREATE TABLE t AS SELECT 1 AS id');
   return lake;
 }

@@ -40,7 +40,7 @@ const differences = async (lake: TestLake, sink: TestSink) => (await inspect(lak
 describe('verify', () => {
   test.each(['debezium', 'debezium-connect'])('finds one changed cell in %s, to the last digit', async (format) => {
     const [lake, sink] = [
-      await TestLake.create(),
+      await TestLake.create('duckdb'),
       await TestSink.create({ format, partitions: 3, compression: 'lz4' }),
     ];
     await lake.run(`CREATE TABLE t AS SELECT i AS id, 9007199254740993 AS n FROM range(5000) r(i)`);
@@ -74,7 +74,7 @@ describe('verify', () => {
   });
 
   test('sees the topic as of its own offset, and fences nobody', async () => {
-    const [lake, sink] = [await TestLake.create(), await TestSink.create()];
+    const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create()];
     await lake.run(`CREATE TABLE t AS SELECT i AS id, 'a' AS v FROM range(3) r(i)`);
     const following = await follow(lake, sink.driver(), { tables });
     await following.sync();
@@ -87,7 +87,7 @@ describe('verify', () => {
   });
 
   test('does not hold a change of columns against the rows that were sent before it', async () => {
-    const [lake, sink] = [await TestLake.create(), await TestSink.create()];
+    const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create()];
     await lake.run(
       `CREATE TABLE t AS SELECT i AS id, 'a' AS a, 'b' AS "b/~", 0.1::FLOAT AS f, 1 AS gone FROM range(3) r(i)`,
     );
@@ -111,7 +111,7 @@ describe('verify', () => {
   });
 
   test('asks for no row that is older than a sink that began at the head', async () => {
-    const [lake, sink] = [await TestLake.create(), await TestSink.create()];
+    const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create()];
     await lake.run('CREATE TABLE t AS SELECT 1 AS id');
     await syncOnce(lake, sink.driver(), { tables, start: 'latest' });
     await lake.run('INSERT INTO t VALUES (2)');
@@ -120,7 +120,7 @@ describe('verify', () => {
   });
 
   test('as a command, passes a keyed topic of awkward values and skips one without a key', async () => {
-    const [lake, sink] = [await TestLake.create(), await TestSink.create()];
+    const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create()];
     await lake.run(
       `CREATE TABLE t AS SELECT 'é"' || chr(0) AS id, 'nan'::DOUBLE AS f, 1e21 AS g, {a: [1.50]} AS s, 'null'::JSON AS j`,
       'CREATE TABLE bag AS SELECT 1 AS n',
@@ -138,7 +138,7 @@ describe('verify', () => {
 
 describe('resync', () => {
   test.each([100_000, 2])('deletes the keys that the lake no longer has, with %d rows a transaction', async (rows) => {
-    const [lake, sink] = [await TestLake.create(), await TestSink.create({ transaction_rows: rows })];
+    const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create({ transaction_rows: rows })];
     await lake.run(`CREATE TABLE t AS SELECT i::INT AS id, NULL::TEXT AS v, 'hush' AS secret FROM range(5) r(i)`);
     await syncOnce(lake, sink.driver(), { tables });
     await lake.run('DELETE FROM t WHERE id = 0');
@@ -153,7 +153,7 @@ describe('resync', () => {
   });
 
   test('empties the topic of a table that is now empty', async () => {
-    const [lake, sink] = [await TestLake.create(), await TestSink.create()];
+    const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create()];
     await lake.run('CREATE TABLE t AS SELECT 1 AS id');
     await syncOnce(lake, sink.driver(), { tables });
     await lake.run('DELETE FROM t');
@@ -170,7 +170,7 @@ describe('check', () => {
   }
 
   test('passes a sound sink, creates nothing and fences nobody', async () => {
-    const [lake, sink] = [await TestLake.create(), await TestSink.create({ on_oversize: 'dead_letter' })];
+    const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create({ on_oversize: 'dead_letter' })];
     await lake.run('CREATE TABLE t AS SELECT 1 AS id');
     expect(await check(lake, sink)).toEqual([]);
     expect([...(await listTopics(sink.brokers, '')).keys()].filter((name) => name.includes(sink.prefix))).toEqual([]);
@@ -180,7 +180,7 @@ describe('check', () => {
   });
 
   test('reports all that would stop the sink', async () => {
-    const [lake, sink] = [await TestLake.create(), await TestSink.create()];
+    const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create()];
     await lake.run(
       'CREATE TABLE "a b" (id INT)',
       'CREATE TABLE a_b (id INT)',

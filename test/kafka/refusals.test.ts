@@ -8,7 +8,7 @@ const tables = BY_ID;
 const resync = { id: 'first', kind: 'resync' as const, tables: ['main.t'] };
 
 async function begun(settings: object, ...statements: string[]) {
-  const [lake, sink] = [await TestLake.create(), await TestSink.create(settings)];
+  const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create(settings)];
   await lake.run(...statements);
   const sync = (changes?: object, options?: object) => syncOnce(lake, sink.driver(changes), { tables, ...options });
   await sync();

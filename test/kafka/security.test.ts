@@ -1,17 +1,19 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { AclOperationTypes, AclPermissionTypes, AclResourceTypes, ResourcePatternTypes } from 'kafkajs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startKafka } from '../services/kafka.js';
 import { freePort } from '../services/ports.js';
 import { lakewake } from '../support/cli.js';
-import { syncOnce } from '../support/follow.js';
+import { follow, syncOnce } from '../support/follow.js';
 import { scratchFolder, TestLake } from '../support/lake.js';
 import { until } from '../support/wait.js';
 import { makeCertificates } from './certificates.js';
 import { briefly, BY_ID, contextFor, TestSink } from './support.js';
 
 const PASSWORD = 'right-horse';
+const SESSION_MS = 8000;
 const folder = scratchFolder();
 const ports = { mutual: 0, login: 0 };
 let kafka: Awaited<ReturnType<typeof startKafka>>;
@@ -37,8 +39,7 @@ beforeAll(async () => {
       ),
       'listener.name.login.scram-sha-256.sasl.jaas.config': module('scram.Scram'),
       'listener.name.login.scram-sha-512.sasl.jaas.config': module('scram.Scram'),
-      // Sessions this short make the client log in again before nearly every request.
-      'connections.max.reauth.ms': 9000,
+      'listener.name.login.scram-sha-512.connections.max.reauth.ms': SESSION_MS,
       'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
       'super.users': 'User:ANONYMOUS;User:root;User:CN=client',
     },
@@ -55,7 +56,7 @@ const login = (sasl: object) => ({
 });
 
 async function lakeWithRow() {
-  const lake = await TestLake.create();
+  const lake = await TestLake.create('duckdb');
   await lake.run('CREATE TABLE t AS SELECT 1 AS id');
   return lake;
 }
@@ -68,11 +69,19 @@ test.each([
   ],
   ['PLAIN', () => login({ mechanism: 'PLAIN' })],
   ['SCRAM-SHA-256', () => login({ mechanism: 'scram-sha-256' })],
-  ['SCRAM-SHA-512', () => login({ mechanism: 'SCRAM-SHA-512' })],
 ])('delivers with %s', async (_, settings) => {
   const sink = new TestSink(kafka.brokers, settings());
   await syncOnce(await lakeWithRow(), sink.driver({}, folder), { tables: BY_ID });
   expect(briefly(await sink.read('t'))).toEqual(['r 1']);
+});
+
+test('delivers with SCRAM-SHA-512, and logs in again when its session has run out', async () => {
+  const [lake, sink] = [await lakeWithRow(), new TestSink(kafka.brokers, login({ mechanism: 'SCRAM-SHA-512' }))];
+  const following = await follow(lake, sink.driver(), { tables: BY_ID });
+  await following.sync();
+  await Promise.all([sleep(SESSION_MS), lake.run('INSERT INTO t VALUES (2)')]);
+  await following.sync();
+  expect(briefly(await sink.read('t'))).toEqual(['r 1', 'c 2']);
 });
 
 const client = { cert: 'client.crt', key: 'client.key' };

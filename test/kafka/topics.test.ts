@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { ident } from '../../src/engine/sql.js';
 import { Names } from '../../src/sinks/kafka/names.js';
 import { kafkaSettings } from '../../src/sinks/kafka/settings.js';
 import { listTopics, readSettled } from '../services/kcat.js';
@@ -9,7 +10,7 @@ import { briefly, BY_ID, eventsIn, replay, rowsOf, TestSink } from './support.js
 const tables = BY_ID;
 
 test('gives each table a topic, with the copy, the changes and tombstones', async () => {
-  const lake = await TestLake.create();
+  const lake = await TestLake.create('duckdb');
   const sink = await TestSink.create({ partitions: 3, topic_config: { 'cleanup.policy': 'compact' } });
   await lake.run(
     `CREATE TABLE t AS SELECT 1 AS id, 'a' AS v`,
@@ -48,7 +49,7 @@ test('gives each table a topic, with the copy, the changes and tombstones', asyn
 });
 
 test('uses a topic as found, and keeps a table without a key in one partition of it', async () => {
-  const lake = await TestLake.create();
+  const lake = await TestLake.create('duckdb');
   const sink = await TestSink.create({ partitions: 2, compression: 'lz4', tombstones: false });
   await Promise.all(['t', 'bag'].map((table) => sink.createTopic(sink.topic(table), 5)));
   await lake.run(
@@ -65,7 +66,7 @@ test('uses a topic as found, and keeps a table without a key in one partition of
 });
 
 test('many small snapshots share a transaction', async () => {
-  const lake = await TestLake.create();
+  const lake = await TestLake.create('duckdb');
   const sink = await TestSink.create();
   await lake.run('CREATE TABLE t AS SELECT 1 AS id, 0 AS n');
   await syncOnce(lake, sink.driver(), { tables });
@@ -74,6 +75,23 @@ test('many small snapshots share a transaction', async () => {
   expect(replay(await sink.read('t'))).toEqual(['{"id":1,"n":30}']);
   const offsets = (await readSettled(sink.brokers, sink.offsetTopic)).filter(({ key }) => key === 'offset');
   expect(offsets.map(({ value }) => JSON.parse(value!).cursor.snapshotId)).toEqual([1, 31]);
+});
+
+test.each(['debezium', 'debezium-connect'])('carries 500 columns with awkward names in %s', async (format) => {
+  const [lake, sink] = [await TestLake.create('duckdb'), await TestSink.create({ format })];
+  const names = Array.from({ length: 499 }, (_, n) => `${[`'); --`, 'a"b', '_op', '名.,'][n % 4]}${n}`);
+  const cells = names.map((name, n) => `${n % 2 ? `${n}.5::DOUBLE` : `'${n}'`} AS ${ident(name)}`);
+  await lake.run(`CREATE TABLE t AS SELECT i AS id, ${cells.join(', ')} FROM range(12) r(i)`);
+  const following = await follow(lake, sink.driver(), { tables });
+  await following.sync();
+  await lake.run(`UPDATE t SET ${ident(names[0])} = 'new'`);
+  await following.sync();
+  const before = { id: 11, ...Object.fromEntries(names.map((name, n) => [name, n % 2 ? n + 0.5 : `${n}`])) };
+  expect(eventsIn(await sink.read('t')).at(-1)).toMatchObject({
+    op: 'u',
+    before,
+    after: { ...before, [names[0]]: 'new' },
+  });
 });
 
 describe('names', () => {
@@ -103,7 +121,7 @@ describe('names', () => {
   });
 
   test('that collide stop the sink before any event, until `topics` parts them', async () => {
-    const lake = await TestLake.create();
+    const lake = await TestLake.create('duckdb');
     const sink = await TestSink.create();
     await lake.run('CREATE TABLE a_b AS SELECT 1 AS id');
     const following = await follow(lake, sink.driver(), { tables });
@@ -119,7 +137,7 @@ describe('names', () => {
 });
 
 test('heartbeats and changes of columns go to topics of their own', async () => {
-  const lake = await TestLake.create();
+  const lake = await TestLake.create('duckdb');
   const sink = await TestSink.create({ heartbeat_interval: '1ms', schema_changes: true });
   await lake.run('CREATE TABLE t (id INT, secret TEXT)');
   const following = await follow(lake, sink.driver(), { tables: [{ ...BY_ID[0], excludeColumns: ['secret'] }] });

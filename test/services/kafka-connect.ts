@@ -33,10 +33,9 @@ export async function startConnect({ jars, brokers, connector, worker, isFast }:
 
   /** Whether the connector's task runs. Throws if it has failed. */
   const isRunning = async () => {
-    const status = await fetch(`${url}/connectors/${connector.name}/status`).then(
-      (response) => response.json() as Promise<{ tasks?: { state: string; trace?: string }[] }>,
-      () => undefined,
-    );
+    const status = await fetch(`${url}/connectors/${connector.name}/status`)
+      .then((response) => response.json() as Promise<{ tasks?: { state: string; trace?: string }[] }>)
+      .catch(() => undefined);
     const [task] = status?.tasks ?? [];
     if (task?.state === 'FAILED') throw new Error(`${task.trace}\n${readFileSync(logFile, 'utf8').slice(-2000)}`);
     return task?.state === 'RUNNING';

@@ -70,7 +70,9 @@ export class BatchWriter {
     // Sorting a big part, or reading a topic, takes a while, and no transaction should wait for that.
     if (mayHaveStaleKeys || rows.added + rows.removed > destination.settings.transaction_rows)
       await this.#commitAt(start);
-    if (!isCopy || start.events > 0) this.requireContinuity(table, this.#batch.parts.slice(0, start.part));
+    const halfSent = start.events > 0 && ledger.conflict(table, this.#batch.to.snapshotId);
+    if (halfSent) throw halfSent;
+    if (!isCopy) this.requireContinuity(table, this.#batch.parts.slice(0, start.part));
     if (mayHaveStaleKeys && start.events === 0) await this.#deleteStaleKeys(part, start);
     if (written?.key && written.partitions !== partitions) {
       const message = `The topic now has ${partitions} partitions, not ${written.partitions}, so keys have moved among them.`;

@@ -93,6 +93,8 @@ interface Definition {
 
 interface Connection {
   socket?: Socket;
+  sessionLifetime: { toNumber(): number };
+  reauthenticationThreshold: number;
   requestQueue: {
     pending: unknown[];
     push(request: object): void;
@@ -212,6 +214,8 @@ export class BrokerConnection {
       this.#connection.setVersions(this.#versions);
       this.#connection.setSupportAuthenticationProtocol(true);
       await this.#connection.authenticate();
+      // With kafkajs's fixed margin, a short SASL session would be renewed before every request, which brokers refuse.
+      this.#connection.reauthenticationThreshold = Math.floor(this.#connection.sessionLifetime.toNumber() / 2);
     });
   }
 
