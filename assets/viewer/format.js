@@ -2,7 +2,7 @@ import { el } from './dom.js';
 
 export const KINDS = [
   { op: 'c', name: 'added', sign: '+' },
-  { op: 'u', name: 'changed', sign: '~' },
+  { op: 'u', name: 'changed', sign: '±' },
   { op: 'd', name: 'removed', sign: '−' },
 ];
 

@@ -49,15 +49,18 @@ async function refresh() {
     commitView.forget();
     show();
   }
-  if (lake.has_sinks) ask('sinks').then(drawSinks, () => drawSinks([]));
+  if (lake.has_sinks) drawSinks(await ask('sinks').catch(() => []));
 }
 
 async function poll() {
   if (!document.hidden || lastSeen === undefined) {
-    await refresh().then(drawConnection, (error) => {
-      drawConnection(error);
-      if (lastSeen) lastSeen = '';
-    });
+    await refresh().then(
+      () => drawConnection(),
+      (error) => {
+        drawConnection(error);
+        if (lastSeen) lastSeen = '';
+      },
+    );
   }
   setTimeout(poll, POLL_MS);
 }

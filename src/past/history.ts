@@ -4,13 +4,14 @@ import { LakewakeError } from '../errors/error.js';
 import { briefly } from '../errors/explain.js';
 import { afterOf, beforeOf, pairRows } from '../events/pairing.js';
 import { jsonValue } from '../events/spelling.js';
-import { narrowRules, patternOf, versionsOf } from '../pipeline/feed/choice.js';
+import { narrowRules, patternOf, schemaHistoryOf, versionsOf } from '../pipeline/feed/choice.js';
 import type { LakeReader, Reading, Rules } from '../pipeline/feed/reader.js';
 import { stage, type Staged } from '../pipeline/feed/staging.js';
 import type { StreamPart } from '../source/batch.js';
+import type { SchemaHistory } from '../source/catalog/schema-history.js';
 import { alias, duckdbType, type Column } from '../source/columns.js';
 import { displayName, type Table, type TableName } from '../source/tables.js';
-import { counterpart } from './shapes.js';
+import { snapshotBefore } from './walk.js';
 
 /** Which rows: a condition in the table's newest column names, or cells as JSON text in the columns of a snapshot. */
 export type RowFilter = { where: string } | { cells: Record<string, string>; snapshotId: number };
@@ -19,10 +20,10 @@ export interface HistoryOptions {
   table: TableName;
   key?: string[];
   filter: RowFilter;
-  /** Only the changes after this snapshot. The default is the oldest. */
-  afterId?: number;
 }
 
+/** The table in whose column names a filter is written. */
+type Shape = Table & { history: SchemaHistory };
 type ValueOf = (column: Column) => string;
 /** SQL that tells whether an image in the columns of `table` is of a wanted row. */
 type Test = (table: Table, valueOf: ValueOf) => string;
@@ -33,20 +34,15 @@ export async function* rowHistory(reader: LakeReader, options: HistoryOptions): 
   const rules = narrowRules(reader.settings.tables, [patternOf(table)], options.key);
   const { test, fromId, toId } = await reader.read(async (reading) => {
     const { lake, session } = reading;
-    const versions = await versionsOf(lake, table);
     const [oldest, head] = [await lake.oldest(), await lake.head()];
-    const endId = Math.min(head.id, Math.max(oldest.id, ...versions.map(({ end }) => end)));
-    const [last] = await lake.snapshots({
-      until: Math.max(...versions.map(({ end }) => Math.min(end - 1, head.id))),
-      newestFirst: true,
-      limit: 1,
-    });
-    const shape = await shapeAt(reading, rules, table, 'where' in filter ? (last ?? oldest).id : filter.snapshotId);
+    const goneAt = (await versionsOf(lake, table)).reduce((latest, { end }) => Math.max(latest, end), 0);
+    const lastSeen = goneAt > head.id ? head : ((await snapshotBefore(lake, goneAt)) ?? oldest);
+    const shape = await shapeAt(reading, rules, table, 'where' in filter ? lastSeen.id : filter.snapshotId);
     if ('where' in filter) await checkCondition(session, shape, filter.where);
     return {
       test: 'where' in filter ? conditionTest(shape, filter.where) : cellsTest(shape, filter.cells),
-      fromId: options.afterId ?? oldest.id,
-      toId: (await lake.snapshots({ after: endId - 1, limit: 1 }))[0]?.id ?? head.id,
+      fromId: oldest.id,
+      toId: head.id,
     };
   });
   for (let cursor = fromId; cursor < toId;) {
@@ -64,9 +60,9 @@ export async function* rowHistory(reader: LakeReader, options: HistoryOptions): 
   }
 }
 
-async function shapeAt(reading: Reading, rules: Rules, table: TableName, snapshotId: number): Promise<Table> {
+async function shapeAt(reading: Reading, rules: Rules, table: TableName, snapshotId: number): Promise<Shape> {
   const [shape] = await reading.planner(rules).tablesAt(snapshotId);
-  if (shape) return shape;
+  if (shape) return { ...shape, history: await schemaHistoryOf(reading.lake) };
   throw new LakewakeError(
     'TABLE_UNKNOWN',
     `The lake retains no table ${displayName(table)} at snapshot ${snapshotId}.`,
@@ -93,22 +89,29 @@ function matchingRows(part: StreamPart, test: Test): Relation {
     ${sides.join(' UNION ALL ')}`;
 }
 
-/** A column of `shape`, in an image that has the columns of `table`. A column that did not exist yet is NULL. */
-function valueIn(table: Table, valueOf: ValueOf, shape: Table, column: Column): string {
-  const then = counterpart(column, shape, table) ?? table.columns.find(({ name }) => name === column.name);
+/**
+ * A column of the shape, in an image that has the columns of `table`. In a table that was replaced since, it is the
+ * column that last had its name. One that did not exist yet is NULL.
+ */
+function valueIn(table: Table, valueOf: ValueOf, shape: Shape, column: Column): string {
+  const namesakes = shape.history
+    .columnVersions(table.id)
+    .filter(({ parentId, name }) => parentId === null && name.toLowerCase() === column.name.toLowerCase());
+  const id = table.id === shape.id ? column.id : namesakes.sort((a, b) => b.begin - a.begin)[0]?.id;
+  const then = table.columns.find((candidate) => candidate.id === id);
   const type = duckdbType(column);
   return then && duckdbType(then) === type ? valueOf(then) : `TRY_CAST(${then ? valueOf(then) : 'NULL'} AS ${type})`;
 }
 
 // The line breaks keep a trailing comment from swallowing the bracket.
-function conditionTest(shape: Table, where: string): Test {
+function conditionTest(shape: Shape, where: string): Test {
   return (table, valueOf) => {
     const named = shape.columns.map((column) => `${valueIn(table, valueOf, shape, column)} AS ${ident(column.name)}`);
     return `(SELECT CAST((\n${where}\n) AS BOOLEAN) FROM (SELECT ${named.join(', ')}) AS ${ident(shape.name)})`;
   };
 }
 
-function cellsTest(shape: Table, cells: Record<string, string>): Test {
+function cellsTest(shape: Shape, cells: Record<string, string>): Test {
   const wanted = Object.entries(cells).map(([name, json]) => {
     const column = shape.columns.find((candidate) => candidate.name === name);
     if (!column) throw new LakewakeError('USAGE', `${displayName(shape)} has no column ${name}.`);

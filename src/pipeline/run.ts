@@ -33,7 +33,7 @@ export interface RunOptions {
  * Feeds every sink from the lake, each at its own pace. One that fails leaves the others going.
  *
  * It rejects with the error of a sink that stopped, once no other has anything left to do. With `http` set, a run
- * that follows for ever stays up even then, to be watched and resumed, unless its settings are at fault.
+ * that follows for ever stays up even then, to be watched and resumed, unless only a restart can help.
  */
 export async function run(settings: Settings, options: RunOptions = {}): Promise<void> {
   const { log = silentLogger, signal } = options;
@@ -55,7 +55,7 @@ export async function runWith(view: LakeView, settings: Settings, options: RunOp
   const stop = (): void => running.forEach((loop) => loop.stop());
   const endIfAllRest = (): void => {
     const resting = [...running].every(({ state }) => state === 'stopped' || state === 'forgotten');
-    if (resting && (finite || !settings.http || loops.every(({ failure }) => failure?.policy === 'usage'))) stop();
+    if (resting && (finite || !settings.http || loops.every((loop) => loop.isBeyondResume))) stop();
   };
   const loops: SinkLoop[] = settings.sinks.map(
     (sink) =>

@@ -32,6 +32,7 @@ export interface SinkLoopOptions extends Pick<ShiftOptions, 'onProgress' | 'onDe
 
 /** How long the batch in hand may take to finish after a stop is asked for. */
 const STOP_GRACE_MS = 3000;
+const WORKING_AFTER_MS = 30_000;
 const STANDBY_POLL_MS = 200;
 /** For waits that a command or a stop cuts short. */
 const REST_MS = 60_000;
@@ -51,7 +52,9 @@ export class SinkLoop {
   #abandon = new AbortController();
   #outage: Outage | undefined;
   #error: SinkRecord['error'];
-  #failure: { error: LakewakeError; afterCommand: string | undefined } | undefined;
+  #failure: LakewakeError | undefined;
+  /** The last command as of the start of the turn. One that arrives later gets a turn of its own. */
+  #heeded: string | undefined;
   #standbySinceMs = 0;
   #silentSinceMs: number | undefined;
 
@@ -69,7 +72,12 @@ export class SinkLoop {
 
   /** What stopped the sink, while it stands stopped. */
   get failure(): LakewakeError | undefined {
-    return this.#failure?.error;
+    return this.#failure;
+  }
+
+  /** Whether the sink has stopped before it got as far as a record, or on its settings. Only a restart can help. */
+  get isBeyondResume(): boolean {
+    return !!this.#failure && (this.#failure.policy === 'usage' || !this.#lease?.record);
   }
 
   /** What keeps this instance from delivering. */
@@ -112,10 +120,10 @@ export class SinkLoop {
       try {
         waitMs = await this.#turn();
       } catch (thrown) {
-        const abandoned = this.#abandon.signal.aborted;
-        await this.#endShift();
-        if (abandoned) return;
         const error = explain(thrown);
+        const isMoot = this.#isMoot(error);
+        await this.#endShift();
+        if (isMoot) return;
         if (this.#mayRetry(error)) throw error;
         await this.#halt(error);
         waitMs = once ? DONE : 0;
@@ -131,20 +139,25 @@ export class SinkLoop {
   /** Does the next thing, and says how long to wait before the one after. */
   async #turn(): Promise<number> {
     const { settings, sink, once } = this.#options;
-    if (this.#failure && this.#failure.afterCommand === this.#lease?.record?.last_command?.id) return REST_MS;
-    this.#failure = undefined;
+    if (this.#failure) {
+      if (this.#heeded === this.#lease?.record?.last_command?.id) return REST_MS;
+      this.#failure = undefined;
+      this.#state = 'starting';
+    }
     const { store, goal } = await this.#options.prepare();
     const owner = { name: settings.name, sink: sink.name };
     const lease = (this.#lease ??= new Lease({ store, owner, leaseMs: settings.leaseMs, onNews: () => this.#heed() }));
     // Opening a sink fences its rival, so that takes a fresh look.
-    if (!(this.#shift && lease.held) && !(await lease.take())) return this.#standBy(lease);
-    if (this.#shift && this.#shift.term !== lease.term) await this.#endShift();
+    const holdsLease = (this.#shift && lease.held) || (await lease.take());
     const { paused, last_command } = lease.record ?? {};
+    this.#heeded = last_command?.id;
+    if (!holdsLease) return this.#standBy(lease);
+    if (this.#shift && this.#shift.term !== lease.term) await this.#endShift();
     if (paused) {
       await this.#shift?.flush();
       await this.#endShift();
       this.#enter('paused', `Paused by ${paused.by}. \`lakewake resume\` goes on.`, 'warn');
-      lease.report({ state: 'paused', heeded: last_command?.id });
+      lease.report({ state: 'paused', heeded: this.#heeded });
       return once ? DONE : REST_MS;
     }
     const shift = this.#shift ?? (await this.#beginShift(lease, goal));
@@ -152,15 +165,21 @@ export class SinkLoop {
     if (outcome === 'done') await shift.flush();
     this.#endOutage();
     this.#state = 'running';
-    lease.report({ state: 'running', error: undefined, heeded: last_command?.id });
+    lease.report({ state: 'running', error: undefined, heeded: this.#heeded });
     if (outcome === 'done') this.#log.info({ snapshot: shift.snapshotId }, 'Caught up');
     return { delivered: 0, idle: settings.pollIntervalMs, done: DONE }[outcome];
   }
 
   async #beginShift(lease: Lease, goal: Goal | undefined): Promise<Shift> {
     const { signal } = this.#abandon;
+    const beganMs = performance.now();
     const onProgress: ShiftOptions['onProgress'] = (progress) => {
       this.#silentSinceMs = performance.now();
+      // A long copy that is under way is no outage, though it has yet to commit.
+      if (this.#state === 'retrying' && this.#silentSinceMs - beganMs > WORKING_AFTER_MS) {
+        this.#state = 'running';
+        lease.report({ state: 'running' });
+      }
       this.#options.onProgress(progress);
     };
     if (!this.#outage) lease.report({ state: 'running' });
@@ -195,6 +214,13 @@ export class SinkLoop {
     return STANDBY_POLL_MS;
   }
 
+  /** Work that was abandoned fails in any way, and so does work from a position that a rival has since moved. */
+  #isMoot(error: LakewakeError): boolean {
+    if (this.#abandon.signal.aborted) return true;
+    if (error.policy === 'retry') return this.#stopping;
+    return !!this.#shift && !(this.#lease?.held && this.#lease.term === this.#shift.term);
+  }
+
   /** Notes a failure that is worth another try. */
   #mayRetry(error: LakewakeError): boolean {
     const { settings, once, giveUpAfterMs } = this.#options;
@@ -211,7 +237,9 @@ export class SinkLoop {
   /** Stops until the next command. The lease is freed, so that an instance with mended settings can take over. */
   async #halt(error: LakewakeError): Promise<void> {
     this.#outage = undefined;
-    this.#failure = { error, afterCommand: this.#lease?.record?.last_command?.id };
+    this.#failure = error;
+    // Without the lease there was no turn to heed the last command in.
+    if (!this.#lease?.held) this.#heeded = this.#lease?.record?.last_command?.id;
     this.#noteError('stopped', error);
     this.#log.error(errorFields(error), `The sink has stopped. ${error.message}`);
     await this.#lease?.release().catch(() => undefined);
@@ -221,7 +249,7 @@ export class SinkLoop {
   #noteError(state: 'retrying' | 'stopped', error: LakewakeError): void {
     this.#state = state;
     this.#error = recordedError(error, this.#error ?? this.#lease?.record?.error);
-    this.#lease?.report({ state, error: this.#error, heeded: this.#lease.record?.last_command?.id });
+    this.#lease?.report({ state, error: this.#error, heeded: this.#heeded });
   }
 
   #endOutage(): void {
@@ -236,7 +264,7 @@ export class SinkLoop {
 
   #heed(): void {
     const lease = this.#lease;
-    if (this.#silentSinceMs !== undefined && this.#state !== 'standby' && this.#shift) {
+    if (this.#silentSinceMs !== undefined) {
       if (lease?.rival || lease?.forgotten) this.#abandon.abort();
       else if (lease?.record?.paused) this.#abandonSoon();
     }

@@ -1,10 +1,13 @@
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import type { Settings } from '../../src/config/settings.js';
 import { LakewakeError, type ErrorCode } from '../../src/errors/error.js';
+import { FileStore } from '../../src/offsets/file-store.js';
 import { run, type RunOptions } from '../../src/pipeline/run.js';
 import { Settler } from '../../src/pipeline/settler.js';
 import { readStatus } from '../../src/pipeline/status.js';
+import { give } from '../../src/pipeline/steer.js';
 import type { SinkContext } from '../../src/sinks/sink.js';
 import type { Batch } from '../../src/source/batch.js';
 import type { Position } from '../../src/source/position.js';
@@ -108,6 +111,21 @@ test('a sink stops alone, and the daemon ends when the last one has', async () =
   await lake.run('DELETE FROM orders WHERE id = 2');
   await expect(ended).rejects.toMatchObject({ code: 'SINK_REFUSED' });
   expect(sinks[0].seen.calls).toEqual(['open', 'close']);
+});
+
+test('a command that arrives during the attempt that stops a sink is not lost', async () => {
+  let attempts = 0;
+  const sink = scriptedSink('a', async () => {
+    if (attempts++) return;
+    const store = new FileStore(join(lake.folder, 'lake.sqlite'));
+    const { at } = await give(store, { name: 'lakewake', sink: 'a' }, { command: 'resume' });
+    await until(async () => (await store.list()).records[0].updated_at > at, 'the daemon to hear of it');
+    failing('SINK_REFUSED')();
+  });
+  const { lake, start } = await setUp([sink, scriptedSink('other')]);
+  start();
+  await until(() => sink.seen.position);
+  expect(attempts).toBe(2);
 });
 
 test('a fenced instance goes on if it has the lease, and stops if there is none to have', async () => {

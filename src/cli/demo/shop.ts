@@ -69,7 +69,7 @@ export function trade(n: number): Commit {
       author: 'pricing-job',
       message: 'Sync the supplier’s catalogue',
       sql: `UPDATE products SET price = CASE WHEN ${some(2)} THEN price + (${n % 5} - 2) * 0.10 ELSE price END,
-          stock = stock + ${(n % 7) + 3} WHERE price > 2 AND id <> 7 AND hash(${n}, id) % 2 = 0;
+          stock = stock + ${(n % 7) + 3} WHERE price > 2 AND id <> 7 AND hash(${n}, id) % 4 > 0;
         DELETE FROM products WHERE id > 12;
         INSERT INTO products VALUES (${100 + n}, 'Guest roast no. ${n}', 'coffee', ${10 + (n % 6)}.50, 24)`,
     },

@@ -33,7 +33,10 @@ function notesOn(sink: SinkStatus, status: Status): [fact: string, advice?: stri
   if (error) {
     const again = state === 'stopped' && !/lakewake (?:resume|resync)/.test(error.remedy);
     const advice = `${error.remedy}${again ? ` Then run \`lakewake resume ${flags}\`, or restart.` : ''}`;
-    notes.push([`failing since ${since(error.since)}: [${error.code}] ${error.message}`, advice]);
+    notes.push([
+      `${state === 'running' ? 'trying again, after ' : ''}failing since ${since(error.since)}: [${error.code}] ${error.message}`,
+      advice,
+    ]);
   }
   if (state === 'down' && sink.updated_at) {
     notes.push([`no instance has run it since ${since(sink.updated_at)}.`, `Start \`lakewake run\`. ${retire}`]);

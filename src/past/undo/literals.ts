@@ -57,6 +57,11 @@ function spell(column: Column, value: string, depth: number): string {
       return typed(textLiteral(text));
     case 'blob':
       return bytes(value);
+    case 'float64':
+      // DuckDB's shortest text is wrong for a few powers of two.
+      return typed(
+        quoted(`CASE WHEN CAST(${text} AS DOUBLE) = ${value} THEN ${text} ELSE printf('%.17g', ${value}) END`),
+      );
     case 'geometry':
       return around('ST_GeomFromWKB(', bytes(`ST_AsWKB(${value})`), ')');
     case 'variant': {
@@ -66,7 +71,7 @@ function spell(column: Column, value: string, depth: number): string {
     default:
       if (!depth && (BARE_TYPES.test(column.type) || (decimalOf(column)?.precision ?? Infinity) <= MOST_BARE_DIGITS))
         return text;
-      return `CASE WHEN CAST(TRY_CAST(${text} AS ${type}) AS VARCHAR) = ${text} THEN ${typed(quoted(text))}
+      return `CASE WHEN TRY_CAST(${text} AS ${type}) = ${value} THEN ${typed(quoted(text))}
         ELSE error('${UNSPELLABLE}') END`;
   }
 }

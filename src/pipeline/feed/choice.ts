@@ -1,7 +1,7 @@
 import { nearest } from '../../config/check.js';
 import { ident } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { TableVersion } from '../../source/catalog/schema-history.js';
+import type { SchemaHistory, TableVersion } from '../../source/catalog/schema-history.js';
 import type { Lake } from '../../source/lake.js';
 import { snapshotTime, type Point, type Snapshot } from '../../source/snapshots.js';
 import { displayName, nameKey, type TableName } from '../../source/tables.js';
@@ -35,10 +35,14 @@ export async function checkKey({ lake, planner }: Reading, rules: Rules, key: st
   throw new LakewakeError('USAGE', `No selected table has the key (${key.join(', ')}).`, { remedy: 'Check `--key`.' });
 }
 
+export async function schemaHistoryOf(lake: Lake): Promise<SchemaHistory> {
+  const head = await lake.head();
+  return lake.catalog.read((view) => lake.history(view, head));
+}
+
 /** Every name that a table has had, or the tables that have had one name, as far as the catalog remembers. */
 export async function versionsOf(lake: Lake, table?: TableName): Promise<TableVersion[]> {
-  const head = await lake.head();
-  const { tableVersions } = await lake.catalog.read((view) => lake.history(view, head));
+  const { tableVersions } = await schemaHistoryOf(lake);
   return tableVersions.filter((version) => !table || nameKey(version) === nameKey(table));
 }
 

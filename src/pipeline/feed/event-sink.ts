@@ -9,7 +9,7 @@ export interface EventDestination {
   /** The cursor that `commit` last stored, or undefined if it never did. It is asked for again after any error. */
   cursor(): Promise<string | undefined>;
   /**
-   * Stores all the changes and the cursor, together or not at all. There may be no changes. If two instances can run,
+   * Stores all the changes and the cursor, together or not at all. Read them to the end; there may be none. If two instances can run,
    * refuse unless the stored cursor is still the one that this instance last read or wrote.
    */
   commit(changes: AsyncIterable<Change>, cursor: string): Promise<void>;

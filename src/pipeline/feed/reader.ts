@@ -50,7 +50,9 @@ export class LakeReader {
       signal: this.#signal,
       shouldRetry: ({ error }) => {
         const failure = explain(error);
-        if (failure.policy !== 'retry' || this.#signal?.aborted) return false;
+        // A catalog that was there before may be on a volume that is being mounted again.
+        const mayPass = failure.policy === 'retry' || (failure.code === 'CATALOG_MISSING' && !!this.#reading);
+        if (!mayPass || this.#signal?.aborted) return false;
         outage ??= new Outage(this.log);
         if (outage.outlasts(failure, patienceMs)) return false;
         outage.note(failure);
