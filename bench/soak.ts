@@ -1,5 +1,5 @@
 // Runs three sinks under a writer, and shows whether memory and open files stay flat. Linux only.
-// npm run build && npx tsx bench/soak.ts [minutes]
+// npm run soak -- [MINUTES]
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BUSY_TABLES, startBusyWriter } from '../test/operations/busy-writer.js';

@@ -81,8 +81,8 @@ async function withDebezium<Result>(brokers: string, isTuned: boolean, work: (pe
 }
 
 /** The seconds from a commit of this many inserts until all are in Kafka. A tenth as many go first, to warm the JVM. */
-export function timeDebeziumInserts(brokers: string, rows: number, { isTuned = true } = {}): Promise<number> {
-  return withDebezium(brokers, isTuned, async ({ insert, caughtUp }) => {
+export function timeDebeziumInserts(brokers: string, rows: number): Promise<number> {
+  return withDebezium(brokers, true, async ({ insert, caughtUp }) => {
     await insert(Math.ceil(rows / 10));
     await caughtUp();
     await insert(rows);
@@ -93,8 +93,8 @@ export function timeDebeziumInserts(brokers: string, rows: number, { isTuned = t
 }
 
 /** For each of this many one-row commits, the milliseconds until a consumer has its event. */
-export function measureDebeziumLatency(brokers: string, count: number, { isTuned = false } = {}): Promise<number[]> {
-  return withDebezium(brokers, isTuned, ({ topic, insert }) =>
-    measureLatency(brokers, topic, { count, commit: () => insert(1) }),
+export function measureDebeziumLatency(brokers: string, commits: { count: number; warmUp: number }): Promise<number[]> {
+  return withDebezium(brokers, false, ({ topic, insert }) =>
+    measureLatency(brokers, topic, { ...commits, commit: () => insert(1) }),
   );
 }

@@ -31,14 +31,13 @@ export async function countRecords(brokers: string, topic: string): Promise<numb
 
 /**
  * The time from each of `count` commits to its record's arrival at a `read_committed` kcat, in milliseconds. `commit`
- * must add one record to the topic, and resolve once it has committed. Some commits go first, untimed, to warm up.
+ * must add one record to the topic, and resolve once it has committed. `warmUp` commits go first, untimed.
  */
 export async function measureLatency(
   brokers: string,
   topic: string,
-  { count, commit }: { count: number; commit: (index: number) => Promise<unknown> },
+  { count, warmUp, commit }: { count: number; warmUp: number; commit: (index: number) => Promise<unknown> },
 ): Promise<number[]> {
-  const WARM_UP = 20;
   const kcat = await startKcat(brokers, topic, ['-u', '-o', 'beginning', '-f', '%o\\n']);
   const lines = createInterface({ input: kcat.stdout });
   const arrivals: number[] = [];
@@ -46,7 +45,7 @@ export async function measureLatency(
   try {
     const earlier = await countRecords(brokers, topic);
     const latencies: number[] = [];
-    for (let index = 0; index < WARM_UP + count; index++) {
+    for (let index = 0; index < warmUp + count; index++) {
       await commit(index);
       const committedAt = performance.now();
       while (arrivals.length <= earlier + index) await once(lines, 'line', { signal: AbortSignal.timeout(120_000) });
@@ -54,7 +53,7 @@ export async function measureLatency(
       // A random pause, so that commits fall anywhere in a poller's interval.
       await new Promise((resolve) => setTimeout(resolve, Math.random() * 50));
     }
-    return latencies.slice(WARM_UP);
+    return latencies.slice(warmUp);
   } finally {
     kcat.kill();
   }

@@ -1,0 +1,23 @@
+import { join } from 'node:path';
+import { literal } from '../../src/engine/sql.js';
+import { query, sharedPostgres } from '../../test/services/postgres.js';
+import { scratchFolder, type TestLake } from '../../test/support/lake.js';
+import { seconds } from '../measure.js';
+import { ORDERS_COLUMNS } from '../stage.js';
+
+/** The seconds that CREATE TABLE AS takes to put the lake's orders into a DuckDB file. */
+export function timeCreateTableAs(lake: TestLake) {
+  const attach = `ATTACH ${literal(join(scratchFolder(), 'copy.duckdb'))} AS copy`;
+  return seconds(() => lake.run(attach, 'CREATE TABLE copy.orders AS FROM lake.orders', 'DETACH copy'));
+}
+
+/** The seconds that DuckDB's binary COPY takes to put the lake's orders into Postgres, with the primary key after. */
+export async function timeBinaryCopy(lake: TestLake) {
+  const url = await (await sharedPostgres()).createDatabase();
+  await query(url, `CREATE TABLE orders (${ORDERS_COLUMNS})`);
+  await lake.run(`ATTACH ${literal(url)} AS copy (TYPE postgres)`);
+  return seconds(async () => {
+    await lake.run('INSERT INTO copy.orders FROM lake.orders', 'DETACH copy');
+    await query(url, 'ALTER TABLE orders ADD PRIMARY KEY (id)');
+  });
+}
