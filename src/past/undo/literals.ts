@@ -65,7 +65,7 @@ function spell(column: Column, value: string, depth: number): string {
     case 'geometry':
       return around('ST_GeomFromWKB(', bytes(`ST_AsWKB(${value})`), ')');
     case 'variant': {
-      const encoded = `variant_to_parquet_variant(${value})`;
+      const encoded = `CAST(variant_to_parquet_variant(${value}) AS STRUCT(metadata BLOB, value BLOB))`;
       return around('variant_bytes_to_variant(', bytes(`(${encoded}).metadata || (${encoded}).value`), ')');
     }
     default:

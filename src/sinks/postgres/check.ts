@@ -49,7 +49,7 @@ async function checkGrants(postgres: Connection, server: Server, schemas: string
   if (!server.canTemp) findings.push(lacks('make temporary tables', `GRANT TEMP ON DATABASE ${database} TO ${role};`));
   const rows = await postgres.rows<{ schema: string; granted: boolean | null }>(
     `SELECT schema, has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') AS granted
-     FROM unnest($1::text[]) schema LEFT JOIN pg_namespace ON nspname = schema`,
+     FROM unnest($1::text[]) WITH ORDINALITY s(schema, place) LEFT JOIN pg_namespace ON nspname = schema ORDER BY place`,
     [schemas],
   );
   for (const { schema, granted } of rows) {
