@@ -5,6 +5,7 @@ import { postgresDriver } from '../sinks/postgres/settings.js';
 import type { SinkDriver } from '../sinks/sink.js';
 import { resolvePath } from '../source/local-path.js';
 import type { LakeSettings, TableRule } from '../source/settings.js';
+import { ownRules } from '../source/selection/rules.js';
 import { checkDraft } from './check.js';
 import { isTree, type Draft, type Path } from './draft.js';
 import type { CheckedSettings } from './schema.js';
@@ -80,11 +81,15 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
   if (quietMs && driver.kind !== 'mirror') throw refuse('settle', 'this is for mirrors only.');
   if (maxMs !== undefined && quietMs === undefined) throw refuse('settle_max', 'this needs settle.');
   if (maxMs !== undefined && maxMs < (quietMs ?? 0)) throw refuse('settle_max', 'expected at least as long as settle.');
+  const [general, own] = [
+    rulesOf(checked.tables, ['tables'], draft),
+    rulesOf(sink.tables, ['sinks', name, 'tables'], draft),
+  ];
   return {
     name,
     type: sink.type,
     driver,
-    tables: rulesOf(sink.tables, ['sinks', name, 'tables'], draft) ?? rulesOf(checked.tables, ['tables'], draft),
+    tables: own ? ownRules(general, own) : general,
     start,
     ...(quietMs ? { settle: { quietMs, maxMs: maxMs ?? quietMs * SETTLE_MAX_FACTOR } } : {}),
   };

@@ -1,5 +1,6 @@
 import { LakewakeError } from '../errors/error.js';
 import type { SinkDriver } from '../sinks/sink.js';
+import { ownRules } from '../source/selection/rules.js';
 import type { Secret } from '../source/settings.js';
 import { buildSettings } from './build.js';
 import { Draft } from './draft.js';
@@ -47,7 +48,8 @@ export function withSink(
   driver: SinkDriver,
   options: Partial<Pick<SinkSettings, 'tables' | 'start' | 'settle'>> = {},
 ): Settings {
-  const { tables = settings.tables, start = 'copy', settle } = options;
+  const { start = 'copy', settle } = options;
+  const tables = options.tables ? ownRules(settings.tables, options.tables) : settings.tables;
   const problem =
     plainName.safeParse(name).error?.issues[0]?.message ??
     (settings.sinks.some((sink) => sink.name === name) && 'there is a sink of that name already');

@@ -22,7 +22,16 @@ const tableState = z.object({
   id: z.int(),
   key: z.array(z.int()).default([]),
   keySetting: z.array(z.string()).default([]),
-  excluded: z.array(z.object({ columnId: z.int(), table: z.object(tableName), column: z.string() })).default([]),
+  excluded: z
+    .array(
+      z.object({
+        columnId: z.int(),
+        table: z.object(tableName),
+        column: z.string(),
+        aliases: z.array(z.string()).optional(),
+      }),
+    )
+    .default([]),
   rows: z.int(),
   deadRows: z.record(z.string(), z.int()).default({}),
   copy: z.enum(['now', 'again', 'at-head']).optional(),

@@ -10,7 +10,8 @@ import { stage, type Staged } from '../pipeline/feed/staging.js';
 import type { StreamPart } from '../source/batch.js';
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
 import { alias, duckdbType, type Column } from '../source/columns.js';
-import { displayName, type Table, type TableName } from '../source/tables.js';
+import { DBT_WORKING_TABLE } from '../source/selection/rules.js';
+import { displayName, nameKey, type Table, type TableName } from '../source/tables.js';
 import { snapshotBefore } from './walk.js';
 
 /** Which rows: a condition in the table's newest column names, or cells as JSON text in the columns of a snapshot. */
@@ -28,11 +29,11 @@ type ValueOf = (column: Column) => string;
 /** SQL that tells whether an image in the columns of `table` is of a wanted row. */
 type Test = (table: Table, valueOf: ValueOf) => string;
 
-/** Every retained change whose old or new row matches, oldest first, whichever table had the name at the time. */
+/** Every retained change whose old or new row matches, oldest first, whichever table had the name at the time. Today's table is also followed back through its earlier names. */
 export async function* rowHistory(reader: LakeReader, options: HistoryOptions): AsyncGenerator<Staged> {
   const { table, filter } = options;
   const rules = narrowRules(reader.settings.tables, [patternOf(table)], options.key);
-  const { test, fromId, toId } = await reader.read(async (reading) => {
+  const { test, tableId, formerNames, fromId, toId } = await reader.read(async (reading) => {
     const { lake, session } = reading;
     const [oldest, head] = [await lake.oldest(), await lake.head()];
     const goneAt = (await versionsOf(lake, table)).reduce((latest, { end }) => Math.max(latest, end), 0);
@@ -41,14 +42,23 @@ export async function* rowHistory(reader: LakeReader, options: HistoryOptions): 
     if ('where' in filter) await checkCondition(session, shape, filter.where);
     return {
       test: 'where' in filter ? conditionTest(shape, filter.where) : cellsTest(shape, filter.cells),
+      tableId: shape.id,
+      formerNames: shape.history.tableVersions.filter(
+        (version) =>
+          version.id === shape.id && nameKey(version) !== nameKey(table) && !DBT_WORKING_TABLE.test(version.name),
+      ),
       fromId: oldest.id,
       toId: head.id,
     };
   });
+  const allNames = narrowRules(reader.settings.tables, [table, ...formerNames].map(patternOf), options.key);
+  const isWanted = (part: StreamPart): boolean => nameKey(part.table) === nameKey(table) || part.table.id === tableId;
   for (let cursor = fromId; cursor < toId;) {
     const staged = await reader.read(async (reading) => {
-      const batch = await reading.planner(rules).between(cursor, toId, { net: false });
-      return stage(reading.session, batch, (part) => matchingRows(part, test)).catch((error: unknown) => {
+      const batch = await reading.planner(allNames).between(cursor, toId, { net: false });
+      return stage(reading.session, { ...batch, parts: batch.parts.filter(isWanted) }, (part) =>
+        matchingRows(part, test),
+      ).catch((error: unknown) => {
         throw 'where' in filter &&
           /^(?:Conversion|Invalid Input|Out of Range|Binder) Error(?!.*parquet)/is.test(briefly(error))
           ? badCondition(error)
@@ -77,7 +87,8 @@ function matchingRows(part: StreamPart, test: Test): Relation {
     ...(rows.added ? [{ sign: 1, absentFrom: 'd', valueOf: afterOf }] : []),
   ];
   const matches = images.map(
-    ({ absentFrom, valueOf }) => `CASE WHEN _op <> '${absentFrom}' THEN ${test(table, valueOf)} END`,
+    ({ absentFrom, valueOf }) =>
+      `CASE WHEN _op <> '${absentFrom}' THEN ${test(table, (column) => `_pairs.${valueOf(column)}`)} END`,
   );
   const sides = images.map(
     ({ sign, absentFrom, valueOf }) => `SELECT _snapshot, (${sign})::TINYINT AS _sign, _event AS _rowid,
@@ -85,7 +96,7 @@ function matchingRows(part: StreamPart, test: Test): Relation {
       FROM _matching WHERE _op <> '${absentFrom}'`,
   );
   return `WITH _matching AS MATERIALIZED (
-      SELECT *, row_number() OVER () AS _event FROM (${pairRows(part)}) WHERE ${matches.join(' OR ')})
+      SELECT *, row_number() OVER () AS _event FROM (${pairRows(part)}) _pairs WHERE ${matches.join(' OR ')})
     ${sides.join(' UNION ALL ')}`;
 }
 

@@ -12,7 +12,7 @@ const RECONCILED: Record<ReconcileReason, [level: 'info' | 'warn', message: stri
   'columns-changed': ['info', 'Reconciled a table whose columns could not be changed in place'],
   resync: ['info', 'Reconciled a table on request'],
   'snapshot-expired': ['warn', "Reconciled a table, because the mirror's snapshot had expired"],
-  'rounded-by-flush': ['warn', 'Reconciled a table, because a flush may have rounded its values'],
+  rounded: ['warn', 'Reconciled a table, because maintenance may have rounded its values'],
   diverged: ['warn', "Reconciled a table that did not match the lake's changes"],
 };
 

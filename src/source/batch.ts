@@ -35,7 +35,7 @@ export type ReconcileReason =
   | 'settings-changed'
   | 'columns-changed'
   | 'snapshot-expired'
-  | 'rounded-by-flush'
+  | 'rounded'
   | 'diverged'
   | 'resync';
 

@@ -1,25 +1,19 @@
 import { Workspace } from '../engine/workspace.js';
 import { readDataFiles } from './catalog/file-queries.js';
-import { InlinedCatalog } from './catalog/inlined-queries.js';
 import { readHead } from './catalog/snapshot-queries.js';
 import type { Lake } from './lake.js';
 import { locator } from './lifetimes/draw-up.js';
 import { readInternal } from './lifetimes/stamps.js';
 import { takeSurvey } from './lifetimes/survey.js';
+import { boundaryOf, lookOut } from './plan/outlook.js';
 import { displayName, type LakeTable } from './tables.js';
 
 export async function findScanFaults(lake: Lake, table: LakeTable): Promise<string[]> {
   const workspace = new Workspace(lake.session, 'memory');
   try {
     const { history, survey } = await lake.catalog.read(async (view) => {
-      const head = await readHead(view);
-      const context = {
-        view,
-        workspace,
-        history: await lake.history(view, head),
-        inlinedCatalog: new InlinedCatalog(view),
-      };
-      const to = { snapshotId: head.id, nextFileId: head.nextFileId };
+      const context = await lookOut(lake, view, workspace);
+      const to = boundaryOf(context.head);
       return {
         ...context,
         survey: await takeSurvey(context, { from: undefined, to, wanted: [{ table: { ...table, columns: [] } }] }),

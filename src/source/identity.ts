@@ -16,9 +16,12 @@ export function identityOf(column: Column, value: string = alias(column)): strin
       return `struct_pack(value := ${value}, negative_zero := ${value} = 0 AND signbit(${value}))`;
     case 'geometry':
       return `ST_AsWKB(${value})`;
-    case 'variant':
-      // Parquet sorts an object's fields, and an inlined row does not.
-      return `variant_typeof(variant_normalize(${value})) || CAST(variant_normalize(${value}) AS JSON)`;
+    case 'variant': {
+      // Parquet sorts an object's fields, and an inlined row does not. Only the bytes show the types of nested values.
+      const normal = `variant_normalize(${value})`;
+      const bytes = `try(CAST(variant_to_parquet_variant(${normal}) AS STRUCT(metadata BLOB, value BLOB)).value)`;
+      return `variant_typeof(${normal}) || CAST(${normal} AS JSON) || coalesce(hex(${bytes}), '')`;
+    }
     default:
       // Text keeps a NaN's sign, which some catalogs drop. The value keeps apart what text might not.
       return `struct_pack(text := replace(CAST(${value} AS VARCHAR), '-nan', 'nan'), value := ${value})`;

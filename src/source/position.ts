@@ -5,6 +5,8 @@ export interface Exclusion {
   columnId: number;
   table: TableName;
   column: string;
+  /** Its other names, which expiry takes from the catalog. A table that replaces this one may have them. */
+  aliases?: string[];
 }
 
 /** What a sink has been given of one table. */

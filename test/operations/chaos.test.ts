@@ -51,6 +51,7 @@ test(
     const started: ReturnType<typeof start>[] = [];
     const launch = () => started[started.push(start()) - 1];
     let daemon = launch();
+    let writer: ReturnType<typeof startBusyWriter> | undefined = undefined;
     const records = async () =>
       (await query(catalogUrl(lake), 'SELECT record FROM lakewake_offsets').catch(() => [])).map(({ record }) =>
         JSON.parse(record),
@@ -58,6 +59,7 @@ test(
     const allPass = async (snapshot: number) =>
       until(
         async () => {
+          writer?.rounds();
           const now = await records();
           if (now.some(({ state }) => state === 'stopped')) throw new Error(`A sink stopped: ${JSON.stringify(now)}`);
           return now.filter(({ snapshot_id }) => snapshot_id >= snapshot).length === 3;
@@ -84,7 +86,7 @@ test(
     const takenFrom = ({ child }: typeof daemon) =>
       until(async () => (await records()).every(({ lease }) => lease && lease.holder.pid !== child.pid), 'a takeover');
     await allPass(await newest());
-    const writer = startBusyWriter(lake, 150);
+    writer = startBusyWriter(lake, 150);
     closeAfterTest(() => writer.stop());
 
     const faults = {
@@ -142,7 +144,6 @@ test(
       await sleep(Math.random() * 300);
       await order[dealt % order.length]();
       await allPass((await newest()) + 1);
-      writer.rounds();
     }
 
     await until(() => writer.rounds() > 30, 'every kind of maintenance');

@@ -145,3 +145,15 @@ test('diff is net, and a wrong table, key or order is a usage error', async () =
     });
   }
 });
+
+test('history goes back through the earlier names of a table, whatever its columns are called', async () => {
+  const lake = await TestLake.create('duckdb');
+  await lake.run(
+    'CREATE TABLE old AS SELECT 1 AS id, 0 AS a1, 0 AS b1',
+    'UPDATE old SET a1 = 5',
+    'ALTER TABLE old RENAME TO t',
+    'CREATE TABLE old AS FROM t',
+  );
+  const events = await historyOf(readerOf(lake), 'id = 1');
+  expect(events.map(([id, op]) => `${id}${op}`)).toEqual(['1c', '2u', '3d', '3c']);
+});

@@ -215,3 +215,40 @@ test('it covers skipped tables, keeps names and messages as text, and refuses a 
   await lake.run(`CALL ducklake_expire_snapshots('lake', versions => [${snapshot - 1}])`);
   await expect(undoOf(reader, snapshot)).rejects.toThrow(/has expired.*retained snapshots are 0 to 5/);
 });
+
+test("it undoes dbt's rebuild, which swaps tables", async () => {
+  const lake = await TestLake.create('duckdb');
+  await lake.run('CREATE TABLE x AS FROM range(32)');
+  const before = await lake.dump();
+  await lake.run('CREATE TABLE x__dbt_tmp AS FROM range(18)');
+  const swap = ['ALTER TABLE x RENAME TO x__dbt_backup', 'ALTER TABLE x__dbt_tmp RENAME TO x'];
+  const snapshot = await commit(lake, 'dbt', 'Rebuild', ...swap);
+  await lake.run('DROP TABLE x__dbt_backup');
+  await lake.run((await undoOf(readerOf(lake), snapshot)).sql);
+  expect(await lake.dump()).toEqual(before);
+});
+
+test('a script that remakes a table fails if the table has changed since, or is there again', async () => {
+  const lake = await TestLake.create('duckdb');
+  await lake.run(`CREATE TABLE t AS SELECT 1 AS id, 'a' AS word`);
+  const replacing = await undoOf(
+    readerOf(lake),
+    await commit(lake, 'job', '', 'CREATE OR REPLACE TABLE t AS SELECT 1 AS id'),
+  );
+  await lake.run('INSERT INTO t VALUES (99)');
+  await expect(lake.run(replacing.sql)).rejects.toThrow(/has changed since/);
+  await lake.run('COMMIT');
+  const before = await lake.dump();
+  expect(before['main.t'].rows).toHaveLength(2);
+
+  const { sql } = await undoOf(readerOf(lake), await commit(lake, 'job', '', 'DROP TABLE t'));
+  // Twice, in a client that goes on after errors.
+  for (const statement of (sql + sql).split(';\n')) await lake.run(statement).catch(() => undefined);
+  expect(await lake.dump()).toEqual(before);
+});
+
+test('it refuses to choose between a renamed table and one that took its name', async () => {
+  const { lake, snapshot, reader } = await prices();
+  await lake.run('ALTER TABLE t RENAME TO t_2024', 'CREATE TABLE t AS FROM t_2024 LIMIT 0');
+  await expect(undoOf(reader, snapshot)).rejects.toThrow(/now main.t_2024/);
+});

@@ -27,7 +27,7 @@ export const VALUES: Record<string, (n: string) => string> = {
   TIMESTAMP_MS: (n) => `TIMESTAMP '2024-02-29 12:34:56.123' + to_hours(${n})`,
   TIMESTAMP_NS: (n) => `make_timestamp_ns(1700000000123456000 + ${n} * 1000)`,
   TIMESTAMPTZ: (n) => `TIMESTAMPTZ '2024-02-29 12:34:56.5+02' + to_hours(${n})`,
-  INTERVAL: (n) => `[INTERVAL '30 days', INTERVAL '1 month', INTERVAL '90 seconds'][${n} % 3 + 1]`,
+  INTERVAL: (n) => `[INTERVAL '31 days', INTERVAL '1 month', INTERVAL '90 seconds'][${n} % 3 + 1]`,
   VARCHAR: (n) => `['', 'it''s', '\\N', 'a,"b"', 'żółć 🦆', 'NULL'][${n} % 6 + 1]`,
   BLOB: (n) => `'\\x00\\xFF'::BLOB || encode((${n})::VARCHAR)`,
   UUID: (n) => `md5((${n})::VARCHAR)`,

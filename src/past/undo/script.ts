@@ -30,6 +30,10 @@ function definitions({ columns }: Table): string {
   return columns.map((column) => `${ident(column.name)} ${duckdbType(column)}`).join(', ');
 }
 
+function digestOf(rows: string): string {
+  return `(SELECT sum(hash(CAST(row(*COLUMNS(*)) AS VARCHAR))) FROM ${rows})`;
+}
+
 async function storeLines(workspace: Workspace, table: Table, rows: string): Promise<string> {
   const cells = table.columns.map((column) => literalOf(column, alias(column)));
   const firstScalar = table.columns.filter((column) => !isNested(column) && column.type !== 'variant').slice(0, 1);
@@ -45,7 +49,12 @@ async function storeLines(workspace: Workspace, table: Table, rows: string): Pro
 }
 
 /** The statements that rewrite one table, and that fail if its rows have changed since they were worked out. */
-export async function scriptOf(workspace: Workspace, rewrite: Rewrite, making: Making): Promise<Piece[]> {
+export async function scriptOf(
+  workspace: Workspace,
+  rewrite: Rewrite,
+  making: Making,
+  headId: number,
+): Promise<Piece[]> {
   const { table, now, then, pairs, changed, alreadyThere } = rewrite;
   const target = ident(table.schema, table.name);
   let pair = 'pair';
@@ -61,25 +70,30 @@ export async function scriptOf(workspace: Workspace, rewrite: Rewrite, making: M
   const actions = { 'to remove': now.rows - pairs, 'to change back': pairs, 'to put back': then.rows - pairs };
   const summary = Object.entries(actions).flatMap(([action, count]) => (count ? [`${count} ${action}`] : []));
   const pieces: Piece[] = ['\n', comment(`${displayName(table)}: ${summary.join(', ') || 'no rows'}`)];
+  const complaint = plainLiteral(
+    `${displayName(table)} has changed since this script was made. Run lakewake undo again.`,
+  );
+  const failIf = (test: string): string => `SELECT error(${complaint}) AS conflict\nWHERE ${test};\n`;
+  if (making === 'replace')
+    pieces.push(failIf(`${digestOf(target)}\nIS DISTINCT FROM ${digestOf(`${target} AT (VERSION => ${headId})`)}`));
   if (making !== 'keep') {
     pieces.push(comment('The table gets its old columns, but not its old defaults, constraints or partitioning.'));
     if (making === 'create' && table.schema !== 'main')
       pieces.push(`CREATE SCHEMA IF NOT EXISTS ${ident(table.schema)};\n`);
     pieces.push(`CREATE ${making === 'replace' ? 'OR REPLACE ' : ''}TABLE ${target} (${definitions(table)});\n`);
+    // A CREATE that fails does not abort the transaction.
+    pieces.push(failIf(`EXISTS (FROM ${target})`));
   }
   for (const { name, rows, role } of sides) {
     pieces.push(comment(role), `CREATE OR REPLACE TEMP TABLE ${name} (${pair} BIGINT, ${definitions(table)});\n`);
     pieces.push({ into: name, lines: await storeLines(workspace, table, rows.table) });
   }
   if (making === 'keep' && sides.length) {
-    const complaint = plainLiteral(
-      `${displayName(table)} has changed since this script was made. Run lakewake undo again.`,
-    );
     const checks = sides.map(
       ({ name, expected }) =>
         `(SELECT count(*) FROM ${target} t SEMI JOIN ${name} u\n  ON ${equals('u')}) <> ${expected}`,
     );
-    pieces.push(`SELECT error(${complaint}) AS conflict\nWHERE ${checks.join('\nOR ')};\n`);
+    pieces.push(failIf(checks.join('\nOR ')));
   }
   if (now.rows > pairs)
     pieces.push(`DELETE FROM ${target} t USING ${NOW} n\nWHERE n.${pair} IS NULL\n  AND ${equals('n')};\n`);

@@ -5,6 +5,7 @@ import type { LakeReader, Reading, Rules } from '../../pipeline/feed/reader.js';
 import { hasRows } from '../../pipeline/feed/staging.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import { noRows } from '../../source/rows/netting.js';
+import { DBT_WORKING_TABLE } from '../../source/selection/rules.js';
 import type { TableRule } from '../../source/settings.js';
 import { snapshotTime, type Point, type Snapshot } from '../../source/snapshots.js';
 import { displayName, nameKey, type Table } from '../../source/tables.js';
@@ -65,7 +66,7 @@ export function planUndo(reader: LakeReader, options: UndoOptions): Promise<Undo
         const contents = making === 'keep' ? await theirs.contentsAt(target, head.id) : noRows(target.columns);
         const rewrite = await reversal.against(contents);
         if (making !== 'keep' || rewrite.now.rows + rewrite.then.rows > 0)
-          pieces.push(...(await scriptOf(workspace, rewrite, making)));
+          pieces.push(...(await scriptOf(workspace, rewrite, making, head.id)));
       }
     }
     const conflicts: Undo['conflicts'] = [];
@@ -93,12 +94,14 @@ async function comparedWith({ lake }: Reading, snapshot: Snapshot, head: Snapsho
   );
 }
 
-/** Rules for every table and column, whatever the settings leave out, with the keys that the settings give. */
+/** Rules for every table and column but dbt's working tables, whatever the settings leave out, with the keys that the settings give. */
 async function wholeTables({ lake, planner }: Reading, chosen: Rules, snapshot: Snapshot): Promise<TableRule[]> {
   const keyed = (await planner(chosen).tablesAt(snapshot.id)).filter(({ key }) => key.length);
   const tables = [...(await lake.tablesAt(snapshot.id - 1)), ...(await lake.tablesAt(snapshot))];
   return [
-    ...[...new Set(tables.map(patternOf))].map((match) => ({ match })),
+    ...[...new Set(tables.filter(({ name }) => !DBT_WORKING_TABLE.test(name)).map(patternOf))].map((match) => ({
+      match,
+    })),
     ...keyed.map((table) => ({ match: patternOf(table), key: table.key.map(({ name }) => name) })),
   ];
 }
@@ -117,7 +120,9 @@ async function jobsOf(workspace: Workspace, batch: StreamBatch, present: Table[]
       continue;
     }
     const wasDropped = shape && !shape.after;
-    const target = named ?? (wasDropped ? undefined : present.find(({ id }) => id === table.id));
+    const itself = wasDropped ? undefined : present.find(({ id }) => id === table.id);
+    if (named && itself && named !== itself && !DBT_WORKING_TABLE.test(itself.name)) throw movedSince(table, itself);
+    const target = named ?? itself;
     if (!target && !wasDropped) throw goneSince(table);
     jobs.push({ reversal: await Reversal.of(workspace, part, target ?? table), making: target ? 'keep' : 'create' });
   }
@@ -139,6 +144,15 @@ function goneSince(table: Table): LakewakeError {
     table: name,
     remedy: 'Undo that commit first; `lakewake log` shows it.',
   });
+}
+
+function movedSince(table: Table, now: Table): LakewakeError {
+  const name = displayName(table);
+  return new LakewakeError(
+    'UNDO_IMPOSSIBLE',
+    `The commit changed the table that is now ${displayName(now)}, and ${name} is now another, so the rows could belong in either.`,
+    { table: name, remedy: '`lakewake diff` shows the rows.' },
+  );
 }
 
 async function followAll(jobs: Job[], later: StreamBatch): Promise<void> {

@@ -18,13 +18,15 @@ function mirrorRows(table: Table): Relation {
   return `SELECT ${table.columns.map((column) => `m.${ident(column.name)} AS ${alias(column)}`).join(', ')} FROM ${mirrorTable(table)} m`;
 }
 
-/** That the mirror's row `m` is the row `r`. A user's column may be called `rowid`, so rows are found by value. */
+/** The identities of these rows, each once, as `c<id>`. */
+function distinctIdentities(table: Table, rows: Relation): Relation {
+  return `SELECT DISTINCT ${table.columns.map((column) => `${identityOf(column)} AS ${alias(column)}`).join(', ')} FROM (${rows})`;
+}
+
+/** That the mirror's row `m` has the identities `r`. A user's column may be called `rowid`, so rows are found by value. */
 function sameRow(table: Table): string {
   return table.columns
-    .map(
-      (column) =>
-        `${identityOf(column, `m.${ident(column.name)}`)} IS NOT DISTINCT FROM ${identityOf(column, `r.${alias(column)}`)}`,
-    )
+    .map((column) => `${identityOf(column, `m.${ident(column.name)}`)} IS NOT DISTINCT FROM r.${alias(column)}`)
     .join(' AND ');
 }
 
@@ -54,15 +56,15 @@ export function insertAdded(session: Session, table: Table, rows: SignedRows): P
 
 /** Deletes every row that equals one to remove, and says how many that was. */
 export function deleteEqual(session: Session, table: Table, rows: SignedRows): Promise<number> {
-  return session.run(
-    `DELETE FROM ${mirrorTable(table)} m WHERE EXISTS (SELECT 1 FROM (${withSign(table, rows, -1)}) r WHERE ${sameRow(table)})`,
-  );
+  const removed = distinctIdentities(table, withSign(table, rows, -1));
+  // A correlated subquery would be asked once for values that compare equal, such as 30 days and a month.
+  return session.run(`DELETE FROM ${mirrorTable(table)} m USING (${removed}) r WHERE ${sameRow(table)}`);
 }
 
 /** Removes exactly the rows, where equal ones may have to stay. False, with nothing done, if one is not there. */
 export async function deleteExactly(workspace: Workspace, table: Table, rows: SignedRows): Promise<boolean> {
   const removed = withSign(table, rows, -1);
-  const equal = `${mirrorRows(table)} SEMI JOIN (${removed}) r ON ${sameRow(table)}`;
+  const equal = `${mirrorRows(table)} SEMI JOIN (${distinctIdentities(table, removed)}) r ON ${sameRow(table)}`;
   const surplus = await net(workspace, unionAll([signed(equal, 1, 0), signed(removed, -1, 0)]), table.columns);
   if (surplus.removed > 0) return false;
   await deleteEqual(workspace.session, table, rows);

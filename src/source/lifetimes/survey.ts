@@ -17,6 +17,7 @@ import {
 } from '../catalog/inlined-queries.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import { groupBy } from '../grouping.js';
+import type { Snapshot } from '../snapshots.js';
 import type { LakeTable } from '../tables.js';
 
 /** One end of a range of snapshots. */
@@ -29,7 +30,7 @@ export interface Boundary {
 export interface Wanted {
   /** With the columns that rows are to have. None, if rows are only to be counted. */
   table: LakeTable;
-  /** The range only says `inlined_insert` for the table, so no file need be looked for. */
+  /** The range only says `inlined_insert` for the table, so only a later flush can have put its rows in a file. */
   onlyInlined?: boolean;
   /** Each file's dead rows as they were delivered at the range's start, if that is known. */
   deadAtFrom?: Record<number, number>;
@@ -60,6 +61,7 @@ export interface Survey extends Omit<SurveyRequest, 'wanted'> {
 }
 
 export interface SurveyContext {
+  head: Snapshot;
   view: CatalogView;
   history: SchemaHistory;
   workspace: Workspace;
@@ -85,8 +87,9 @@ async function copyInlinedDeletes(
 
 /** Finds the files and inlined rows that a range touches. It always reads the catalog as of the head. */
 export async function takeSurvey(context: SurveyContext, { from, to, wanted }: SurveyRequest): Promise<Survey> {
-  const { view } = context;
-  const tableIds = wanted.filter(({ onlyInlined }) => !onlyInlined).map(({ table }) => table.id);
+  const { view, head } = context;
+  const hasLaterFiles = head.nextFileId > to.nextFileId;
+  const tableIds = wanted.filter(({ onlyInlined }) => !onlyInlined || hasLaterFiles).map(({ table }) => table.id);
   const deletes = await copyInlinedDeletes(context, tableIds);
   const stamps = [...(deletes?.newestStamps ?? [])];
   const withNewDeletes = stamps.filter(([, stamp]) => from && stamp > from.snapshotId).map(([file]) => file);

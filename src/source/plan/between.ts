@@ -5,6 +5,7 @@ import { Timeline } from '../timeline.js';
 import { account, partsOf, shapeChangesOf, surveySuccessions, type Span } from './differences.js';
 import { boundaryOf, lookOut, placeOf, retained } from './outlook.js';
 import type { PlanContext } from './plan-context.js';
+import { checkExclusions } from './settings-check.js';
 import { chooseSnapshots, DEFAULT_BATCH_ROWS, MOST_SNAPSHOTS } from './stream-span.js';
 import { successionsOf } from './successions.js';
 
@@ -22,7 +23,9 @@ export async function planBetween(context: PlanContext, { fromId, toId, net }: B
     const outlook = await lookOut(lake, view, reader.workspace);
     const start = await retained(outlook, fromId);
     const from = boundaryOf(start);
-    const states = [...selection.at(outlook.history, fromId, []).values()].map(({ state }) => state);
+    const selected = [...selection.at(outlook.history, fromId, []).values()];
+    for (const one of selected) checkExclusions(context, outlook.history, one);
+    const states = selected.map(({ state }) => state);
     let timeline = new Timeline(
       fromId,
       await readSnapshots(view, { after: fromId, until: toId, limit: net ? undefined : MOST_SNAPSHOTS }),

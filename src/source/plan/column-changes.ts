@@ -1,5 +1,6 @@
 import { contains, decimalOf, duckdbType, type Column } from '../columns.js';
 import type { Table } from '../tables.js';
+import type { Action } from '../timeline.js';
 
 function integerRange({ type }: Column): [bigint, bigint] | undefined {
   const [, unsigned, bits] = /^(u?)int(\d+)$/.exec(type) ?? [];
@@ -39,7 +40,13 @@ export function sameShape(a: Table, b: Table): boolean {
 
 const ROUNDED_IN_PARQUET = new Set(['int128', 'uint128', 'interval', 'timetz']);
 
-/** Columns whose inlined values may change when a flush writes them to Parquet. */
-export function roundedByFlush(table: Table): Column[] {
-  return table.columns.filter((column) => contains(column, ({ type }) => ROUNDED_IN_PARQUET.has(type)));
+/**
+ * Columns whose values may change under these actions. A flush rounds what Parquet cannot hold, and any rewriting of
+ * files may store intervals that compare equal, such as 30 days and a month, as one.
+ */
+export function roundedBy(actions: ReadonlySet<Action>, table: Table): Column[] {
+  const rewrites = actions.has('merge_adjacent') || actions.has('rewrite_delete');
+  const atRisk = ({ type }: Column): boolean =>
+    (actions.has('inline_flush') && ROUNDED_IN_PARQUET.has(type)) || (rewrites && type === 'interval');
+  return table.columns.filter((column) => contains(column, atRisk));
 }

@@ -4,10 +4,10 @@ import { keyNames, tableOf, type Selected } from '../selection/selection.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName, nameKey, type Table } from '../tables.js';
 import type { Timeline } from '../timeline.js';
-import { canAlter, roundedByFlush, sameShape } from './column-changes.js';
+import { canAlter, roundedBy, sameShape } from './column-changes.js';
 import type { Outlook } from './outlook.js';
 import type { PlanContext } from './plan-context.js';
-import { checkFits, warnOfUnknownColumn } from './settings-check.js';
+import { checkExclusions, checkFits, warnOfUnknownColumn } from './settings-check.js';
 
 export type MirrorIntent = Selected &
   (
@@ -47,7 +47,7 @@ function intentFor(
   const actions = move.timeline?.actionsOn(table.id);
   let reason = move.forced(table);
   if (!previous || !canAlter(previous, table)) reason ??= 'columns-changed';
-  if (actions?.has('inline_flush') && roundedByFlush(table).length) reason ??= 'rounded-by-flush';
+  if (actions && roundedBy(actions, table).length) reason ??= 'rounded';
   if (reason || !previous) return { ...selected, kind: 'reconcile', previous, reason: reason ?? 'columns-changed' };
   return actions?.size || !sameShape(previous, table) ? { ...selected, kind: 'delta', previous, before } : undefined;
 }
@@ -83,17 +83,24 @@ export function mirrorIntents(context: PlanContext, outlook: Outlook, move: Mirr
   const byName = new Map(states.map((state) => [nameKey(state), state]));
   // A table is renamed in place only if its old name is gone and its new one is new. Otherwise names are followed.
   const vacated = new Map(states.filter((state) => !selected.has(nameKey(state))).map((state) => [state.id, state]));
+  // A mirror may ignore case, and would then take the old table for a new one of the same letters.
+  const foldedIds = new Map([...selected].map(([name, { table }]) => [name.toLowerCase(), table.id]));
+  const movable = (id: number): TableState | undefined => {
+    const state = vacated.get(id);
+    return state && (foldedIds.get(nameKey(state).toLowerCase()) ?? id) === id ? state : undefined;
+  };
   const stored = new Map(position?.tables.map((state) => [nameKey(state), state]));
   const result: MirrorIntents = { untouched: [], intents: [], drops: [] };
   for (const [name, now] of selected) {
     const { table } = now;
-    const before = byName.get(name) ?? vacated.get(table.id);
-    if (!byName.has(name)) vacated.delete(table.id);
+    const before = byName.get(name) ?? movable(table.id);
+    if (before && !byName.has(name)) vacated.delete(table.id);
     const asStored = before && stored.get(nameKey(before));
     const previous = asStored && position && tableOf(history, asStored, position.snapshotId);
     if (!position || (!before && move.forced(table) === 'first-copy')) checkFits(context, history, now);
     else warnOfKeyChange(context, previous, now);
     if (before?.id !== table.id) {
+      if (!before) checkExclusions(context, history, now);
       if (position) warnOfUnknownColumn(context, history, now);
       const reason = move.forced(table) ?? (before ? 'replaced' : 'new-table');
       result.intents.push({ ...now, kind: 'reconcile', previous: undefined, reason });

@@ -12,9 +12,7 @@ import { Timeline } from '../timeline.js';
 import type { PlanRequest } from './request.js';
 
 /** The lake as one transaction of the catalog shows it. */
-export interface Outlook extends SurveyContext, LedgerContext {
-  head: Snapshot;
-}
+export type Outlook = SurveyContext & LedgerContext;
 
 /** What lies ahead of a position. */
 export interface Ahead {

@@ -17,19 +17,21 @@ export interface SettingsChanges {
 /** Refuses settings that do not fit a table which they newly select or describe. */
 export function checkFits({ selection, lenient, log }: PlanContext, history: SchemaHistory, selected: Selected): void {
   const table = displayName(selected.table);
-  const problem = selection.unknownColumn(history, selected.table) ?? (lenient ? undefined : selected.keyProblem);
+  const problem = selection.unknownColumn(history, selected) ?? (lenient ? undefined : selected.keyProblem);
   if (problem) throw new LakewakeError('SETTINGS_INVALID', problem, { table });
   if (selected.keyProblem) log.warn({ table }, selected.keyProblem);
 }
 
 /** For a table that was selected before it came or changed, where the lake and not the settings may be the cause. */
-export function warnOfUnknownColumn(
-  { selection, log }: PlanContext,
-  history: SchemaHistory,
-  { table }: Selected,
-): void {
-  const problem = selection.unknownColumn(history, table);
-  if (problem) log.warn({ table: displayName(table) }, problem);
+export function warnOfUnknownColumn({ selection, log }: PlanContext, history: SchemaHistory, selected: Selected): void {
+  const problem = selection.unknownColumn(history, selected);
+  if (problem) log.warn({ table: displayName(selected.table) }, problem);
+}
+
+/** Refuses a mistyped exclusion, before the first of a table's rows leaves. */
+export function checkExclusions({ selection }: PlanContext, history: SchemaHistory, selected: Selected): void {
+  const problem = selection.unknownColumn(history, selected, { ofKey: false });
+  if (problem) throw new LakewakeError('SETTINGS_INVALID', problem, { table: displayName(selected.table) });
 }
 
 function excludedIds({ excluded }: TableState): string {

@@ -5,7 +5,7 @@ import type { Position, TableState } from '../position.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName } from '../tables.js';
 import { failingCensus, stateAfter, surveyCensus } from './audit.js';
-import { roundedByFlush } from './column-changes.js';
+import { roundedBy } from './column-changes.js';
 import { account, partsOf, shapeChangesOf, surveySuccessions, type Accounted, type Span } from './differences.js';
 import { boundaryOf, placeOf, type Ahead, type Outlook } from './outlook.js';
 import type { PlanContext } from './plan-context.js';
@@ -78,12 +78,12 @@ function isSound({ before, changes, gone, come }: Accounted): boolean {
 
 function warnOfRounding({ log }: PlanContext, { timeline }: Span, accounted: readonly Accounted[]): void {
   for (const { after, changes } of accounted) {
-    const flushed = after && changes?.files.length && timeline.actionsOn(after.table.id).has('inline_flush');
-    const columns = flushed ? roundedByFlush(after.table).map(({ name }) => name) : [];
+    const rounded = after && changes?.files.length ? roundedBy(timeline.actionsOn(after.table.id), after.table) : [];
+    const columns = rounded.map(({ name }) => name);
     if (!after || columns.length === 0) continue;
     log.warn(
       { table: displayName(after.table), columns },
-      'A flush wrote inlined rows to Parquet, which may have rounded values in these columns. That gives no event.',
+      'Maintenance wrote rows to new files, which may have rounded values in these columns. That gives no event.',
     );
   }
 }

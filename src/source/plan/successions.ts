@@ -6,7 +6,7 @@ import { displayName, nameKey } from '../tables.js';
 import { sameShape } from './column-changes.js';
 import type { Span, Succession } from './differences.js';
 import type { PlanContext } from './plan-context.js';
-import { warnOfUnknownColumn } from './settings-check.js';
+import { checkExclusions, warnOfUnknownColumn } from './settings-check.js';
 
 export interface Successions {
   /** The names under which something may have changed, in order. */
@@ -49,10 +49,11 @@ export function successionsOf(
     const table = tableOf(history, state, from.snapshotId);
     const after = selected ? now : table && { table, state };
     if (!hasActions && table && after?.table.id === table.id && sameShape(table, after.table))
-      result.untouched.push(state);
+      result.untouched.push({ ...state, excluded: after.state.excluded });
     else if (table || after) result.touched.push({ before: table && { table, state }, after });
   }
   for (const after of selected?.values() ?? []) {
+    checkExclusions(context, history, after);
     warnOfUnknownColumn(context, history, after);
     result.touched.push({ before: undefined, after });
   }

@@ -46,12 +46,14 @@ export class Exclusions {
     }
     return table.columns.flatMap(({ id }) => {
       const cause = ids.get(id);
-      return cause ? [{ columnId: id, ...cause }] : [];
+      if (!cause) return [];
+      const aliases = [...this.#namesOf(table.id, id, cause).keys()].filter((name) => name !== cause.column);
+      return [{ columnId: id, ...cause, ...(aliases.length > 0 && { aliases }) }];
     });
   }
 
   #namesOf(tableId: number, columnId: number, cause: Cause): Map<string, Cause> {
-    const names = new Map([[cause.column, cause]]);
+    const names = new Map([cause.column, ...(cause.aliases ?? [])].map((name) => [name, cause]));
     this.#spread(tableId, names, new Map([[columnId, cause]]));
     return names;
   }

@@ -1,9 +1,11 @@
 import type { TableRule } from '../settings.js';
 import { nameKey, type TableName } from '../tables.js';
 
+export const DBT_WORKING_TABLE = /__dbt_tmp|__dbt_backup$/i;
+
 /** Working tables of dbt and dlt, and what a rule must say to mean them. */
 const WORKING_TABLES = [
-  { names: /__dbt_tmp|__dbt_backup$/i, mention: '__dbt' },
+  { names: DBT_WORKING_TABLE, mention: '__dbt' },
   { names: /^_dlt_/i, mention: '_dlt' },
 ];
 
@@ -52,6 +54,10 @@ export class Rules {
     this.hasExclusions = this.#rules.some((rule) => rule.excludeColumns?.length);
   }
 
+  get excludingByPattern(): CompiledRule[] {
+    return this.#rules.filter((rule) => !rule.isExplicit && rule.excludeColumns?.length);
+  }
+
   /** Rules that name one table, and match none of these. */
   unmatched(tables: readonly TableName[]): CompiledRule[] {
     return this.#rules.filter((rule) => rule.isExplicit && !rule.skip && !tables.some((table) => rule.matches(table)));
@@ -81,4 +87,12 @@ export class Rules {
       excluded,
     };
   }
+}
+
+/** A sink's own rules. They replace the general ones, whose exclusions still hold and select nothing. */
+export function ownRules(general: readonly TableRule[] | undefined, own: readonly TableRule[]): TableRule[] {
+  const exclusions = (general ?? []).flatMap(({ match, excludeColumns, origin }) =>
+    excludeColumns ? [{ match, excludeColumns, skip: true, origin }] : [],
+  );
+  return [...exclusions, ...own];
 }

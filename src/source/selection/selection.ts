@@ -93,10 +93,13 @@ export class Selection {
   }
 
   /** Says so if a rule names a column that the table has never had: a mistyped exclusion would leak. */
-  unknownColumn(history: SchemaHistory, table: Table): string | undefined {
+  unknownColumn(history: SchemaHistory, { table, state }: Selected, { ofKey = true } = {}): string | undefined {
     const { excluded, keyRules } = this.#rules.verdictOn(table);
-    const keys = keyRules.slice(0, 1).flatMap((rule) => (rule.key ?? []).map((name) => [name, rule] as const));
-    const named = [...excluded, ...keys].filter(([, rule]) => rule.isExplicit);
+    const keys = keyRules
+      .slice(0, ofKey ? 1 : 0)
+      .flatMap((rule) => (rule.key ?? []).map((name) => [name, rule] as const));
+    const notInForce = [...excluded].filter(([name]) => !state.excluded.some(({ column }) => column === name));
+    const named = [...notInForce, ...keys].filter(([, rule]) => rule.isExplicit);
     if (named.length === 0) return undefined;
     const versions = history.tableVersions.filter((version) => nameKey(version) === nameKey(table));
     const known = versions.flatMap(({ id }) => history.columnVersions(id)).filter(({ parentId }) => parentId === null);
@@ -107,7 +110,25 @@ export class Selection {
 
   mentionUnmatchedRules(history: SchemaHistory): void {
     for (const rule of this.#rules.unmatched(history.tableVersions)) {
-      this.#mention('warn', rule.match, `No table matches ${where(rule)} yet.`);
+      const consequence = rule.excludeColumns?.length ? ' It excludes nothing from a table of another name.' : '';
+      this.#mention('warn', rule.match, `No table matches ${where(rule)} yet.${consequence}`);
+    }
+    for (const rule of this.#rules.excludingByPattern) this.#checkPatternExclusions(history, rule);
+  }
+
+  #checkPatternExclusions(history: SchemaHistory, rule: CompiledRule): void {
+    const tables = history.tableVersions.filter((version) => rule.matches(version));
+    const columns = tables.flatMap(({ id }) => history.columnVersions(id)).filter(({ parentId }) => parentId === null);
+    const names = new Set(columns.map(({ name }) => name.toLowerCase()));
+    for (const name of rule.excludeColumns ?? []) {
+      if (tables.length === 0 || names.has(name.toLowerCase())) continue;
+      const problem = `No table has the column "${name}", which ${where(rule)} excludes.`;
+      if (names.has(name.toLowerCase().replace(/\..*/s, ''))) {
+        throw new LakewakeError('SETTINGS_INVALID', problem, {
+          remedy: 'Exclude the whole column, not a field of it.',
+        });
+      }
+      this.#mention('warn', rule.match, problem);
     }
   }
 
@@ -139,8 +160,8 @@ export class Selection {
   }
 
   #mention(level: 'info' | 'warn', table: string, message: string): void {
-    if (this.#mentioned.has(table)) return;
-    this.#mentioned.add(table);
+    if (this.#mentioned.has(table + message)) return;
+    this.#mentioned.add(table + message);
     this.#log[level]({ table }, message);
   }
 }

@@ -1,0 +1,112 @@
+import { copyFileSync, cpSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { query, sharedPostgres } from '../services/postgres.js';
+import { lakewake, startProcess } from '../support/cli.js';
+import { follow, syncOnce } from '../support/follow.js';
+import { dumpMirror, scratchFolder, TestLake, withDuckdbFile } from '../support/lake.js';
+import { duckdbTarget, memoryTarget } from '../support/targets.js';
+
+const ROWS = 'CREATE TABLE a AS SELECT range::INT AS id, 0 AS v FROM range(50)';
+
+test('a missing catalog, or one that is no DuckLake, is named, and nothing is created', async () => {
+  const folder = scratchFolder();
+  writeFileSync(join(folder, 'notes.txt'), 'Not a database.');
+  await withDuckdbFile(join(folder, 'plain.duckdb'), (db) => db.run('CREATE TABLE t (i INT)'), 'TYPE duckdb');
+  const postgres = await sharedPostgres();
+  const codes = {
+    [`sqlite:${folder}/missing.sqlite`]: 'CATALOG_MISSING',
+    [`${folder}/no/such.ducklake`]: 'CATALOG_MISSING',
+    [`postgres:${postgres.url}_missing`]: 'CATALOG_MISSING',
+    [folder]: 'NOT_A_DUCKLAKE',
+    [`${folder}/notes.txt`]: 'NOT_A_DUCKLAKE',
+    [`${folder}/plain.duckdb`]: 'NOT_A_DUCKLAKE',
+    [`postgres:${await postgres.createDatabase()}`]: 'NOT_A_DUCKLAKE',
+    'mysql:db=lake': 'CATALOG_UNSUPPORTED',
+    'md:lake': 'CATALOG_UNSUPPORTED',
+  };
+  const target = duckdbTarget();
+  for (const [catalog, code] of Object.entries(codes))
+    await expect(syncOnce({ catalog }, target.driver), catalog).rejects.toMatchObject({ code });
+  expect(readdirSync(folder).sort()).toEqual(['notes.txt', 'plain.duckdb']);
+  expect(readdirSync(join(target.path, '..'))).toEqual([]);
+});
+
+test('a lake that is migrated to another format is refused, while running and at the start', async () => {
+  const [lake, target] = [await TestLake.create('postgres'), duckdbTarget()];
+  const following = await follow(lake, target.driver);
+  await following.sync();
+  await query(
+    lake.catalog.slice('postgres:'.length),
+    `UPDATE ducklake_metadata SET value = '1.1' WHERE key = 'version'`,
+  );
+  const refusal = { code: 'LAKE_FORMAT_UNSUPPORTED', message: expect.stringContaining('1.1') };
+  await expect(following.sync()).rejects.toMatchObject(refusal);
+  await expect(syncOnce(lake, duckdbTarget().driver)).rejects.toMatchObject(refusal);
+});
+
+test.each(['postgres', 'duckdb'] as const)('%s: a catalog in another schema is read', async (kind) => {
+  const [lake, target] = [await TestLake.create(kind, { attach: `METADATA_SCHEMA 'My "lake"'` }), duckdbTarget()];
+  const options = { lake: { metadataSchema: 'My "lake"' } };
+  await lake.run(ROWS);
+  await expect(syncOnce(lake, target.driver)).rejects.toMatchObject({ code: 'NOT_A_DUCKLAKE' });
+  await syncOnce(lake, target.driver, options);
+  await lake.run('INSERT INTO a VALUES (50, 1)', 'DELETE FROM a WHERE id = 3');
+  await syncOnce(lake, target.driver, options);
+  await target.expectEqualTo(lake);
+});
+
+test('data files that have moved are named as missing, and found with `data_path`', async () => {
+  const [lake, target] = [await TestLake.create('duckdb'), duckdbTarget()];
+  await lake.run(ROWS, 'DELETE FROM a WHERE id < 20');
+  const [truth, dataPath] = [await lake.dump(), join(lake.folder, 'moved [1]')];
+  renameSync(join(lake.folder, 'data'), dataPath);
+  await expect(syncOnce(lake, target.driver)).rejects.toThrow(join(lake.folder, 'data/main/a'));
+  await syncOnce(lake, target.driver, { lake: { dataPath } });
+  expect(await dumpMirror(target.path)).toEqual(truth);
+});
+
+test("a data path relative to the writer's folder is found beside the catalog", async () => {
+  const [folder, elsewhere] = [scratchFolder(), scratchFolder()];
+  const attach = `ATTACH 'ducklake:sqlite:lake.sqlite' AS lake (DATA_PATH 'files/');
+    CREATE TABLE IF NOT EXISTS lake.orders (id INT, v INT)`;
+  const script = join(import.meta.dirname, '../support/outside-writer.js');
+  expect((await startProcess(process.execPath, [script, attach, '1'], { cwd: folder }).exited).code).toBe(0);
+  const args = ['run', '--once', '--lake', `sqlite:${folder}/lake.sqlite`, '--to', 'mirror.duckdb'];
+  expect(await lakewake(args, { cwd: elsewhere })).toMatchObject({ code: 0 });
+  expect((await dumpMirror(join(elsewhere, 'mirror.duckdb')))['main.orders'].rows).toHaveLength(20);
+});
+
+test('deletion vectors are refused by table', async () => {
+  const [lake, target] = [await TestLake.create('duckdb'), duckdbTarget()];
+  await lake.run(ROWS, `CALL lake.set_option('write_deletion_vectors', true)`);
+  await syncOnce(lake, target.driver);
+  await lake.run('DELETE FROM a WHERE id < 20');
+  await expect(syncOnce(lake, target.driver)).rejects.toMatchObject({
+    code: 'DELETION_VECTORS',
+    context: { table: 'main.a' },
+  });
+});
+
+test('a catalog restored from a backup stops every sink, behind them or past them, until a resync', async () => {
+  const [lake, mirror, stream] = [await TestLake.create('duckdb'), duckdbTarget(), memoryTarget()];
+  const backup = scratchFolder();
+  await lake.run(ROWS);
+  lake.close();
+  cpSync(lake.catalog, join(backup, 'catalog'));
+  await lake.reopen();
+  await lake.run('UPDATE a SET v = 1 WHERE id < 20');
+  for (const { driver } of [mirror, stream]) await syncOnce(lake, driver);
+  lake.close();
+  copyFileSync(join(backup, 'catalog'), lake.catalog);
+  await lake.reopen();
+  for (const commit of ['SELECT 1', 'DELETE FROM a WHERE id = 40', 'DELETE FROM a WHERE id = 41']) {
+    await lake.run(commit);
+    for (const { driver } of [mirror, stream])
+      await expect(syncOnce(lake, driver)).rejects.toMatchObject({ code: 'LAKE_REWOUND' });
+  }
+  const before = stream.store.events.length;
+  for (const { driver } of [mirror, stream]) await syncOnce(lake, driver, { steering: { id: 'x', kind: 'resync' } });
+  await mirror.expectEqualTo(lake);
+  expect(stream.store.events.slice(before).map(({ op }) => op)).toEqual(Array(48).fill('r'));
+});
