@@ -16,8 +16,8 @@ tests:
       - { series: 'lakewake_sink_state{job="j", sink="held", state="paused"}', values: 1x30 }
       - { series: 'lakewake_lag_seconds{job="j", sink="held"}', values: 1800+60x30 }
       - { series: 'lakewake_repairs_total{job="j", sink="edited"}', values: 0x10 1x20 }
-      - { series: 'lakewake_sink_state{job="j", sink="gone", state="running"}', values: 1x5 stale }
-      - { series: 'lakewake_sink_state{job="j", sink="retired", state="forgotten"}', values: 1x5 stale }
+      - { series: 'lakewake_sink_unattended{job="j", sink="gone"}', values: 0x5 1x25 }
+      - { series: 'lakewake_sink_unattended{job="j", sink="well"}', values: 0x30 }
     promql_expr_test:
       - expr: count by (alertname, sink) (ALERTS{alertstate="firing"})
         eval_time: 25m

@@ -52,14 +52,11 @@ groups:
           description: It is right again. The log says why; look for early expiry, or a program that writes to the mirror.
 
       - alert: LakewakeSinkUnattended
-        expr: >-
-          group by (job, sink) (max_over_time(lakewake_sink_state[1h]))
-          unless group by (job, sink) (lakewake_sink_state)
-          unless max by (job, sink) (last_over_time(lakewake_sink_state{state="forgotten"}[1h])) == 1
+        expr: min by (job, sink) (lakewake_sink_unattended) == 1
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: No instance runs sink {{ $labels.sink }} or stands by for it.
+          summary: No instance runs sink {{ $labels.sink }}.
           description: Start lakewake, or retire the sink with `lakewake forget`.
 
       - alert: LakewakeAbsent

@@ -6,7 +6,10 @@ import type { OffsetStore } from './store.js';
 
 /** What the holder of a lease says about its sink. */
 export type Report = Partial<
-  Pick<SinkRecord, 'lake_id' | 'snapshot_id' | 'snapshot_time' | 'needed_snapshot_id' | 'state' | 'error' | 'heeded'>
+  Pick<
+    SinkRecord,
+    'lake_id' | 'snapshot_id' | 'snapshot_time' | 'needed_snapshot_id' | 'copying' | 'state' | 'error' | 'heeded'
+  >
 > & {
   /** The id of the last `resync` or `rewind` that the sink has carried out. */
   steeredBy?: string;

@@ -38,6 +38,8 @@ const sinkRecord = z.object({
   snapshot_time: time.optional(),
   /** The oldest snapshot that the sink needs: its own, one pinned for a copy, or the target of a rewind. */
   needed_snapshot_id: z.int().optional(),
+  /** A stream has yet to finish a copy, so its own snapshot is not delivered whole. */
+  copying: z.boolean().optional(),
   /** As the last holder of the lease left it. */
   state: z.enum(['running', 'retrying', 'paused', 'stopped', 'idle']),
   error: z

@@ -1,5 +1,5 @@
 import type { Options as RetryOptions } from 'p-retry';
-import type { ErrorCode, LakewakeError } from '../errors/error.js';
+import { LakewakeError, type ErrorCode } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
 import type { Logger } from '../logger.js';
 import type { SinkRecord } from '../offsets/record.js';
@@ -21,6 +21,16 @@ const PATIENCE_BY_CODE_MS: Partial<Record<ErrorCode, number>> = {
 export function backOff(once: boolean): RetryOptions {
   const maxTimeout = LONGEST_DELAY_MS[once ? 'once' : 'daemon'] * (0.5 + Math.random() / 2);
   return { retries: Infinity, minTimeout: FIRST_DELAY_MS, maxTimeout, randomize: true };
+}
+
+/** Adds `--sink` to the commands in a remedy. Without it they would also steer sinks that are well. */
+export function forSink(error: LakewakeError, sink: string): LakewakeError {
+  const remedy = error.remedy.replace(
+    /`lakewake (?:resync|resume|rewind|forget)(?![^`]*--sink)[^`]*/g,
+    (command) => `${command} --sink ${sink}`,
+  );
+  if (remedy === error.remedy) return error;
+  return new LakewakeError(error.code, error.message, { ...error.context, remedy, cause: error.cause });
 }
 
 export function errorFields(error: LakewakeError): Record<string, unknown> {

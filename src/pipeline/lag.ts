@@ -12,12 +12,14 @@ export interface Lag {
   since: Date | undefined;
 }
 
-/** A sink with no offset is behind since the snapshot that it is copying, or else since the lake's oldest. */
+/** A sink is behind since the snapshot that it is copying, and one with no offset since the lake's oldest. */
 export async function measureLag(
   lake: Lake,
   head: Snapshot,
-  { snapshot_id, needed_snapshot_id }: Pick<SinkRecord, 'snapshot_id' | 'needed_snapshot_id'>,
+  record: Pick<SinkRecord, 'snapshot_id' | 'needed_snapshot_id' | 'copying'>,
 ): Promise<Lag> {
+  const { needed_snapshot_id, copying } = record;
+  const snapshot_id = copying ? undefined : record.snapshot_id;
   const after = snapshot_id ?? (needed_snapshot_id ?? 0) - 1;
   const [next] = after < head.id ? await lake.snapshots({ after, limit: 1 }) : [];
   if (!next) return { snapshots: 0, since: undefined };

@@ -13,6 +13,7 @@ const GAUGES = {
   sink_snapshot_id: ['The snapshot that the sink has reached.', 'sink'],
   sink_state: ['1 for what this instance is doing with the sink, 0 for the other states.', 'sink', 'state'],
   sink_error: ['1 while an error keeps this instance from delivering.', 'sink', 'code'],
+  sink_unattended: ['1 for a sink of the pipeline that has run, and that no instance runs now.', 'sink'],
   head_snapshot_id: ["The lake's newest snapshot."],
   oldest_needed_snapshot_id: ['The oldest snapshot that any sink of the lake needs.'],
   expire_older_than_seconds: ["The lake's expire_older_than."],
@@ -85,6 +86,8 @@ export class Metrics {
     set('head_snapshot_id', status?.lake.head_snapshot_id);
     set('oldest_needed_snapshot_id', status?.oldest_needed_snapshot_id);
     set('expire_older_than_seconds', status?.lake.expire_older_than_seconds);
+    for (const { name, sink, state } of status?.sinks ?? [])
+      if (name === this.#pipeline) set('sink_unattended', Number(state === 'idle' || state === 'down'), { sink });
     for (const { name: sink, state: current, error } of this.#loops) {
       for (const state of LOOP_STATES) set('sink_state', Number(state === current), { sink, state });
       if (error) set('sink_error', 1, { sink, code: error.code });

@@ -59,6 +59,10 @@ export class Shift {
     const shift = new Shift(follower, term, options);
     // Without an offset the sink is about to pin a snapshot, and the copy must not stop protecting one meanwhile.
     if (follower.position) shift.#report();
+    if (options.goal?.exact && !record?.pending && (shift.snapshotId ?? 0) > options.goal.snapshotId) {
+      const remedy = `\`lakewake rewind ${options.goal.snapshotId} --sink ${sink.name} --wait\` moves it back.`;
+      log.warn({ snapshot: shift.snapshotId, remedy }, 'The sink is already past --until, and stays where it is.');
+    }
     return shift;
   }
 
@@ -87,7 +91,7 @@ export class Shift {
     const tookMs = performance.now() - startedMs;
     this.#report();
     logDelivered(log, delivered, tookMs);
-    if (steering && !this.#steering()) log.info({ snapshot: this.snapshotId }, `Carried out the ${steering.kind}`);
+    if (steering && !this.#steering()) log.info({ snapshot: this.snapshotId }, `Took up the ${steering.kind}`);
     this.#options.onDelivered(delivered, tookMs);
     return 'delivered';
   }
@@ -122,7 +126,9 @@ export class Shift {
       snapshot_id: position?.snapshotId,
       snapshot_time: position && snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString(),
       needed_snapshot_id: oldestOf(position?.snapshotId, position?.split?.snapshotId, inHand?.to.snapshotId),
-      steeredBy: position?.steeredBy,
+      copying: position?.tables.some(({ copy }) => copy) || undefined,
+      // A resync is done when its copy is.
+      steeredBy: position && !isUnfinished(position) ? position.steeredBy : undefined,
     });
   }
 }

@@ -8,7 +8,7 @@ import { Lease, type Report } from '../offsets/lease.js';
 import type { SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
 import { Alarm, nap } from './alarm.js';
-import { backOff, errorFields, Outage, recordedError } from './failures.js';
+import { backOff, errorFields, forSink, Outage, recordedError } from './failures.js';
 import type { Goal } from './goal.js';
 import { Settler } from './settler.js';
 import { Shift, type ShiftOptions } from './shift.js';
@@ -120,7 +120,7 @@ export class SinkLoop {
       try {
         waitMs = await this.#turn();
       } catch (thrown) {
-        const error = explain(thrown);
+        const error = forSink(explain(thrown), this.name);
         const isMoot = this.#isMoot(error);
         await this.#endShift();
         if (isMoot) return;

@@ -89,6 +89,7 @@ async function askSinks(
           snapshot_id: position.snapshotId,
           snapshot_time: snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString(),
           needed_snapshot_id: oldestOf(position.snapshotId, position.split?.snapshotId),
+          copying: position.tables.some(({ copy }) => copy),
         }));
       } catch (error) {
         // What it needs is unknown, so nothing may be called safe to expire.

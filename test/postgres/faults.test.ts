@@ -164,6 +164,21 @@ test('an instance that freezes inside a transaction loses its locks', async () =
 });
 
 describe('the first copy', () => {
+  test.each([
+    ['POSTGRES_KEY_VIOLATED', `(1, 'twice')`],
+    ['VALUE_UNSUPPORTED', '(2, chr(0))'],
+  ])('after %s, it moves on to a snapshot where the row is mended', async (code, row) => {
+    const { lake, database, syncOnce } = await lakeAndDatabase(
+      `CREATE TABLE a AS SELECT 1 AS id; CREATE TABLE b AS FROM (VALUES (1, 'fine'), ${row}) b(id, v)`,
+    );
+    await expect(syncOnce()).rejects.toMatchObject({ code });
+    await lake.run(`DELETE FROM b WHERE v <> 'fine'`);
+    // A broken key is retried, and the first retry is what learns that the lake has moved.
+    if (code === 'POSTGRES_KEY_VIOLATED') await expect(syncOnce()).rejects.toMatchObject({ code });
+    await syncOnce();
+    expect(await database.contents('b')).toEqual(['(1,fine)']);
+  });
+
   test('appears all at once, and a restart keeps finished tables though the lake has moved on', async () => {
     const { lake, database, open, syncOnce } = await lakeAndDatabase(
       'CREATE TABLE a AS SELECT 1 AS id, 0 AS v; CREATE TABLE b AS SELECT i AS id FROM range(50000) r(i)',

@@ -21,7 +21,11 @@ export function register(program: Command): void {
         for (const [index, sink] of sinks.entries()) {
           const names = chosen[index] ?? [];
           const tables = patterns.length ? names : undefined;
-          const effect = `be given a fresh copy of ${tables ? listed(tables) : `every table (${listed(names)})`}`;
+          const isBehind = sink.lag_snapshots > 0 && sink.snapshot_id !== null;
+          const skips =
+            isBehind && settings.sinks.some(({ name, driver }) => name === sink.sink && driver.kind === 'stream');
+          const copy = `be given a fresh copy of ${tables ? listed(tables) : `every table (${listed(names)})`}`;
+          const effect = skips ? `${copy}, in place of their changes after snapshot ${sink.snapshot_id}` : copy;
           if (tables?.length === 0) await say(sink, 'has none of those tables, and is left alone.');
           else requests.push({ sink, effect, order: { command: 'resync', tables } as const });
         }

@@ -28,7 +28,7 @@ export const kafkaCodes = {
   },
   TOPIC_LOST: {
     policy: 'stop',
-    meaning: "A topic that held a table's events no longer exists.",
+    meaning: "A topic that held a table's events no longer exists, or was made anew.",
     remedy: 'Run `lakewake resync` for the table.',
   },
   TOPIC_CHANGED: {

@@ -38,6 +38,14 @@ export class Names {
     return this.#chosen.get(name.toLowerCase()) ?? `${this.prefix}.${legal(name)}`;
   }
 
+  /** The sink whose offset topic this is, if it is another with the same prefix. */
+  otherSinkOf(topic: string): string | undefined {
+    const start = `_lakewake.${this.prefix}.`;
+    return topic !== this.offsets && topic.startsWith(start)
+      ? /^(.+)\.offsets$/.exec(topic.slice(start.length))?.[1]
+      : undefined;
+  }
+
   /** The entries of `topics` that name none of these tables. */
   unmatched(tables: readonly TableName[]): string[] {
     const names = new Set(tables.map((table) => displayName(table).toLowerCase()));

@@ -11,7 +11,7 @@ type Named = TableName & { key: readonly unknown[] };
 export function topicsLost(destination: Destination, tables: TableName[]): LakewakeError {
   const names = tables.map(displayName);
   const topics = tables.map((table) => destination.names.topicOf(table)).join(', ');
-  return new LakewakeError('TOPIC_LOST', `Events were sent to ${topics}, which Kafka no longer has.`, {
+  return new LakewakeError('TOPIC_LOST', `Events were sent to ${topics}, and Kafka no longer has them.`, {
     table: names[0],
     remedy: `Run \`lakewake resync ${names.join(' ')}\`.`,
   });
@@ -58,7 +58,13 @@ export class TableTopics {
     const { topics, names, context } = this.#destination;
     const found = await topics.find(tables.map((table) => names.topicOf(table)));
     const missing = tables.filter((table) => !found.has(names.topicOf(table)));
-    await this.#refuseLost(missing, batch);
+    const used = await topics.used([...found.values()]);
+    await this.#refuseLost(
+      tables.filter((table) => !used.has(names.topicOf(table))),
+      found,
+      batch,
+    );
+    if (!batch.from && !batch.to.steeredBy) await this.#refuseTaken(used);
     const specs = missing.map((table) => tableTopicSpec(this.#destination, names.topicOf(table), table.key.length > 0));
     for (const [name, topic] of await topics.create(specs)) found.set(name, topic);
     if (specs.length > 0) context.log.info({ count: specs.length, first: specs[0]?.name }, 'Created Kafka topics.');
@@ -68,8 +74,23 @@ export class TableTopics {
     }
   }
 
-  /** Creating a deleted topic again would hide that its events are gone, unless they are about to be copied. */
-  async #refuseLost(missing: Named[], { parts, to }: StreamBatch): Promise<void> {
+  /** A sink that was renamed has no offset, and would send everything again. */
+  async #refuseTaken(used: Set<string>): Promise<void> {
+    const { topics, names } = this.#destination;
+    const [topic] = used;
+    const other = topic && (await topics.names()).map((name) => names.otherSinkOf(name)).find(Boolean);
+    if (!other) return;
+    throw new LakewakeError(
+      'SINK_FOREIGN',
+      `The topic ${topic} already has records, and the sink ${other} writes under the same prefix.`,
+      {
+        remedy: `To go on where it stopped, name this sink ${other}. To send a fresh copy instead, run \`lakewake resync\`.`,
+      },
+    );
+  }
+
+  /** Writing to a topic that was deleted, and perhaps made again, would hide that its events are gone. A copy may. */
+  async #refuseLost(unused: Named[], found: Map<string, Topic>, { parts, from, to }: StreamBatch): Promise<void> {
     const { topics, names } = this.#destination;
     const copied = [
       ...parts.filter((part) => part.isCopy).map((part) => part.table),
@@ -77,10 +98,11 @@ export class TableTopics {
     ];
     const copiedNames = new Set(copied.map(nameKey));
     const lost: TableName[] = [];
-    for (const table of missing) {
+    const withRows = new Set(from?.tables.filter(({ rows }) => rows > 0).map(nameKey));
+    for (const table of unused) {
       const topic = names.topicOf(table);
       if (copiedNames.has(nameKey(table)) || this.#ledger.of(table)?.written?.topic !== topic) continue;
-      if (await topics.isMissing(topic)) lost.push(table);
+      if (found.has(topic) ? withRows.has(nameKey(table)) : await topics.isMissing(topic)) lost.push(table);
     }
     if (lost.length > 0) throw topicsLost(this.#destination, lost);
   }

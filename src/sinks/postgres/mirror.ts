@@ -1,4 +1,4 @@
-import { LakewakeError } from '../../errors/error.js';
+import { hasCode, LakewakeError } from '../../errors/error.js';
 import type { DeltaChange, MirrorBatch, MirrorChange, ReconcileChange } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
 import { displayName, nameKey, type Table, type TableName } from '../../source/tables.js';
@@ -115,7 +115,18 @@ export class PostgresMirror implements Writer<MirrorBatch> {
     for (const change of toStage) {
       workspace.advance(rowsDone, change.rowCount);
       const stage = (): Promise<StagedCopy> => stageCopy(workspace, batch, change);
-      copies.set(change, await this.#store.transaction(() => this.#explaining(batch, change, stage)));
+      try {
+        copies.set(change, await this.#store.transaction(() => this.#explaining(batch, change, stage)));
+      } catch (error) {
+        // Staged tables pin the copy to their snapshot, where a bad row stays bad however the lake is mended.
+        const hasMoved = batch.head.id > batch.to.snapshotId;
+        if (hasCode(error, 'VALUE_UNSUPPORTED') || (hasCode(error, 'POSTGRES_KEY_VIOLATED') && hasMoved)) {
+          await this.#store.transaction(async () => {
+            for (const copy of copies.values()) await discardCopy(workspace, copy);
+          });
+        }
+        throw error;
+      }
       workspace.advance((rowsDone += change.rowCount));
     }
     return copies;

@@ -1,9 +1,11 @@
 import type { StreamBatch, StreamPart } from '../batch.js';
+import type { Column } from '../columns.js';
 import { drawUpLedgers, ledgerOf } from '../lifetimes/draw-up.js';
 import { takeSurvey } from '../lifetimes/survey.js';
 import type { Position, TableState } from '../position.js';
-import { signed } from '../rows/netting.js';
+import { noRows, signed } from '../rows/netting.js';
 import { checkTypes } from '../rows/row-reader.js';
+import { tableOf } from '../selection/selection.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName, nameKey } from '../tables.js';
 import { stateAfter } from './audit.js';
@@ -37,6 +39,24 @@ export async function draftPosition(
   };
 }
 
+/** Stands for the columns of a table that expiry has removed. */
+const UNKNOWN_COLUMN: Column = { id: 0, name: '_', type: 'boolean', initialDefault: null, children: [] };
+
+/** The copy of a table that is gone, in its last columns. */
+function emptyCopy({ history }: Outlook, state: TableState, at: Snapshot): StreamPart {
+  const end = history.tableVersions.findLast(({ id }) => id === state.id)?.end ?? 0;
+  const { id, schema, name } = state;
+  const table = tableOf(history, state, Math.min(end - 1, at.id)) ?? {
+    id,
+    schema,
+    name,
+    columns: [UNKNOWN_COLUMN],
+    key: [],
+  };
+  const rows = { relation: signed(noRows(table.columns), 1, at.id), added: 0, removed: 0 };
+  return { table, rows, isCopy: true, isResync: true };
+}
+
 /** Copies the tables that `base` marks for it, at its own snapshot. */
 export async function draftCopy(
   context: PlanContext,
@@ -50,13 +70,11 @@ export async function draftCopy(
   const due = base.tables.filter(isDue).sort((a, b) => (nameKey(a) < nameKey(b) ? -1 : 1));
   const copies = due.flatMap((state) => {
     const now = selected.get(nameKey(state));
-    if (!now)
-      log.warn(
-        { table: displayName(state) },
-        'The lake no longer has this table, so there is nothing to copy. Its earlier events stay.',
-      );
     return now ? [{ ...now, isResync: state.copy === 'again' }] : [];
   });
+  const gone = due.filter((state) => state.copy === 'again' && !selected.has(nameKey(state)));
+  for (const state of gone)
+    log.warn({ table: displayName(state) }, 'The lake no longer has this table, so its copy is empty.');
   for (const copy of copies) checkFits(context, outlook.history, copy);
   for (const { table } of copies) checkTypes(table);
   const wanted = copies.map(({ table }) => ({ table, deadAtTo: deadRowsInSplit(base, table) }));
@@ -65,7 +83,7 @@ export async function draftCopy(
   return async () => {
     const ledgers = await drawUpLedgers(outlook, survey);
     const ending: TableState[] = [];
-    const parts: StreamPart[] = [];
+    const parts = gone.map((state) => emptyCopy(outlook, state, at));
     for (const { table, state, isResync } of copies) {
       const ledger = ledgerOf(ledgers, table);
       const after = stateAfter(state, ledger);

@@ -28,26 +28,58 @@ function awaitingCopy(state: TableState, copy: TableState['copy']): TableState {
   return { ...state, rows: 0, deadRows: {}, copy };
 }
 
-/** A position at a snapshot from which every selected table is still to be copied. */
+/**
+ * A position at a snapshot from which every selected table is still to be copied. A table that has gone since `earlier`
+ * stays in it, so that its keys are deleted.
+ */
 function allAwaitingCopy(
   context: PlanContext,
   { history }: Outlook,
   at: Snapshot,
-  earlier: Position | undefined,
+  earlier: Pick<Position, 'tables' | 'steeredBy'> | undefined,
 ): Position {
-  context.selection.mentionUnmatchedRules(history);
+  const { selection } = context;
+  selection.mentionUnmatchedRules(history);
   const states = (earlier?.tables ?? []).map((state) => awaitingCopy(state, 'again'));
-  const selected = [...context.selection.at(history, at.id, states).values()];
-  const tables = selected.map(({ state }) => awaitingCopy(state, earlier ? 'again' : 'now'));
+  const selected = selection.at(history, at.id, states);
+  const tables = [
+    ...[...selected.values()].map(({ state }) => awaitingCopy(state, earlier ? 'again' : 'now')),
+    ...states.filter((state) => !selected.has(nameKey(state)) && selection.selects(state)),
+  ];
   return { ...placeOf(context.lake, at), tables, ...(earlier?.steeredBy && { steeredBy: earlier.steeredBy }) };
 }
 
 async function draftStart(context: PlanContext, outlook: Outlook, request: PlanRequest): Promise<Draft> {
+  const { steering, start } = request;
+  if (steering?.kind === 'resync' && (start === 'copy' || !steering.tables)) {
+    const at = await latestAllowed(outlook, request.until);
+    const base = allAwaitingCopy(context, outlook, at, { tables: [], steeredBy: steering.id });
+    return draftCopy(context, outlook, request, { base, at });
+  }
   const at = await startingSnapshot(outlook, request);
-  if (request.start !== 'latest')
+  if (start !== 'latest')
     return draftCopy(context, outlook, request, { base: allAwaitingCopy(context, outlook, at, undefined), at });
   const position = await draftPosition(context, outlook, at);
   return async () => moveOnly(outlook, request, await position());
+}
+
+/** A rewind replays changes. It cannot stand in for a copy that is unfinished, or that new settings call for. */
+async function draftRewind(
+  context: PlanContext,
+  outlook: Outlook,
+  position: Position,
+  snapshotId: number,
+): Promise<Completion<Position>> {
+  const { changed } = compareSettings(context, outlook.history, position);
+  const due = new Set(
+    [...position.tables.filter(({ copy }) => copy), ...changed.map(({ state }) => state)].map(nameKey),
+  );
+  const complete = await draftPosition(context, outlook, await retained(outlook, snapshotId), position.tables);
+  return async () => {
+    const rewound = await complete();
+    const tables = rewound.tables.map((state) => (due.has(nameKey(state)) ? awaitingCopy(state, 'again') : state));
+    return { ...rewound, tables };
+  };
 }
 
 async function draftSteering(
@@ -59,12 +91,7 @@ async function draftSteering(
   const steered = (to: Position): Promise<StreamBatch> =>
     Promise.resolve(moveOnly(outlook, request, { ...to, steeredBy: steering.id }));
   if (steering.kind === 'rewind') {
-    const rewound = await draftPosition(
-      context,
-      outlook,
-      await retained(outlook, steering.snapshotId),
-      position.tables,
-    );
+    const rewound = await draftRewind(context, outlook, position, steering.snapshotId);
     return async () => steered(await rewound());
   }
   const { tables: named } = steering;

@@ -21,6 +21,7 @@ export type ProducerId = { transactionalId: string; producerId: string; producer
 /** Each request's arguments and its reply. Error codes come back as they are. */
 interface Requests {
   Metadata: [
+    // An empty list asks for every topic.
     { topics: string[]; allowAutoTopicCreation: false },
     {
       brokers: (Address & { nodeId: number })[];

@@ -68,6 +68,21 @@ export class Topics {
     return code !== Code.TOPIC_EXISTS;
   }
 
+  /** The names of those topics that have ever been written to. */
+  async used(topics: readonly Topic[]): Promise<Set<string>> {
+    const ends = await this.#ends(new Map(topics.map(({ name, leaders }) => [name, leaders])));
+    for (const { topic, errorCode } of ends) failUnlessNone(errorCode, `describe the topic ${topic}`);
+    return new Set(ends.filter(({ offset }) => offset > 0).map(({ topic }) => topic));
+  }
+
+  /** Every topic that this client may see. */
+  async names(): Promise<string[]> {
+    const reply = await this.#cluster.atAny((broker) =>
+      broker.request('Metadata', { topics: [], allowAutoTopicCreation: false }),
+    );
+    return reply.topicMetadata.map(({ topic }) => topic);
+  }
+
   /** One of a broker's own settings. Undefined if it may not be read. */
   async brokerConfig(name: string): Promise<string | undefined> {
     const nodeId = this.#cluster.controllerId;
@@ -125,9 +140,14 @@ export class Topics {
   /** The metadata names a leader before that broker has made the partition, so each leader is asked. */
   async #areLed(names: string[]): Promise<boolean> {
     const leaders = await this.#cluster.leadersOf(names);
-    const nodes = new Set([...leaders.values()].flat());
-    if (leaders.size < names.length || nodes.has(-1)) return false;
-    for (const node of nodes) {
+    if (leaders.size < names.length || [...leaders.values()].flat().includes(-1)) return false;
+    return (await this.#ends(leaders)).every(({ errorCode }) => errorCode === Code.NONE);
+  }
+
+  /** Where each partition ends, as its leader says. */
+  async #ends(leaders: Map<string, number[]>): Promise<{ topic: string; errorCode: number; offset: number }[]> {
+    const ends = [];
+    for (const node of new Set([...leaders.values()].flat())) {
       const topics = [...leaders].map(([topic, each]) => ({
         topic,
         partitions: each.flatMap((leader, partition) => (leader === node ? [{ partition, timestamp: -1 }] : [])),
@@ -135,8 +155,9 @@ export class Topics {
       const { responses } = await this.#cluster.atNode(node, (broker) =>
         broker.request('ListOffsets', { isolationLevel: 0, topics }),
       );
-      if (responses.some(({ partitions }) => partitions.some(({ errorCode }) => errorCode !== Code.NONE))) return false;
+      for (const { topic, partitions } of responses)
+        for (const { errorCode, offset } of partitions) ends.push({ topic, errorCode, offset: Number(offset) });
     }
-    return true;
+    return ends;
   }
 }
