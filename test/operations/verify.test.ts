@@ -103,7 +103,9 @@ test.each(['postgres', 'sqlite'] as const)(
     await catchUp(lake, 3);
     expect(await readStatus(settingsOf(lake), options)).toMatchObject({ newest_removable_snapshot_id: 2 });
     const { job, forFiles } = expiryJob();
-    await lake.run(kind === 'postgres' ? job : forFiles.replace("'lake.sqlite", `'${lake.folder}/lake.sqlite`));
+    const sql = kind === 'postgres' ? job : forFiles.replace("'lake.sqlite", `'${lake.folder}/lake.sqlite`);
+    // The second run has nothing to remove.
+    await lake.run(sql, sql);
     expect(await lake.rows('SELECT snapshot_id::INT AS id FROM lake.snapshots()')).toEqual([{ id: 3 }, { id: 4 }]);
   },
 );

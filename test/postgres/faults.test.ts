@@ -206,9 +206,12 @@ describe('the first copy', () => {
 
   test('starts afresh if the settings changed meanwhile, so that an excluded column does not leak', async () => {
     const { database, syncOnce } = await lakeAndDatabase(
-      `CREATE TABLE a AS SELECT 1 AS id, 'secret' AS card; CREATE TABLE b AS SELECT 1 AS id, chr(0) AS card`,
+      `CREATE TABLE a AS SELECT 1 AS id, 'secret' AS card; CREATE TABLE b AS SELECT i AS id FROM range(50000) r(i)`,
     );
-    await expect(syncOnce()).rejects.toMatchObject({ code: 'VALUE_UNSUPPORTED' });
+    const { relay, url } = await relayTo(database);
+    let copies = 0;
+    relay.onRequest = (chunk, { client }) => chunk.includes('FROM STDIN') && ++copies === 2 && client.destroy();
+    await expect(syncOnce({ url })).rejects.toMatchObject(UNAVAILABLE);
     expect(await database.rows('TABLE _lakewake.first_copies')).toHaveLength(1);
     await syncOnce({}, { tables: [{ match: '*.*', excludeColumns: ['card'] }] });
     expect(await database.values(`SELECT attrelid::regclass FROM pg_attribute WHERE attname = 'card'`)).toEqual([]);

@@ -106,7 +106,7 @@ export async function surveyLake(
     } catch (error) {
       // The settings that would give access to the files are the ones still to be written.
       const failure = explain(error);
-      if (!hasCode(failure, ...UNREADABLE)) throw failure;
+      if (!hasCode(failure, ...UNREADABLE)) throw explain(error);
       const [named] = candidatesOf(table).filter(({ isNamedSo }) => isNamedSo);
       const key = named && { columns: named.columns.map(({ name }) => name), isSure: false };
       tables.push({
