@@ -37,6 +37,7 @@ export class Engine {
   readonly #signal: AbortSignal | undefined;
   readonly #sessions = new Set<Session>();
   readonly #loaded = new Set<string>();
+  readonly #closers: (() => void)[] = [];
   #interrupter: NodeJS.Timeout | undefined;
 
   private constructor(instance: DuckDBInstance, folder: string, options: EngineOptions) {
@@ -93,7 +94,13 @@ export class Engine {
     this.#loaded.add(extension);
   }
 
+  /** For what must live as long as the engine. */
+  onClose(close: () => void): void {
+    this.#closers.push(close);
+  }
+
   async close(): Promise<void> {
+    for (const close of this.#closers.splice(0)) close();
     this.#signal?.removeEventListener('abort', this.#interrupt);
     clearInterval(this.#interrupter);
     for (const session of this.#sessions) session.close();

@@ -3,7 +3,7 @@ import type { QueryResult, QueryResultRow } from 'pg';
 import { ident } from '../engine/sql.js';
 import { LakewakeError } from '../errors/error.js';
 import { briefly } from '../errors/explain.js';
-import { CatalogConnection } from './catalog-connection.js';
+import { PlainConnection } from '../source/catalog/plain-connection.js';
 import type { Owner } from './cursor.js';
 import {
   damagedRecord,
@@ -46,7 +46,7 @@ function sqlState(error: unknown): string {
 /** Plain tables beside the catalog's own. Each write is one statement that compares and swaps a row. */
 export class PostgresStore implements OffsetStore {
   readonly place: string;
-  readonly #connection: CatalogConnection;
+  readonly #connection: PlainConnection;
   readonly #schema: string;
   readonly #offsets: string;
   readonly #commands: string;
@@ -54,7 +54,7 @@ export class PostgresStore implements OffsetStore {
 
   constructor(connection: string, schema: string) {
     this.place = `the table ${schema}.lakewake_offsets`;
-    this.#connection = new CatalogConnection(connection);
+    this.#connection = new PlainConnection(connection);
     this.#schema = schema;
     this.#offsets = ident(schema, 'lakewake_offsets');
     this.#commands = ident(schema, 'lakewake_commands');

@@ -20,3 +20,10 @@ export class Alarm {
 export async function nap(durationMs: number, signal: AbortSignal | undefined): Promise<void> {
   await sleep(durationMs, undefined, { signal }).catch(() => undefined);
 }
+
+/** The wait until the next multiple of an interval. Loops that wake together can share a query. */
+export function untilNextBeat(intervalMs: number): number {
+  const nowMs = Math.floor(performance.now());
+  // A timer may fire a millisecond early, which is no reason to wake again at once.
+  return intervalMs - ((nowMs + 1) % intervalMs) + 1;
+}

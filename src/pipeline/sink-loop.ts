@@ -7,7 +7,7 @@ import { describeHolder } from '../offsets/holder.js';
 import { Lease, type Report } from '../offsets/lease.js';
 import type { SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
-import { Alarm, nap } from './alarm.js';
+import { Alarm, nap, untilNextBeat } from './alarm.js';
 import { backOff, errorFields, forSink, Outage, recordedError } from './failures.js';
 import type { Goal } from './goal.js';
 import { Settler } from './settler.js';
@@ -167,7 +167,7 @@ export class SinkLoop {
     this.#state = 'running';
     lease.report({ state: 'running', error: undefined, heeded: this.#heeded });
     if (outcome === 'done') this.#log.info({ snapshot: shift.snapshotId }, 'Caught up');
-    return { delivered: 0, idle: settings.pollIntervalMs, done: DONE }[outcome];
+    return { delivered: 0, idle: untilNextBeat(settings.pollIntervalMs), done: DONE }[outcome];
   }
 
   async #beginShift(lease: Lease, goal: Goal | undefined): Promise<Shift> {

@@ -10,7 +10,6 @@ import { PostgresCatalog } from './catalog/postgres-catalog.js';
 import { SchemaHistory } from './catalog/schema-history.js';
 import {
   checkFormat,
-  headQuery,
   readHead,
   readOldest,
   readOptions,
@@ -106,7 +105,7 @@ export class Lake {
 
   /** The newest snapshot. This is the whole cost of an idle poll. */
   async head(): Promise<Snapshot> {
-    return toHead(await this.catalog.poll(headQuery));
+    return toHead(await this.catalog.pollHead());
   }
 
   oldest(): Promise<Snapshot> {

@@ -45,6 +45,30 @@ test('a lake that is migrated to another format is refused, while running and at
   await expect(syncOnce(lake, duckdbTarget().driver)).rejects.toMatchObject(refusal);
 });
 
+test('a long idle reader of Postgres sees each change of the head at its next poll', async () => {
+  const lake = await TestLake.create('postgres');
+  const url = lake.catalog.slice('postgres:'.length);
+  const reader = (await follow(lake, memoryTarget().driver)).follower.lake;
+  const headAfter = async (change: () => Promise<unknown>) => {
+    for (let poll = 0; poll < 10; poll++) await reader.head();
+    await change();
+    return reader.head();
+  };
+  const sql = (text: string) => () => query(url, text);
+  expect(await headAfter(() => lake.run(ROWS))).toMatchObject({ id: 1 });
+  expect(await headAfter(sql(`UPDATE ducklake_snapshot SET snapshot_time = 'epoch'`))).toMatchObject({ timeUs: 0 });
+  const setFormat = (format: string) => sql(`UPDATE ducklake_metadata SET value = '${format}' WHERE key = 'version'`);
+  await expect(headAfter(setFormat('1.1'))).rejects.toMatchObject({ code: 'LAKE_FORMAT_UNSUPPORTED' });
+  await setFormat('1.0')();
+  const cutProbe = sql(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+    WHERE datname = current_database() AND query LIKE 'SELECT snapshot_id::text%'`);
+  const commitUnprobed = async () => {
+    expect(await cutProbe()).toHaveLength(1);
+    await lake.run('DELETE FROM a');
+  };
+  expect(await headAfter(commitUnprobed)).toMatchObject({ id: 2 });
+});
+
 test.each(['postgres', 'duckdb'] as const)('%s: a catalog in another schema is read', async (kind) => {
   const [lake, target] = [await TestLake.create(kind, { attach: `METADATA_SCHEMA 'My "lake"'` }), duckdbTarget()];
   const options = { lake: { metadataSchema: 'My "lake"' } };

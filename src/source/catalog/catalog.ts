@@ -22,8 +22,8 @@ export interface Catalog {
   readonly kind: CatalogLocation['kind'];
   /** Runs `work` in one read-only transaction. Keep it short, and read no Parquet file in it. */
   read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result>;
-  /** Like `read`, for a single query that is asked again and again. It may answer from the last time. */
-  poll(query: (view: CatalogView) => Relation): Promise<CatalogRow[]>;
+  /** The rows of `headQuery`. While the catalog is unchanged, it may answer from the last time. */
+  pollHead(): Promise<CatalogRow[]>;
   /** What to give the extension after `ducklake:`, so that it too is no harm to the writers. */
   forExtension(): Promise<string>;
 }

@@ -4,11 +4,12 @@ import pRetry from 'p-retry';
 import type { Engine } from '../../engine/engine.js';
 import { Mutex } from '../../engine/mutex.js';
 import type { Session } from '../../engine/session.js';
-import { ident, literal, type Relation } from '../../engine/sql.js';
+import { ident, literal } from '../../engine/sql.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import { briefly } from '../../errors/explain.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
 import { checkedCopy, fileState, type Copy, type FileState } from './checked-copy.js';
+import { headQuery } from './snapshot-queries.js';
 
 const ALIAS = 'lakewake_catalog';
 const SQLITE_BUSY = /database is locked|locking protocol|unable to open database|disk I\/O error|readonly database/i;
@@ -56,7 +57,7 @@ export class FileCatalog implements Catalog {
   readonly #view: CatalogView;
   readonly #mutex: Mutex;
   #attached: Copy | 'in-place' | undefined;
-  #lastPoll: { copy: Copy; query: string; rows: CatalogRow[] } | undefined;
+  #lastPoll: { copy: Copy; rows: CatalogRow[] } | undefined;
 
   private constructor(path: string, folder: string, view: CatalogView, mutex: Mutex) {
     this.#path = path;
@@ -104,12 +105,11 @@ export class FileCatalog implements Catalog {
     return this.#withFreshView(() => this.#view.session.transaction(() => work(this.#view)));
   }
 
-  poll(makeQuery: (view: CatalogView) => Relation): Promise<CatalogRow[]> {
-    const query = makeQuery(this.#view);
+  pollHead(): Promise<CatalogRow[]> {
     return this.#withFreshView(async (copy) => {
-      if (this.#lastPoll?.copy === copy && this.#lastPoll.query === query) return this.#lastPoll.rows;
-      const rows = await this.#view.session.rows<CatalogRow>(query);
-      this.#lastPoll = copy === 'in-place' ? undefined : { copy, query, rows };
+      if (this.#lastPoll?.copy === copy) return this.#lastPoll.rows;
+      const rows = await this.#view.session.rows<CatalogRow>(headQuery(this.#view));
+      this.#lastPoll = copy === 'in-place' ? undefined : { copy, rows };
       return rows;
     });
   }

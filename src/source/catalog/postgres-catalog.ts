@@ -1,11 +1,14 @@
+import { isDeepStrictEqual } from 'node:util';
 import pRetry from 'p-retry';
 import type { Engine } from '../../engine/engine.js';
 import { Mutex } from '../../engine/mutex.js';
 import type { Session } from '../../engine/session.js';
-import { ident, literal, postgresLiteral, type Relation } from '../../engine/sql.js';
+import { ident, literal, postgresLiteral } from '../../engine/sql.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import { briefly } from '../../errors/explain.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
+import { HeadProbe, type HeadMark } from './head-probe.js';
+import { headQuery } from './snapshot-queries.js';
 
 const ALIAS = 'lakewake_catalog';
 
@@ -23,6 +26,11 @@ const CONNECTION_DEFAULTS = {
  */
 const TRANSACTION_LIMITS = `SET LOCAL lock_timeout = '100ms'; SET LOCAL statement_timeout = '60s';
   SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL jit = off`;
+
+/** Commands that look at the head only a few times are not worth the probe's connection. */
+const POLLS_BEFORE_PROBING = 5;
+/** The probe may have reached another of several hosts than DuckDB has, so it is believed only for this long. */
+const TRUST_PROBE_MS = 10_000;
 
 /** A flush dropped or locked an inlined table under the read. */
 const RACED_A_WRITER = /lock timeout|relation ".*ducklake_inlined_\w+" does not exist|could not open relation/;
@@ -60,9 +68,13 @@ export class PostgresCatalog implements Catalog {
   readonly #view: CatalogView;
   readonly #connection: string;
   readonly #mutex = new Mutex();
+  readonly #probe: HeadProbe;
+  #polls = 0;
+  #lastPoll: { mark: HeadMark; rows: CatalogRow[]; atMs: number } | undefined;
 
   private constructor(session: Session, connection: string, schema: string) {
     this.#connection = connection;
+    this.#probe = HeadProbe.acquire(connection, schema);
     this.#view = {
       kind: 'postgres',
       session,
@@ -81,7 +93,9 @@ export class PostgresCatalog implements Catalog {
     } catch (error) {
       throw explainPostgres(error);
     }
-    return new PostgresCatalog(session, connection, place.schema);
+    const catalog = new PostgresCatalog(session, connection, place.schema);
+    engine.onClose(() => catalog.#probe.release());
+    return catalog;
   }
 
   read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
@@ -96,8 +110,16 @@ export class PostgresCatalog implements Catalog {
     );
   }
 
-  poll(query: (view: CatalogView) => Relation): Promise<CatalogRow[]> {
-    return this.#exclusively(() => this.#view.session.rows<CatalogRow>(query(this.#view)));
+  pollHead(): Promise<CatalogRow[]> {
+    return this.#exclusively(async () => {
+      const mark = ++this.#polls > POLLS_BEFORE_PROBING ? await this.#probe.look() : undefined;
+      const last = this.#lastPoll;
+      if (last && isDeepStrictEqual(mark, last.mark) && performance.now() - last.atMs < TRUST_PROBE_MS)
+        return last.rows;
+      const rows = await this.#view.session.rows<CatalogRow>(headQuery(this.#view));
+      this.#lastPoll = mark?.id === String(rows[0]?.snapshot_id) ? { mark, rows, atMs: performance.now() } : undefined;
+      return rows;
+    });
   }
 
   forExtension(): Promise<string> {

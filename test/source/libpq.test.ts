@@ -1,7 +1,7 @@
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { libpqConnections } from '../../src/offsets/libpq.js';
+import { libpqConnections } from '../../src/source/catalog/libpq.js';
 import { runFolder } from '../services/shared.js';
 
 test.each([

@@ -51,7 +51,7 @@ async function connect(connection: string): Promise<pg.Client> {
 }
 
 /** One connection to a Postgres catalog, made when needed and dropped after any error. It opens no transaction. */
-export class CatalogConnection {
+export class PlainConnection {
   readonly #connection: string;
   #client: pg.Client | undefined;
   #queue: Promise<unknown> = Promise.resolve();

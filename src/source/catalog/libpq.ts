@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import type { ClientConfig } from 'pg';
-import { LakewakeError } from '../errors/error.js';
+import { LakewakeError } from '../../errors/error.js';
 
 type Parameters = Record<string, string | undefined>;
 
