@@ -1,10 +1,12 @@
 import { median, seconds } from '../measure.js';
 import { timeDebeziumInserts } from '../peers/debezium.js';
-import { timeBinaryCopy, timeCreateTableAs } from '../peers/duckdb-loads.js';
+import { timeBinaryCopy, timeCreateTableAs, timePostgresUpdate } from '../peers/plain-sql.js';
 import { timeKafkajsSend } from '../peers/kafkajs-send.js';
 import { perSecond, report } from '../report.js';
 import { newSink, open, type SinkKind } from '../sinks.js';
 import { lakeWithOrders, orders, type Stage } from '../stage.js';
+
+const UPDATE = 'UPDATE orders SET qty = qty + 1 WHERE id % 2 = 0';
 
 /** One commit of inserts and one that updates every other row, beside the fastest way to load the same rows. */
 export async function bulk(stage: Stage, kind: SinkKind) {
@@ -33,7 +35,7 @@ export async function bulk(stage: Stage, kind: SinkKind) {
     times.inserts.push(await seconds(() => following.sync({ until: inserted })));
     followers.push({ following, followed });
   }
-  await lake.run('UPDATE orders SET qty = qty + 1 WHERE id % 2 = 0');
+  await lake.run(UPDATE);
   for (const { following, followed } of followers) {
     times.updates.push(await seconds(() => following.sync()));
     await following.close();
@@ -53,4 +55,9 @@ export async function bulk(stage: Stage, kind: SinkKind) {
     report(`Inserts, ${kind}`, perSecond(rows, inserts), versus('tuned Debezium', debezium, inserts, 3));
   }
   report(`Updates, ${kind}`, perSecond(rows / 2, updates), versus('its inserts', inserts, updates * 2, 0.33));
+  if (kind === 'Postgres') {
+    const plain = await timePostgresUpdate(followers[0].followed.settings.url as string, UPDATE);
+    const other = `the same UPDATE in Postgres itself: ${perSecond(rows / 2, plain)}`;
+    report(`Updates, ${kind}`, perSecond(rows / 2, updates), { other, ratio: plain / updates });
+  }
 }

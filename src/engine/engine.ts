@@ -16,6 +16,14 @@ export interface EngineOptions {
 
 const INTERRUPT_EVERY_MS = 50;
 
+/** Less than this is not reduced further, because DuckDB then fails where it would have spilled. */
+const SMALL_LIMIT_BYTES = 256e6;
+
+/** DuckDB's own limit counts its buffers alone. While it spills, it uses about half as much again. */
+function bufferBytes(limitBytes: number): number {
+  return Math.floor(Math.max(limitBytes * 0.65, Math.min(limitBytes, SMALL_LIMIT_BYTES)));
+}
+
 /** DuckDB takes a thread for each core, which is too many where it shares them. */
 function threadSetting(): { threads?: string } {
   const threads = process.env.LAKEWAKE_THREADS?.trim();
@@ -51,7 +59,7 @@ export class Engine {
   static async open(options: EngineOptions = {}): Promise<Engine> {
     const folder = await mkdtemp(join(tmpdir(), 'lakewake-'));
     const instance = await DuckDBInstance.create(':memory:', {
-      memory_limit: `${options.memoryLimitBytes ?? 1e9}B`,
+      memory_limit: `${bufferBytes(options.memoryLimitBytes ?? 1e9)}B`,
       temp_directory: join(folder, 'spill'),
       ...threadSetting(),
       autoinstall_known_extensions: 'false',

@@ -55,7 +55,7 @@ export async function applyKeyed(workspace: Workspace, found: Found, { table, ro
     const keyFields = fieldsOf(table, undefined, table.key);
     const keys = { fields: keyFields, relation: unpaired(-1), count: rows.removed - updates };
     removed += await transfer.stage(keys, keyNames, (gone) =>
-      byIndex(postgres, gone, () =>
+      byIndex(postgres, () =>
         postgres.run(
           `DELETE FROM ${quoted(found.place)} t USING ${gone.source} s WHERE ${sameKey(table)}`,
           gone.parameters,
@@ -67,7 +67,7 @@ export async function applyKeyed(workspace: Workspace, found: Found, { table, ro
   if (updates) {
     const relation = updates === rows.added ? side(1) : paired(1, 'SEMI');
     updated = await transfer.stage({ fields, relation, count: updates }, keyNames, (changed) =>
-      byIndex(postgres, changed, () => update(workspace, found, table, changed, sameKey(table))),
+      byIndex(postgres, () => update(workspace, found, table, changed, sameKey(table))),
     );
   }
   if (updated !== updates || removed + updated !== rows.removed) {

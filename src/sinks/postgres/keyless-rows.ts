@@ -26,7 +26,7 @@ async function removeRows(workspace: Workspace, found: Found, { table, rows }: D
          LIMIT s.copies) matching
      ) found WHERE doomed.ctid = found.row_id`;
   return transfer.stage(gone, [], ({ source, parameters }) =>
-    byIndex(postgres, { isFew: true }, () => postgres.run(sql(source), parameters)),
+    byIndex(postgres, () => postgres.run(sql(source), parameters)),
   );
 }
 

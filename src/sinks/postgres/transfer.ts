@@ -28,16 +28,13 @@ export interface Rows {
 export interface Staged {
   source: string;
   parameters: unknown[];
-  isFew: boolean;
 }
 
-/** Makes the statements of `work` look each of a few rows up in an index, whatever the table's statistics say. */
-export async function byIndex<Result>(
-  connection: Connection,
-  { isFew }: Pick<Staged, 'isFew'>,
-  work: () => Promise<Result>,
-): Promise<Result> {
-  if (!isFew) return work();
+/**
+ * Makes the statements of `work` look each row up in an index, whatever the table's statistics say. Changes come in
+ * about the table's own order, which a hash join in several passes would lose, and then write each page in each pass.
+ */
+export async function byIndex<Result>(connection: Connection, work: () => Promise<Result>): Promise<Result> {
   const set = (value: string): Promise<number> =>
     connection.run(
       ['seqscan', 'bitmapscan', 'hashjoin', 'mergejoin']
@@ -102,7 +99,7 @@ export class Transfer {
     if (json === undefined) return this.stageInTable(rows, joinedOn, work);
     const cells = rows.fields.map(({ name, type }, index) => `CAST(e.cells ->> ${index} AS ${type}) AS ${name}`);
     const source = `(SELECT ${cells.join(', ')} FROM jsonb_array_elements($1) e(cells) OFFSET 0)`;
-    return work({ source, parameters: [json], isFew: true });
+    return work({ source, parameters: [json] });
   }
 
   /** Like `stage`, but always in a temporary table. */
@@ -119,7 +116,7 @@ export class Transfer {
     await this.#connection.run(
       `SET LOCAL work_mem = '64MB'; ${joinedOn.length ? `ANALYZE ${source} (${joinedOn.join(', ')})` : ''}`,
     );
-    const result = await work({ source, parameters: [], isFew: rows.count <= PARAMETER_ROWS });
+    const result = await work({ source, parameters: [] });
     await this.#connection.run(`DROP TABLE ${source}`);
     return result;
   }

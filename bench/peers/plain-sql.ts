@@ -21,3 +21,13 @@ export async function timeBinaryCopy(lake: TestLake) {
     await query(url, 'ALTER TABLE orders ADD PRIMARY KEY (id)');
   });
 }
+
+/** The seconds that Postgres takes to run an update of `orders` itself, on a fresh, keyed copy of that table. */
+export async function timePostgresUpdate(url: string, update: string) {
+  await query(
+    url,
+    `CREATE SCHEMA plain; CREATE TABLE plain.orders AS SELECT * FROM public.orders ORDER BY id;
+    ALTER TABLE plain.orders ADD PRIMARY KEY (id)`,
+  );
+  return seconds(() => query(url, `SET search_path = plain; ${update}`));
+}
