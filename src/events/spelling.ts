@@ -26,7 +26,8 @@ function float(value: string, digits: string): string {
  * words between two control characters, which JSON text cannot hold, and those then become quotes.
  */
 function variant(value: string): string {
-  const json = bare(`CAST(${value} AS JSON)`);
+  // Parquet sorts an object's fields and an inlined row does not, so a flush would otherwise change the text.
+  const json = bare(`CAST(variant_normalize(${value}) AS JSON)`);
   const marked = String.raw`regexp_replace(${json}, '("(?:[^"\\]|\\.)*")|(NaN|-?Infinity)', '\1' || chr(1) || '\2' || chr(2), 'g')`;
   const valid = `translate(replace(${marked}, chr(1) || chr(2), ''), chr(1) || chr(2), '""')`;
   return `CASE WHEN ${value} IS NOT NULL THEN ${escaped(valid)} END`;

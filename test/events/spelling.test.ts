@@ -95,7 +95,7 @@ const PLAIN: [type: string, sql: string, json: string][] = [
   [
     'variant',
     `{n: 'nan'::DOUBLE, i: '-inf'::DOUBLE, "NaN": 'a"NaN', e: ''}`,
-    JSON.stringify(JSON.stringify({ n: 'NaN', i: '-Infinity', NaN: 'a"NaN', e: '' })),
+    JSON.stringify(JSON.stringify({ NaN: 'a"NaN', e: '', i: '-Infinity', n: 'NaN' })),
   ],
 ];
 

@@ -1,5 +1,6 @@
 import { describe, expect } from 'vitest';
 import { listTopics, readSettled } from '../services/kcat.js';
+import { parseExactly } from '../support/exact-json.js';
 import { scale } from '../support/scale.js';
 import { testSinkContract } from '../support/suites/contract.js';
 import { testHistories } from '../support/suites/histories.js';
@@ -18,7 +19,7 @@ async function eventsOfTopic(brokers: string, topic: string) {
     latest.set(record.partition, event.source.snapshot_id);
     if (event.op === 'd' && record.key) expect(records[index + 1]).toMatchObject({ key: record.key, value: null });
   });
-  return eventsIn(records).sort((a, b) => a.source.snapshot_id - b.source.snapshot_id);
+  return eventsIn(records, parseExactly).sort((a, b) => a.source.snapshot_id - b.source.snapshot_id);
 }
 
 async function kafkaTarget(): Promise<StreamTarget> {

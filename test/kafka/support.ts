@@ -24,8 +24,8 @@ export interface Event {
 }
 
 /** The events among records, in either format. */
-export function eventsIn(records: KafkaRecord[]): Event[] {
-  return records.flatMap(({ value }) => (value === null ? [] : [JSON.parse(value)])).map((it) => it.payload ?? it);
+export function eventsIn(records: KafkaRecord[], parse = (json: string) => JSON.parse(json)): Event[] {
+  return records.flatMap(({ value }) => (value === null ? [] : [parse(value)])).map((it) => it.payload ?? it);
 }
 
 /** One line a record: `c 1/a`, `u 1/a > 1/b`, or `tombstone {"id":1}`. */

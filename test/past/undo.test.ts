@@ -47,6 +47,9 @@ const VALUES: Record<string, fc.Arbitrary<string>> = {
   GEOMETRY: of("'POINT (0.1 2)'", "'LINESTRING EMPTY'"),
 };
 
+/** No old row fits these, so the old table comes back whole. */
+const OTHER_COLUMNS = `CREATE OR REPLACE TABLE t AS SELECT DATE '2020-01-01' AS id`;
+
 const history = fc.array(fc.constantFrom(...Object.keys(VALUES)), { minLength: 1, maxLength: 3 }).chain((types) => {
   const names = ['pair', 'it\'s "x"', 'rowid'].map((name) => ident(name));
   const cell = (index: number) =>
@@ -66,7 +69,7 @@ const history = fc.array(fc.constantFrom(...Object.keys(VALUES)), { minLength: 1
   const last = fc.oneof(
     { weight: 6, arbitrary: fc.array(change, { minLength: 1, maxLength: 2 }) },
     { weight: 1, arbitrary: where.map((test) => [`CREATE OR REPLACE TABLE t AS FROM t WHERE ${test}`]) },
-    { weight: 1, arbitrary: of('DROP TABLE t', `CREATE OR REPLACE TABLE t AS SELECT 'x' AS id`).map((sql) => [sql]) },
+    { weight: 1, arbitrary: of('DROP TABLE t', OTHER_COLUMNS).map((sql) => [sql]) },
   );
   return fc.record({
     create: fc.constant(`CREATE TABLE t (id INTEGER, ${types.map((type, index) => `${names[index]} ${type}`)})`),
@@ -88,7 +91,7 @@ test('running the undo of the last commit restores the previous rows exactly', a
         const [before, previous] = [await lake.dump(), await lake.head()];
         const snapshot = await commit(lake, 'someone', 'A change', ...last);
         fc.pre(snapshot > previous && before['main.t'].rows.length > 0);
-        const { sql, conflicts } = await undoOf(reader, snapshot, last[0].includes("'x' AS id") ? undefined : key);
+        const { sql, conflicts } = await undoOf(reader, snapshot, last[0] === OTHER_COLUMNS ? undefined : key);
         expect(conflicts).toEqual([]);
         expect(sql.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
         if (sql) await lake.run(`SET TimeZone = 'Asia/Tokyo'`, sql, `SET TimeZone = 'UTC'`).then(() => scriptsRun++);
@@ -251,4 +254,14 @@ test('it refuses to choose between a renamed table and one that took its name', 
   const { lake, snapshot, reader } = await prices();
   await lake.run('ALTER TABLE t RENAME TO t_2024', 'CREATE TABLE t AS FROM t_2024 LIMIT 0');
   await expect(undoOf(reader, snapshot)).rejects.toThrow(/now main.t_2024/);
+});
+
+test("a replacement's new columns stay if the old rows fit them, and the notes say so", async () => {
+  const lake = await TestLake.create('duckdb');
+  await lake.run('CREATE TABLE t AS SELECT 1 AS id, NULL::DATE AS empty');
+  const snapshot = await commit(lake, 'someone', 'Replace', `CREATE OR REPLACE TABLE t AS SELECT 'x' AS id`);
+  const { sql, notes } = await undoOf(readerOf(lake), snapshot);
+  await lake.run(sql);
+  expect(await lake.rows('FROM t')).toEqual([{ id: '1' }]);
+  expect(notes).toEqual([expect.stringContaining('INTEGER to VARCHAR'), expect.stringContaining('empty dropped')]);
 });

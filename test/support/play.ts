@@ -136,7 +136,7 @@ export async function play(history: History, kind: CatalogKind, players: Players
       [beganAt, isAborted] = [undefined, false];
     }
     // A CHECKPOINT makes several snapshots, all with the same rows.
-    const truth = newHead > head ? await readTruth(observer) : undefined;
+    const truth = newHead > head ? await readTruth(observer).catch(blameExtension) : undefined;
     while (head < newHead) chronicle.truths.set(++head, truth!);
     chronicle.hasHoles ||= retained.length <= head;
   };
@@ -165,5 +165,9 @@ export async function play(history: History, kind: CatalogKind, players: Players
   return { chronicle, retained };
 }
 
-/** The lake's own writer broke, which says nothing about a reader. */
+/** The extension broke while it wrote or scanned its own lake, which says nothing about a reader. */
 export class WriterFailed extends Error {}
+
+function blameExtension(error: Error): never {
+  throw /INTERNAL|FATAL/.test(error.message) ? new WriterFailed(error.message) : error;
+}

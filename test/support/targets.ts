@@ -5,6 +5,7 @@ import { duckdbDriver } from '../../src/sinks/duckdb/settings.js';
 import { LakewakeError } from '../../src/errors/error.js';
 import { decodeCursor, encodeCursor } from '../../src/offsets/cursor.js';
 import type { MirrorDriver, StreamDriver } from '../../src/sinks/sink.js';
+import { parseExactly } from './exact-json.js';
 import { dumpMirror, scratchFolder, type TestLake } from './lake.js';
 import type { ChangeEvent } from './replay.js';
 
@@ -63,7 +64,7 @@ export function memoryTarget(batchRows?: number) {
                 store.failAfter = Infinity;
                 throw new Error('Cut short on purpose.');
               }
-              events.push(JSON.parse(rows[done]._value));
+              events.push(parseExactly(rows[done]._value));
             }
           }
           store.events = store.events.concat(events);

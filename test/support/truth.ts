@@ -3,6 +3,7 @@ import { ident } from '../../src/engine/sql.js';
 import { jsonRow, jsonValue } from '../../src/events/spelling.js';
 import type { Column } from '../../src/source/columns.js';
 import { initialValue } from '../../src/source/rows/projection.js';
+import { parseExactly } from './exact-json.js';
 
 export type Row = Record<string, unknown>;
 
@@ -48,7 +49,7 @@ export async function readTruth(connection: DuckDBConnection): Promise<Truth> {
           initial: null,
         };
         if (initial_default !== null)
-          column.initial = JSON.parse(
+          column.initial = parseExactly(
             (await read(`SELECT ${jsonValue(column, initialValue(column))} AS json`))[0].json,
           );
         columns.push(column);
@@ -59,7 +60,7 @@ export async function readTruth(connection: DuckDBConnection): Promise<Truth> {
     const rows = await read(
       `SELECT ${jsonRow(columns, (column) => `t.${ident(column.name)}`)} AS json FROM ${ident('lake', schema_name, table_name)} t`,
     );
-    truth.set(display, { id: table_id, columns, rows: rows.map(({ json }) => JSON.parse(json)) });
+    truth.set(display, { id: table_id, columns, rows: rows.map(({ json }) => parseExactly(json)) });
   }
   return truth;
 }

@@ -1,9 +1,11 @@
+import { types } from 'pg';
 import { expect } from 'vitest';
 import { ident, postgresLiteral } from '../../../src/engine/sql.js';
 import { jsonRow } from '../../../src/events/spelling.js';
 import { arrayElement, postgresType } from '../../../src/sinks/postgres/types.js';
 import type { MirrorDriver, StreamDriver } from '../../../src/sinks/sink.js';
 import { isNested, type Column } from '../../../src/source/columns.js';
+import { parseExactly } from '../../support/exact-json.js';
 import type { MirrorTarget, StreamTarget } from '../../support/targets.js';
 import { readTruth } from '../../support/truth.js';
 import { newDatabase, openClient } from './database.js';
@@ -59,6 +61,7 @@ export async function mirrorTarget(): Promise<MirrorTarget> {
 export async function changelogTarget(): Promise<StreamTarget> {
   const { url } = await newDatabase();
   const client = await openClient(url);
+  client.setTypeParser(types.builtins.JSONB, parseExactly);
   const sql = `SELECT before, after, op, json_build_object('schema', schema_name, 'table', table_name,
       'snapshot_id', snapshot_id, 'author', author, 'commit_message', commit_message) AS source
     FROM _lakewake.changelog ORDER BY id`;
