@@ -63,6 +63,8 @@ export class Engine {
       temp_directory: join(folder, 'spill'),
       ...threadSetting(),
       autoinstall_known_extensions: 'false',
+      // A follower reads each file about once, so the cache would only grow until it had filled the limit.
+      enable_external_file_cache: 'false',
       // The lake's statistics describe its head, and would truncate older values.
       disabled_optimizers: 'statistics_propagation',
     });

@@ -45,10 +45,12 @@ test(`${scale(1, 6)} changes of leader among three brokers lose and double nothi
     const leader = (await leaders()).find((id) => id !== 1)!;
     const failures = daemon.stderr.split('SINK_UNAVAILABLE').length;
     await reached(await workload.commit(2000), true);
-    await kafka.nodes[leader - 1].stop(change % 2 ? 'SIGTERM' : 'SIGKILL');
+    const signal = change % 2 ? 'SIGTERM' : 'SIGKILL';
+    await kafka.nodes[leader - 1].stop(signal);
     await reached(await workload.commit(100));
     expect(await leaders()).not.toContain(leader);
-    expect(daemon.stderr.split('SINK_UNAVAILABLE').length).toBeGreaterThan(failures);
+    // A broker that stops cleanly hands its partitions over first, which need not fail a batch.
+    if (signal === 'SIGKILL') expect(daemon.stderr.split('SINK_UNAVAILABLE').length).toBeGreaterThan(failures);
     if (change + 1 === scale(1, 6)) break;
     await kafka.nodes[leader - 1].start();
     await until(isWhole, 'the broker to catch up');

@@ -50,7 +50,9 @@ test('a split snapshot goes on where it stopped, after a compaction too', async 
 test('a split first copy stays at its snapshot while the lake goes on', async () => {
   const [lake, sink] = [await TestLake.create(), await TestSink.create({ transaction_rows: 700 })];
   await lake.run('CREATE TABLE t AS SELECT i::INT AS id, 0 AS v FROM range(9000) r(i) ORDER BY hash(i)');
-  expect(await stepUntil(lake, sink, 1000)).toMatchObject({ snapshotId: 1, events: 3500 });
+  // Where an abort is noticed depends on DuckDB's chunks.
+  const isACommitPoint = expect.toSatisfy((events: number) => events > 0 && events < 9000 && events % 700 === 0);
+  expect(await stepUntil(lake, sink, 1000)).toMatchObject({ snapshotId: 1, events: isACommitPoint });
   await lake.run(
     'UPDATE t SET v = 1 WHERE id % 100 = 0',
     `CALL ducklake_rewrite_data_files('lake', delete_threshold => 0)`,

@@ -134,3 +134,18 @@ test('a catalog restored from a backup stops every sink, behind them or past the
   await mirror.expectEqualTo(lake);
   expect(stream.store.events.slice(before).map(({ op }) => op)).toEqual(Array(48).fill('r'));
 });
+
+test('where two writers leave a file two live delete files, both deletes are delivered and the fault is named', async () => {
+  const [lake, target] = [await TestLake.create('duckdb', { attach: 'DATA_INLINING_ROW_LIMIT 0' }), duckdbTarget()];
+  await lake.run(ROWS, 'DELETE FROM a WHERE id < 10');
+  const following = await follow(lake, target.driver);
+  await following.sync();
+  await lake.run('BEGIN', 'DELETE FROM a WHERE id < 20');
+  await (await lake.connect()).run('DELETE FROM a WHERE id >= 30');
+  await lake.run('COMMIT');
+  await following.sync();
+  expect((await dumpMirror(target.path))['main.a'].rows).toEqual([...Array(10).keys()].map((i) => `["${20 + i}","0"]`));
+  const reader = following.follower.lake;
+  const [table] = await reader.tablesAt(await reader.head());
+  expect(await reader.scanFaults(table)).toEqual([expect.stringContaining('two live delete files')]);
+});

@@ -1,3 +1,4 @@
+import type { DuckDBConnection } from '@duckdb/node-api';
 import { expect } from 'vitest';
 import { hasCode } from '../../src/errors/error.js';
 import { follow } from './follow.js';
@@ -23,6 +24,14 @@ async function retainedIds(lake: TestLake, connection = lake.connection) {
   return (await connection.runAndReadAll('SELECT snapshot_id::INT FROM lake.snapshots() ORDER BY 1'))
     .getRowsJS()
     .flat() as number[];
+}
+
+/** Two writers that delete from one file can leave it two live delete files, and a SELECT then gives its rows twice. */
+async function readSoundTruth(connection: DuckDBConnection) {
+  const doubled = await connection.runAndReadAll(`SELECT data_file_id FROM __ducklake_metadata_lake.ducklake_delete_file
+    WHERE end_snapshot IS NULL GROUP BY ALL HAVING count(*) > 1`);
+  if (doubled.currentRowCount) throw new WriterFailed('A data file has two live delete files.');
+  return readTruth(connection);
 }
 
 /** Judges the events of a run of retained snapshots. `readAt` is the head when they were read. */
@@ -136,7 +145,7 @@ export async function play(history: History, kind: CatalogKind, players: Players
       [beganAt, isAborted] = [undefined, false];
     }
     // A CHECKPOINT makes several snapshots, all with the same rows.
-    const truth = newHead > head ? await readTruth(observer).catch(blameExtension) : undefined;
+    const truth = newHead > head ? await readSoundTruth(observer) : undefined;
     while (head < newHead) chronicle.truths.set(++head, truth!);
     chronicle.hasHoles ||= retained.length <= head;
   };
@@ -145,7 +154,7 @@ export async function play(history: History, kind: CatalogKind, players: Players
     for (const make of players.live) readers.push(await openReader(await make(), history, chronicle));
     for (const reader of readers) await reader.sync(retained, true);
     for (const line of history.lines) {
-      await execute(line);
+      await execute(line).catch(blameExtension);
       if (line.unseen) continue;
       chronicle.stops.push({ head, marks: line.marks });
       for (const reader of readers) {

@@ -22,11 +22,15 @@ export function testRandomHistories(
       const playSeed = (chosen: number) => {
         const history = randomHistory(chosen, kind, { types });
         return play(history, kind, players).catch((error) => {
-          console.error(`To keep this case, save it in test/histories:\n\n${history.text}`);
+          const advice =
+            error instanceof WriterFailed
+              ? `The extension broke: ${error.message.split('\n')[0]}`
+              : 'To keep this case, save it in test/histories:';
+          console.error(`${advice}\n\n${history.text}`);
           throw error;
         });
       };
-      // A history that crashes the extension itself leaves no truth to judge by, so another is played in its place.
+      // A history that breaks the lake itself leaves no truth to judge by, so another is played in its place.
       await playSeed(seed).catch((error) => {
         if (!(error instanceof WriterFailed)) throw error;
         return playSeed(SPARE_SEEDS_FROM + seed);
