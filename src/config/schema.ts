@@ -84,7 +84,7 @@ const interval = duration.refine((valueMs) => valueMs <= 864e5, 'expected at mos
 export const plainName = z
   .string()
   .refine(
-    (name) => /^[\p{L}\p{N}_][\p{L}\p{N}_. -]{0,99}$/u.test(name),
+    (name) => /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_. -]{0,99}$/u.test(name),
     'expected up to 100 letters, digits, _, . or -',
   );
 

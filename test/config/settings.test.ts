@@ -241,3 +241,7 @@ describe("a target's name", () => {
     },
   );
 });
+
+test('a name may have letters that are written with combining marks', () => {
+  expect(load(SAMPLE.replace('shop', 'दुकान')).name).toBe('दुकान');
+});
