@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ident, literal } from '../../src/engine/sql.js';
-import { TestLake } from '../support/lake.js';
+import { TestLake, type TableDump } from '../support/lake.js';
 import { scale } from '../support/scale.js';
 import { commit, readerOf, undoOf } from './stage.js';
 
@@ -80,6 +80,12 @@ const history = fc.array(fc.constantFrom(...Object.keys(VALUES)), { minLength: 1
   });
 });
 
+/** A dump in which equal values are one, as the lake's own INSERT may leave them. */
+function withTwinsMerged(dump: Record<string, TableDump>) {
+  const merged = (row: string) => row.replaceAll('"-0.0"', '"0.0"').replaceAll('"1 month"', '"30 days"');
+  return Object.entries(dump).map(([name, { columns, rows }]) => [name, columns, rows.map(merged).sort()]);
+}
+
 test('running the undo of the last commit restores the previous rows exactly', async () => {
   let scriptsRun = 0;
   await fc.assert(
@@ -91,11 +97,14 @@ test('running the undo of the last commit restores the previous rows exactly', a
         const [before, previous] = [await lake.dump(), await lake.head()];
         const snapshot = await commit(lake, 'someone', 'A change', ...last);
         fc.pre(snapshot > previous && before['main.t'].rows.length > 0);
-        const { sql, conflicts } = await undoOf(reader, snapshot, last[0] === OTHER_COLUMNS ? undefined : key);
+        const { sql, conflicts, notes } = await undoOf(reader, snapshot, last[0] === OTHER_COLUMNS ? undefined : key);
         expect(conflicts).toEqual([]);
         expect(sql.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
         if (sql) await lake.run(`SET TimeZone = 'Asia/Tokyo'`, sql, `SET TimeZone = 'UTC'`).then(() => scriptsRun++);
-        expect(await lake.dump()).toEqual(before);
+        const asStored = notes.some((note) => note.includes('may store equal values'))
+          ? withTwinsMerged
+          : structuredClone;
+        expect(asStored(await lake.dump())).toEqual(asStored(before));
       } finally {
         await reader.close();
         lake.close();
@@ -264,4 +273,12 @@ test("a replacement's new columns stay if the old rows fit them, and the notes s
   await lake.run(sql);
   expect(await lake.rows('FROM t')).toEqual([{ id: '1' }]);
   expect(notes).toEqual([expect.stringContaining('INTEGER to VARCHAR'), expect.stringContaining('empty dropped')]);
+});
+
+test('it warns where the lake may store two of the values as one', async () => {
+  const lake = await TestLake.create('duckdb');
+  await lake.run(`CREATE TABLE t (zero DOUBLE, span INTERVAL, other DOUBLE);
+    INSERT INTO t VALUES ('0.0', '30 days', 1), ('-0.0', '1 month', NULL)`);
+  const { notes } = await undoOf(readerOf(lake), await commit(lake, 'someone', 'Empty', 'DELETE FROM t'));
+  expect(notes).toEqual([expect.stringMatching(/zero: .*-0\.0/), expect.stringMatching(/span: .*1 month/)]);
 });

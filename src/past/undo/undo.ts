@@ -1,9 +1,12 @@
+import type { Session } from '../../engine/session.js';
 import { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
 import { checkKey, narrowRules, patternOf } from '../../pipeline/feed/choice.js';
 import type { LakeReader, Reading, Rules } from '../../pipeline/feed/reader.js';
 import { hasRows } from '../../pipeline/feed/staging.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
+import { alias } from '../../source/columns.js';
+import { identityOf } from '../../source/identity.js';
 import { noRows } from '../../source/rows/netting.js';
 import { DBT_WORKING_TABLE } from '../../source/selection/rules.js';
 import type { TableRule } from '../../source/settings.js';
@@ -11,7 +14,7 @@ import { snapshotTime, type Point, type Snapshot } from '../../source/snapshots.
 import { displayName, nameKey, type Table } from '../../source/tables.js';
 import { counterpart, describeShapeChange } from '../shapes.js';
 import { batchesBetween, snapshotBefore } from '../walk.js';
-import { Reversal, type Conflict } from './reversal.js';
+import { Reversal, type Conflict, type Rewrite } from './reversal.js';
 import { comment, plainLiteral, scriptOf, textOf, type Making, type Piece } from './script.js';
 
 export interface UndoOptions {
@@ -26,7 +29,7 @@ export interface Undo {
   snapshot: Snapshot;
   /** The script overwrites these. */
   conflicts: (Conflict & { snapshot: Snapshot | undefined })[];
-  /** What the script leaves as it is. */
+  /** What the script leaves as it is, or may not put back exactly. */
   notes: string[];
   /** Undefined if no row needs changing. It must be read before the reader is used again. */
   script: AsyncGenerator<string> | undefined;
@@ -65,6 +68,7 @@ export function planUndo(reader: LakeReader, options: UndoOptions): Promise<Undo
         const { target } = reversal;
         const contents = making === 'keep' ? await theirs.contentsAt(target, head.id) : noRows(target.columns);
         const rewrite = await reversal.against(contents);
+        notes.push(...(await notesOnEqualValues(session, rewrite)));
         if (making !== 'keep' || rewrite.now.rows + rewrite.then.rows > 0)
           pieces.push(...(await scriptOf(workspace, rewrite, making, head.id)));
       }
@@ -189,6 +193,21 @@ function notesOf(batch: StreamBatch, jobs: Job[]): string[] {
     );
   });
   return [...kept, ...lost];
+}
+
+/** The lake's Parquet writer may keep one of two values that compare equal, whatever SQL gives them to it. */
+async function notesOnEqualValues(session: Session, { table, then }: Rewrite): Promise<string[]> {
+  const notes: string[] = [];
+  for (const column of table.columns.filter(({ type }) => /^(?:float|interval)/.test(type))) {
+    const value = alias(column);
+    const twins = `SELECT count(DISTINCT ${identityOf(column)}) - count(DISTINCT ${value}) FROM ${then.table} WHERE ${value} IS NOT NULL`;
+    if (!(await session.count(twins))) continue;
+    const example = column.type === 'interval' ? '30 days and 1 month' : '0.0 and -0.0';
+    notes.push(
+      `${displayName(table)}, column ${column.name}: the lake may store equal values, such as ${example}, as one.`,
+    );
+  }
+  return notes;
 }
 
 function transaction(
