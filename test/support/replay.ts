@@ -20,9 +20,11 @@ function nameOf({ source }: ChangeEvent) {
 }
 
 /** The rows that a consumer holds, in the columns of the table that now has the name. */
-function carryOver(held: TrueTable | undefined, now: TrueTable | undefined): Row[] {
+function carryOver(held: TrueTable | undefined, now: TrueTable | undefined, removed: string[]): Row[] {
   if (!held || !now) return held?.rows ?? [];
   if (held.id === now.id) return held.rows.map((row) => projectRow(row, held.columns, now.columns));
+  // Rows that do not fit a successor's types are all deleted in their own columns.
+  if (removed.toSorted().join() === held.rows.map(canonical).sort().join()) return held.rows;
   const lost = held.columns.filter(({ name }) => !now.columns.some((column) => column.name === name));
   if (held.rows.some((row) => lost.some(({ name }) => row[name] !== null))) return held.rows;
   return held.rows.map((row) => Object.fromEntries(now.columns.map(({ name }) => [name, row[name] ?? null])));
@@ -53,7 +55,8 @@ export class Replay {
       ).toEqual([]);
 
       const bag = new Map<string, number>();
-      for (const row of [...carryOver(held, now).map(canonical), ...added]) bag.set(row, (bag.get(row) ?? 0) + 1);
+      for (const row of [...carryOver(held, now, removed).map(canonical), ...added])
+        bag.set(row, (bag.get(row) ?? 0) + 1);
       for (const row of removed) bag.set(row, (bag.get(row) ?? 0) - 1);
       expect(
         [...bag].filter(([, count]) => count < 0),
