@@ -1,4 +1,4 @@
-import { hasCode, type ErrorCode } from '../../errors/error.js';
+import { type ErrorCode } from '../../errors/error.js';
 import { explain } from '../../errors/explain.js';
 import { likelyKeyNames } from '../../pipeline/feed/cells.js';
 import type { Reading } from '../../pipeline/feed/reader.js';
@@ -106,7 +106,7 @@ export async function surveyLake(
     } catch (error) {
       // The settings that would give access to the files are the ones still to be written.
       const failure = explain(error);
-      if (!hasCode(failure, ...UNREADABLE)) throw explain(error);
+      if (!UNREADABLE.some((code) => code === failure.code)) throw failure;
       const [named] = candidatesOf(table).filter(({ isNamedSo }) => isNamedSo);
       const key = named && { columns: named.columns.map(({ name }) => name), isSure: false };
       tables.push({

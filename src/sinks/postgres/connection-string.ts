@@ -1,22 +1,13 @@
 import { LakewakeError } from '../../errors/error.js';
 import { registerSecret } from '../../errors/secrets.js';
+import { LIBPQ_VARIABLES } from '../../source/catalog/libpq.js';
 
 /** libpq's keywords that lakewake honours, each with the variable that stands in for it. */
 const VARIABLES = {
-  host: 'PGHOST',
-  hostaddr: 'PGHOSTADDR',
-  port: 'PGPORT',
-  dbname: 'PGDATABASE',
-  user: 'PGUSER',
-  password: 'PGPASSWORD',
-  options: 'PGOPTIONS',
+  ...LIBPQ_VARIABLES,
   application_name: 'PGAPPNAME',
   connect_timeout: 'PGCONNECT_TIMEOUT',
-  sslmode: 'PGSSLMODE',
-  sslrootcert: 'PGSSLROOTCERT',
   sslcrl: 'PGSSLCRL',
-  sslcert: 'PGSSLCERT',
-  sslkey: 'PGSSLKEY',
   sslpassword: '',
   channel_binding: 'PGCHANNELBINDING',
   target_session_attrs: 'PGTARGETSESSIONATTRS',

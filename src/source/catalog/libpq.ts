@@ -6,7 +6,8 @@ import { LakewakeError } from '../../errors/error.js';
 
 type Parameters = Record<string, string | undefined>;
 
-const VARIABLES = {
+/** libpq's keywords that both the catalog and a Postgres sink honour, each with the variable that stands in for it. */
+export const LIBPQ_VARIABLES = {
   host: 'PGHOST',
   hostaddr: 'PGHOSTADDR',
   port: 'PGPORT',
@@ -87,7 +88,7 @@ export function libpqConnections(connection: string, env: NodeJS.ProcessEnv = pr
   const given = url ? parseUrl(url) : parseKeywords(connection);
   const service = given.service ?? env.PGSERVICE;
   const parameters: Parameters = {
-    ...Object.fromEntries(Object.entries(VARIABLES).map(([key, variable]) => [key, env[variable] || undefined])),
+    ...Object.fromEntries(Object.entries(LIBPQ_VARIABLES).map(([key, variable]) => [key, env[variable] || undefined])),
     ...(service && readService(service, env)),
     ...given,
   };
