@@ -17,7 +17,7 @@ export default function setup() {
   process.env.LAKEWAKE_EXTENSIONS ??= 'pypi';
   // Tests share the cores, and a DuckDB thread spins while it waits for another that is not being run.
   process.env.LAKEWAKE_THREADS ??= '1';
-  execFileSync(process.execPath, [process.env.LAKEWAKE_TEST_BIN, 'extensions']);
+  execFileSync(process.execPath, [process.env.LAKEWAKE_TEST_BIN, 'extensions', 'quack']);
   return async () => {
     await endRun();
     rmSync(build, { recursive: true, force: true });

@@ -94,10 +94,19 @@ export const settingsSchema = z.strictObject({
     .preprocess(
       (value) => (typeof value === 'string' ? { catalog: value } : value),
       z.strictObject({
-        catalog: text.describe('What follows ducklake: in ATTACH: postgres:…, sqlite:FILE or a DuckDB file.'),
+        catalog: text.describe(
+          'What follows ducklake: in ATTACH: postgres:…, sqlite:FILE, quack:HOST or a DuckDB file.',
+        ),
         metadata_schema: text.optional().describe('The schema that holds the ducklake_* tables.'),
         data_path: text.optional().describe("Replaces the catalog's own data_path."),
         secrets: oneOrMany(secret).optional().describe("The options of DuckDB's CREATE SECRET, for each secret."),
+        quack: z
+          .strictObject({
+            token: text.optional().describe("The server's token."),
+            disable_ssl: flag.optional().describe('Use plain HTTP, which is the default only for localhost.'),
+          })
+          .optional()
+          .describe('For a Quack catalog.'),
       }),
     )
     .meta({ orText: true })

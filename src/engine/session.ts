@@ -1,5 +1,18 @@
 import { ResultReturnType, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
+import { messageOf } from '../errors/error.js';
 import type { Relation } from './sql.js';
+
+/**
+ * Connections whose transaction an internal error has left open for good. Closing or collecting one makes DuckDB throw
+ * from a destructor, which ends the process and so every sink.
+ */
+const stuck = new Set<DuckDBConnection>();
+
+function abandon(connection: DuckDBConnection): void {
+  // A process that ends by itself collects everything, and one that is told to exit does not.
+  if (stuck.size === 0) process.once('beforeExit', () => process.exit());
+  stuck.add(connection);
+}
 
 /** One DuckDB connection, without the driver's ways of failing silently. It runs one statement at a time. */
 export class Session {
@@ -51,13 +64,15 @@ export class Session {
       await this.run('SELECT 1; COMMIT');
       return result;
     } catch (error) {
-      await this.connection.run('ROLLBACK').catch(() => undefined);
+      await this.connection.run('ROLLBACK').catch((refusal: unknown) => {
+        if (/database has been invalidated/.test(messageOf(refusal))) abandon(this.connection);
+      });
       throw error;
     }
   }
 
   close(): void {
     this.#onClose();
-    this.connection.closeSync();
+    if (!stuck.has(this.connection)) this.connection.closeSync();
   }
 }

@@ -1,13 +1,17 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { Session } from './session.js';
 import type { Relation } from './sql.js';
 
 let tablesMade = 0;
+let filesMade = 0;
 
-/** Working tables, which spill to disk and are dropped together. */
+/** Working tables, which spill to disk, and working files. They are dropped together. */
 export class Workspace {
   readonly session: Session;
   readonly #database: 'memory' | 'temp';
   #tables: string[] = [];
+  readonly #files: string[] = [];
 
   /** Tables in `memory` are seen by every session. Those in `temp` can be made while a transaction writes elsewhere. */
   constructor(session: Session, database: 'memory' | 'temp') {
@@ -25,7 +29,15 @@ export class Workspace {
     return { table, rows };
   }
 
+  /** A new path in the folder, which `clear` removes. */
+  filePath(folder: string, extension: string): string {
+    const path = join(folder, `work-${++filesMade}.${extension}`);
+    this.#files.push(path);
+    return path;
+  }
+
   async clear(): Promise<void> {
+    for (const path of this.#files.splice(0)) await rm(path, { force: true });
     const tables = this.#tables;
     this.#tables = [];
     if (tables.length) await this.session.run(tables.map((table) => `DROP TABLE IF EXISTS ${table}`).join('; '));

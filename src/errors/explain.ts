@@ -8,10 +8,11 @@ const SYMPTOMS: [RegExp, ErrorCode][] = [
     'DISK_FULL',
   ],
   [/Out of Memory Error/, 'OUT_OF_MEMORY'],
-  [/HTTP (?:Error.*\b)?40[13]\b|Authentication Failure|\.parquet\b.*Permission denied/s, 'STORAGE_DENIED'],
+  [/DecryptionTransport::Finalize/, 'FILE_UNSUPPORTED'],
+  [/HTTP (?:Error.*\b)?40[13]\b|Authentication Failure|\.(?:parquet|puffin)\b.*Permission denied/s, 'STORAGE_DENIED'],
   [/HTTP (?:Error.*\b)?404\b/s, 'FILE_UNREADABLE'],
   [/HTTP Error|error for HTTP (?:GET|HEAD)/, 'STORAGE_UNAVAILABLE'],
-  [/\.parquet\b|Parquet|TProtocolException|thrift|Snappy|ZSTD|Computed AES tag/i, 'FILE_UNREADABLE'],
+  [/\.(?:parquet|puffin)\b|Parquet|TProtocolException|thrift|Snappy|ZSTD|Computed AES tag/i, 'FILE_UNREADABLE'],
 ];
 
 /** Drops what DuckDB appends to an error: the statement, which may hold keys, and a native stack trace. */

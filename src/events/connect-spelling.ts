@@ -56,6 +56,8 @@ function scalarOf(column: Column): Scalar {
     case 'int32':
     case 'int64':
       return { schema: { type: column.type } };
+    case 'null':
+      return { schema: { type: 'int32' } };
     case 'uint8':
     case 'uint16':
     case 'uint32':
@@ -82,6 +84,7 @@ function scalarOf(column: Column): Scalar {
     case 'timestamp_ns':
       return { ...counted(named('int64', 'time.NanoTimestamp'), (value) => `epoch_ns(${value})`), isBounded: true };
     case 'timestamptz':
+    case 'timestamptz_ns':
       return { schema: named('string', 'time.ZonedTimestamp') };
     case 'timetz':
       return { schema: named('string', 'time.ZonedTime') };

@@ -25,6 +25,11 @@ export function isoTimestampNs(value: string): string {
   return quoted(`strftime(${value}, '%Y-%m-%dT%H:%M:%S.%n')`);
 }
 
+/** DuckDB's strftime writes whatever follows `%n` over its digits, so the zone is added afterwards. */
+export function isoTimestampTzNs(value: string): string {
+  return quoted(`strftime(${value}, '%Y-%m-%dT%H:%M:%S.%n') || if(isfinite(${value}), 'Z', '')`);
+}
+
 /** It goes by way of the epoch, which is faster than a calendar and ignores the session's time zone. */
 export function isoTimestampTz(value: string): string {
   return `CASE WHEN isfinite(${value}) THEN ${withYear(`make_timestamp(epoch_us(${value}))`, '-%m-%dT%H:%M:%S.%fZ')}

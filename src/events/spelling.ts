@@ -8,6 +8,7 @@ import {
   isoTimestamp,
   isoTimestampNs,
   isoTimestampTz,
+  isoTimestampTzNs,
   isoTimeTz,
 } from './iso-time.js';
 import { escaped, objectOf, orNull, quoted, spellList, spellMap, spellStruct } from './json-sql.js';
@@ -34,6 +35,7 @@ function variant(value: string): string {
 }
 
 const SCALARS: Record<string, (value: string) => string> = {
+  null: bare,
   boolean: bare,
   int8: bare,
   int16: bare,
@@ -57,6 +59,7 @@ const SCALARS: Record<string, (value: string) => string> = {
   timestamp_ms: isoTimestamp,
   timestamp_ns: isoTimestampNs,
   timestamptz: isoTimestampTz,
+  timestamptz_ns: isoTimestampTzNs,
   interval: isoDuration,
   varchar: escaped,
   json: escaped,

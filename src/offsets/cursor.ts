@@ -34,6 +34,7 @@ const tableState = z.object({
     .default([]),
   rows: z.int(),
   deadRows: z.record(z.string(), z.int()).default({}),
+  vectors: z.record(z.string(), z.int()).optional(),
   copy: z.enum(['now', 'again', 'at-head']).optional(),
 });
 
@@ -45,6 +46,7 @@ const storedCursor = z.object({
   snapshotId: z.int(),
   snapshotTimeUs: z.int(),
   nextFileId: z.int(),
+  lakeFormat: z.string().optional(),
   tables: z.array(tableState),
   split: z
     .object({
@@ -98,7 +100,7 @@ export function decodeCursor(owner: Owner, text: string): Position {
     const field = parsed.error.issues[0]?.path.join('.');
     throw new LakewakeError('OFFSET_DAMAGED', `The offset stored in sink ${owner.sink} has a wrong field: ${field}.`);
   }
-  const { name, lakeId, snapshotId, snapshotTimeUs, nextFileId, tables, split, steeredBy } = parsed.data;
+  const { name, lakeId, snapshotId, snapshotTimeUs, nextFileId, lakeFormat, tables, split, steeredBy } = parsed.data;
   if (name !== owner.name) {
     throw new LakewakeError(
       'SINK_FOREIGN',
@@ -113,6 +115,7 @@ export function decodeCursor(owner: Owner, text: string): Position {
     snapshotId,
     snapshotTimeUs,
     nextFileId,
+    ...(lakeFormat && { lakeFormat }),
     tables,
     ...(split && { split }),
     ...(steeredBy && { steeredBy }),

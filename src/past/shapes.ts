@@ -1,9 +1,9 @@
 import type { ShapeChange } from '../source/batch.js';
-import { duckdbType, isKnownType, type Column } from '../source/columns.js';
+import { declaredType, isKnownType, type Column } from '../source/columns.js';
 import type { Table } from '../source/tables.js';
 
 export function typeName(column: Column): string {
-  return isKnownType(column) ? duckdbType(column) : column.type;
+  return isKnownType(column) ? declaredType(column) : column.type;
 }
 
 /** The column of `other` that continues one of `table`: by id in the same table, and by name across a replacement. */

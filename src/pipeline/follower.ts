@@ -3,6 +3,7 @@ import { Engine } from '../engine/engine.js';
 import type { Logger } from '../logger.js';
 import { Diverged, type EventCount, type Sink, type SinkContext } from '../sinks/sink.js';
 import type { Batch } from '../source/batch.js';
+import { catalogFileOf } from '../source/catalog/location.js';
 import { Lake } from '../source/lake.js';
 import { Planner, type PlanRequest, type Steering } from '../source/planner.js';
 import type { Position } from '../source/position.js';
@@ -65,7 +66,7 @@ export class Follower {
       const inHand: { batch?: Batch } = {};
       const context: SinkContext = {
         owner: { name: settings.name, sink: options.sink.name, lakeId: lake.id },
-        catalogFile: lake.location.kind === 'postgres' ? undefined : lake.location.path,
+        catalogFile: catalogFileOf(lake.location),
         engine,
         log,
         signal,

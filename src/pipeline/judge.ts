@@ -1,9 +1,9 @@
-import { ident, type Relation } from '../engine/sql.js';
+import type { Relation } from '../engine/sql.js';
 import type { Inspection } from '../sinks/sink.js';
-import { alias } from '../source/columns.js';
 import { identities } from '../source/identity.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
+import { ExtensionScan } from '../source/scan/extension-scan.js';
 import { displayName, type Table } from '../source/tables.js';
 
 export interface Surplus {
@@ -39,10 +39,11 @@ export class Judge {
   readonly #lake: Lake;
   readonly #planner: Planner;
   readonly #inspection: Inspection;
-  #scanned: string | undefined;
+  readonly #scan: ExtensionScan;
 
   constructor(lake: Lake, planner: Planner, inspection: Inspection) {
     this.#lake = lake;
+    this.#scan = new ExtensionScan(lake);
     this.#planner = planner;
     this.#inspection = inspection;
   }
@@ -61,8 +62,7 @@ export class Judge {
   async #confirmed(table: Table, deliveredRows: number | undefined): Promise<Comparison> {
     const { snapshotId } = this.#inspection.position;
     const faultsBefore = await this.#lake.scanFaults(table);
-    this.#scanned ??= await this.#lake.attachForScan();
-    const byScan = await this.#compare(table, this.#scan(table, snapshotId));
+    const byScan = await this.#compare(table, await this.#scan.rows(table, snapshotId));
     if (!byScan.onlyInLake) return { ...byScan, note: byScan.note ?? faultsBefore[0] };
     const [fault] = [...faultsBefore, ...(await this.#lake.scanFaults(table))];
     const isHead = (await this.#lake.head()).id === snapshotId;
@@ -86,17 +86,10 @@ export class Judge {
     const head = await this.#lake.head();
     const table = (await this.#planner.tablesAt(head.id)).find((candidate) => candidate.id === id);
     if (!table) return false;
-    this.#scanned = await this.#lake.attachForScan();
-    const both = `SELECT 1 AS _sign, * FROM (${this.#scan(table, head.id)})
+    const both = `SELECT 1 AS _sign, * FROM (${await this.#scan.rows(table, head.id, { afresh: true })})
       UNION ALL BY NAME SELECT -1 AS _sign, * FROM (${await this.#planner.contentsAt(table, head.id)})`;
     const grouping = identities(table.columns).join(', ');
     return !(await this.#count(`SELECT 1 FROM (${both}) GROUP BY ${grouping} HAVING sum(_sign) <> 0`));
-  }
-
-  #scan(table: Table, snapshotId: number): Relation {
-    const columns = table.columns.map((column) => `t.${ident(column.name)} AS ${alias(column)}`);
-    const source = ident(this.#scanned ?? '', table.schema, table.name);
-    return `SELECT ${columns.join(', ')} FROM ${source} AS t AT (VERSION => ${snapshotId})`;
   }
 
   #count(relation: Relation): Promise<number> {

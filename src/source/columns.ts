@@ -14,6 +14,8 @@ export interface Column {
 }
 
 const DUCKDB_TYPES: Record<string, string> = {
+  // DuckDB 1.5 has no column of the type NULL, and makes it INTEGER too.
+  null: 'INTEGER',
   boolean: 'BOOLEAN',
   int8: 'TINYINT',
   int16: 'SMALLINT',
@@ -36,6 +38,8 @@ const DUCKDB_TYPES: Record<string, string> = {
   timestamp_ms: 'TIMESTAMP_MS',
   timestamp_ns: 'TIMESTAMP_NS',
   timestamptz: 'TIMESTAMP WITH TIME ZONE',
+  // Nor has it nanoseconds with a zone. The value is in UTC.
+  timestamptz_ns: 'TIMESTAMP_NS',
   interval: 'INTERVAL',
   varchar: 'VARCHAR',
   blob: 'BLOB',
@@ -51,12 +55,12 @@ export function normalType(type: string): string {
   return name === 'timestamp_us' ? 'timestamp' : name;
 }
 
-export function decimalOf(column: Column): { precision: number; scale: number } | undefined {
+export function decimalOf(column: Pick<Column, 'type'>): { precision: number; scale: number } | undefined {
   const match = /^decimal\((\d+),(\d+)\)$/.exec(column.type);
   return match ? { precision: Number(match[1]), scale: Number(match[2]) } : undefined;
 }
 
-export function isNested(column: Column): boolean {
+export function isNested(column: Pick<Column, 'type'>): boolean {
   return column.type === 'struct' || column.type === 'list' || column.type === 'map';
 }
 
@@ -65,10 +69,12 @@ export function contains(column: Column, test: (column: Column) => boolean): boo
   return test(column) || column.children.some((child) => contains(child, test));
 }
 
+export function isKnownTypeName(type: string): boolean {
+  return isNested({ type }) || Object.hasOwn(DUCKDB_TYPES, type) || !!decimalOf({ type });
+}
+
 export function isKnownType(column: Column): boolean {
-  return isNested(column)
-    ? column.children.length > 0
-    : Object.hasOwn(DUCKDB_TYPES, column.type) || !!decimalOf(column);
+  return isKnownTypeName(column.type) && (!isNested(column) || column.children.length > 0);
 }
 
 export function child(column: Column, index: number): Column {
@@ -77,18 +83,29 @@ export function child(column: Column, index: number): Column {
   return found;
 }
 
-/** The column's type in DuckDB's SQL. */
-export function duckdbType(column: Column): string {
+/** The column with other types for some of its scalars. `types` gives the new by the old. */
+export function retyped(column: Column, types: Readonly<Record<string, string>>): Column {
+  const type = Object.hasOwn(types, column.type) ? types[column.type] : undefined;
+  return { ...column, type: type ?? column.type, children: column.children.map((field) => retyped(field, types)) };
+}
+
+/** The column's type as the lake's own writer declares it, in a DuckDB that has every type. */
+export function declaredType(column: Column): string {
+  return duckdbType(column, { ...DUCKDB_TYPES, null: '"NULL"', timestamptz_ns: 'TIMESTAMPTZ_NS' });
+}
+
+/** The type that holds the column's values in lakewake's DuckDB. */
+export function duckdbType(column: Column, scalars = DUCKDB_TYPES): string {
   if (!isKnownType(column)) throw new Error(`The column ${column.name} has an unknown type.`);
   switch (column.type) {
     case 'struct':
-      return `STRUCT(${column.children.map((field) => `${ident(field.name)} ${duckdbType(field)}`).join(', ')})`;
+      return `STRUCT(${column.children.map((field) => `${ident(field.name)} ${duckdbType(field, scalars)}`).join(', ')})`;
     case 'list':
-      return `${duckdbType(child(column, 0))}[]`;
+      return `${duckdbType(child(column, 0), scalars)}[]`;
     case 'map':
-      return `MAP(${column.children.map(duckdbType).join(', ')})`;
+      return `MAP(${column.children.map((part) => duckdbType(part, scalars)).join(', ')})`;
     default:
-      return DUCKDB_TYPES[column.type] ?? column.type.toUpperCase();
+      return scalars[column.type] ?? column.type.toUpperCase();
   }
 }
 

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { CatalogLocation } from './catalog/location.js';
+import { catalogFileOf, type CatalogLocation } from './catalog/location.js';
 import type { StoredPath } from './catalog/schema-history.js';
 import { resolvePath } from './local-path.js';
 import type { LakeSettings } from './settings.js';
@@ -32,7 +32,8 @@ export class DataPaths {
     const override = settings.dataPath && withoutFileScheme(settings.dataPath);
     const root = override ? (isRemote(override) ? override : resolvePath(override, baseFolder)) : catalogDataPath;
     this.#root = /[\\/]$/.test(root) || !root ? root : `${root}/`;
-    const nearCatalog = location.kind === 'postgres' ? [] : withAncestors(dirname(location.path));
+    const catalogFile = catalogFileOf(location);
+    const nearCatalog = catalogFile ? withAncestors(dirname(catalogFile)) : [];
     this.#writerFolders = [...new Set([...nearCatalog.slice(0, 1), baseFolder, process.cwd(), ...nearCatalog])];
   }
 

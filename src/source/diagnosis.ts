@@ -1,9 +1,10 @@
+import { unionAll } from '../engine/sql.js';
 import { Workspace } from '../engine/workspace.js';
 import { readDataFiles } from './catalog/file-queries.js';
 import { readHead } from './catalog/snapshot-queries.js';
 import type { Lake } from './lake.js';
 import { locator } from './lifetimes/draw-up.js';
-import { readInternal } from './lifetimes/stamps.js';
+import { readDeletes, readInternal } from './lifetimes/stamps.js';
 import { takeSurvey } from './lifetimes/survey.js';
 import { boundaryOf, lookOut } from './plan/outlook.js';
 import { displayName, type LakeTable } from './tables.js';
@@ -26,12 +27,10 @@ export async function findScanFaults(lake: Lake, table: LakeTable): Promise<stri
         `A data file of ${displayName(table)} has two live delete files, so the DuckLake extension reads its rows twice.`,
       );
     }
-    const beside = live
-      .flat()
-      .filter(({ dataFileId, format }) => format === 'parquet' && survey.inlinedDeletes?.files.has(dataFileId));
-    const inFiles = beside.length > 0 && readInternal(beside, locator(lake, history), (file) => file.dataFileId, 'pos');
-    const twice = `SELECT count(*) FROM (${inFiles}) f JOIN ${survey.inlinedDeletes?.table} i ON i.file = f.owner AND i.pos = f.pos`;
-    if (inFiles && (await lake.session.count(twice)) > 0) {
+    const beside = live.flat().filter(({ dataFileId }) => survey.inlinedDeletes?.files.has(dataFileId));
+    const inFiles = await readDeletes(workspace, beside, locator(lake, history));
+    const twice = `SELECT count(*) FROM (${unionAll(inFiles)}) f JOIN ${survey.inlinedDeletes?.table} i ON i.file = f.owner AND i.pos = f.pos`;
+    if (inFiles.length && (await lake.session.count(twice)) > 0) {
       faults.push(
         `Some deletes of ${displayName(table)} are both inlined and in a delete file, so the DuckLake extension misreads the table until the next flush.`,
       );
@@ -47,7 +46,8 @@ export async function probeDataFile(lake: Lake, tables: readonly LakeTable[]): P
     const head = await readHead(view);
     const to = { snapshotId: head.id, nextFileId: head.nextFileId };
     const range = { from: undefined, to, tableIds: tables.map(({ id }) => id), withNewDeletes: [] };
-    return { history: await lake.history(view, head), files: await readDataFiles(view, range) };
+    const history = await lake.history(view, head);
+    return { history, files: await readDataFiles({ view, history }, range) };
   });
   const newest = files.at(-1);
   if (!newest) return undefined;

@@ -1,15 +1,15 @@
 import type { Engine } from '../engine/engine.js';
 import type { Session } from '../engine/session.js';
-import { literal } from '../engine/sql.js';
 import { LakewakeError } from '../errors/error.js';
 import { queryRows, type Catalog, type CatalogView } from './catalog/catalog.js';
 import { FileCatalog } from './catalog/file-catalog.js';
+import { formatOf } from './catalog/format.js';
 import { readLakeId } from './catalog/lake-identity.js';
-import { parseCatalog, type CatalogLocation } from './catalog/location.js';
+import { catalogFileOf, parseCatalog, type CatalogLocation } from './catalog/location.js';
 import { PostgresCatalog } from './catalog/postgres-catalog.js';
+import { QuackCatalog } from './catalog/quack-catalog.js';
 import { SchemaHistory } from './catalog/schema-history.js';
 import {
-  checkFormat,
   readHead,
   readOldest,
   readOptions,
@@ -21,7 +21,7 @@ import {
 import { DataPaths } from './data-paths.js';
 import { findScanFaults, probeDataFile } from './diagnosis.js';
 import type { LakeSettings } from './settings.js';
-import { snapshotTime, type Point, type Snapshot } from './snapshots.js';
+import { snapshotTime, type Head, type Point, type Snapshot } from './snapshots.js';
 import { createSecrets, extensionForPath } from './storage.js';
 import type { LakeTable } from './tables.js';
 
@@ -36,10 +36,15 @@ interface LakeParts {
   paths: DataPaths;
 }
 
+function openCatalog(engine: Engine, session: Session, place: CatalogLocation & { schema: string }): Promise<Catalog> {
+  if (place.kind === 'postgres') return PostgresCatalog.open(engine, session, place);
+  return place.kind === 'quack' ? QuackCatalog.open(engine, session, place) : FileCatalog.open(engine, session, place);
+}
+
 async function checkIsDuckLake(view: CatalogView, location: CatalogLocation, schema: string): Promise<void> {
   const found = await queryRows(view, `SELECT name FROM (${view.tableNames}) t WHERE name = 'ducklake_metadata'`);
   if (found.length) return;
-  const where = location.kind === 'postgres' ? `The schema ${schema} of the database` : location.path;
+  const where = catalogFileOf(location) ?? `The schema ${schema} of the database`;
   throw new LakewakeError('NOT_A_DUCKLAKE', `${where} is not a DuckLake catalog: it has no table ducklake_metadata.`);
 }
 
@@ -69,7 +74,6 @@ export class Lake {
   readonly encrypted: boolean;
   readonly paths: DataPaths;
   #history: SchemaHistory | undefined;
-  #scans = 0;
 
   private constructor(parts: LakeParts) {
     this.engine = parts.engine;
@@ -86,13 +90,11 @@ export class Lake {
     const location = parseCatalog(settings);
     const schema = settings.metadataSchema ?? (location.kind === 'postgres' ? 'public' : 'main');
     const session = await engine.connect();
-    const catalog = await (location.kind === 'postgres'
-      ? PostgresCatalog.open(engine, session, { ...location, schema })
-      : FileCatalog.open(engine, session, { ...location, schema }));
+    const catalog = await openCatalog(engine, session, { ...location, schema });
     const { options, id } = await catalog.read(async (view) => {
       await checkIsDuckLake(view, location, schema);
       const options = await readOptions(view);
-      checkFormat(options.version);
+      formatOf(options.version);
       return { options, id: await readLakeId(view) };
     });
     const paths = new DataPaths(options.data_path ?? '', settings, location);
@@ -104,7 +106,7 @@ export class Lake {
   }
 
   /** The newest snapshot. This is the whole cost of an idle poll. */
-  async head(): Promise<Snapshot> {
+  async head(): Promise<Head> {
     return toHead(await this.catalog.pollHead());
   }
 
@@ -134,14 +136,17 @@ export class Lake {
   }
 
   async tablesAt(snapshot: Snapshot | number): Promise<LakeTable[]> {
-    const history = await this.catalog.read(async (view) => this.history(view, await readHead(view)));
-    return history.tablesAt(typeof snapshot === 'number' ? snapshot : snapshot.id);
+    return (await this.historyAtHead()).tablesAt(typeof snapshot === 'number' ? snapshot : snapshot.id);
   }
 
-  /** Names and columns through time. They are read again only when the lake's schema has changed. */
-  async history(view: CatalogView, head: Snapshot): Promise<SchemaHistory> {
-    if (this.#history?.version !== head.schemaVersion)
-      this.#history = await SchemaHistory.read(view, head.schemaVersion);
+  historyAtHead(): Promise<SchemaHistory> {
+    return this.catalog.read(async (view) => this.history(view, await readHead(view)));
+  }
+
+  /** Names and columns through time. They are read again only when the lake's schema or format has changed. */
+  async history(view: CatalogView, head: Head): Promise<SchemaHistory> {
+    if (this.#history?.version !== head.schemaVersion || this.#history.format.version !== head.format)
+      this.#history = await SchemaHistory.read(view, head);
     return this.#history;
   }
 
@@ -153,26 +158,5 @@ export class Lake {
   /** Reads from the newest live data file of these tables, and returns its path. Undefined if they have none. */
   probeDataFile(tables: readonly LakeTable[]): Promise<string | undefined> {
     return probeDataFile(this, tables);
-  }
-
-  /**
-   * Attaches the lake through the extension, read-only, and returns its alias. A file catalog is attached as it is
-   * now; call this again to see later commits.
-   */
-  async attachForScan(): Promise<string> {
-    await this.engine.load('ducklake');
-    const alias = `lakewake_scan_${++this.#scans}`;
-    const target = `ducklake:${await this.catalog.forExtension()}`;
-    const options = [
-      'READ_ONLY',
-      'CREATE_IF_NOT_EXISTS false',
-      `METADATA_SCHEMA ${literal(this.metadataSchema)}`,
-      `DATA_PATH ${literal(this.paths.locate([]))}`,
-      'OVERRIDE_DATA_PATH true',
-    ];
-    await this.engine.withSession((session) =>
-      session.run(`ATTACH ${literal(target)} AS ${alias} (${options.join(', ')})`),
-    );
-    return alias;
   }
 }

@@ -9,6 +9,7 @@ import { drawUpLedgers, ledgerOf } from './lifetimes/draw-up.js';
 import { takeSurvey } from './lifetimes/survey.js';
 import { Audit } from './plan/audit.js';
 import { planBetween } from './plan/between.js';
+import { isMigratedSince } from './plan/migration.js';
 import { planMirror, type Repair } from './plan/mirror-plan.js';
 import { boundaryOf, lookOut, retained, type Outlook } from './plan/outlook.js';
 import type { PlanContext } from './plan/plan-context.js';
@@ -141,6 +142,7 @@ export class Planner {
       await sleep(PAUSE_BETWEEN_LOOKS_MS);
       head = await this.#context.lake.head();
     }
+    if (isMigratedSince(position, head)) return true;
     if (position.split || position.tables.some(({ copy }) => copy)) return true;
     if (head.id === position.snapshotId) return head.timeUs !== position.snapshotTimeUs;
     return head.id < position.snapshotId || until > position.snapshotId;

@@ -19,11 +19,22 @@ export interface TableState extends TableName {
   rows: number;
   /** By data file id, how many of its rows were delivered as deleted. It exposes deletes stamped too early. */
   deadRows: Record<number, number>;
+  /** By data file id, the id of its deletion vector, where the next one may replace it and lose its date. */
+  vectors?: Record<number, number>;
   /**
    * A stream has yet to copy the table's rows: `now` for the first time, or `again` to replace its earlier events,
    * both at this position. With `at-head`, the table is passed over until the others have reached the head.
    */
   copy?: 'now' | 'again' | 'at-head';
+}
+
+type Counts = Pick<TableState, 'rows' | 'deadRows' | 'vectors'>;
+
+/** A table's state with another record of what was delivered. */
+export function withCounts(state: TableState, { rows, deadRows, vectors = {} }: Counts): TableState {
+  const counted: TableState = { ...state, rows, deadRows, vectors };
+  if (Object.keys(vectors).length === 0) delete counted.vectors;
+  return counted;
 }
 
 /** How far delivery has come inside a batch that is too big for one transaction. */
@@ -41,6 +52,8 @@ export interface Position {
   /** Microseconds since 1970. Tells this snapshot from one with the same id in a restored catalog. */
   snapshotTimeUs: number;
   nextFileId: number;
+  /** The lake's DuckLake format version when the position was reached. Undefined is 1.0. */
+  lakeFormat?: string;
   tables: TableState[];
   /** Set while a split batch is half delivered. `tables` are those of its parts, as they will be at its end. */
   split?: SplitPoint & { snapshotId: number; parts: string[]; tables: TableState[] };

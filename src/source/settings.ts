@@ -10,6 +10,8 @@ export interface LakeSettings {
   /** Replaces the catalog's own `data_path`. */
   dataPath?: string;
   secrets?: Secret[];
+  /** For a Quack catalog. A secret of the type `quack` can give the token too. */
+  quack?: { token?: string; disableSsl?: boolean };
 }
 
 /** Selects tables by name, in any case. Of the rules that match a table, later ones win. */

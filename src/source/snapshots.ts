@@ -12,6 +12,12 @@ export interface Snapshot {
   extraInfo: string | null;
 }
 
+/** The newest snapshot. A migration changes its format and makes no new one. */
+export interface Head extends Snapshot {
+  /** The lake's DuckLake format version. */
+  format: string;
+}
+
 /** A snapshot id, or the newest snapshot at or before a time. */
 export type Point = number | Date;
 

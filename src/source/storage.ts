@@ -14,9 +14,19 @@ export function extensionForPath(path: string): string | undefined {
   return /^(?:s3[an]?|r2|gcs|gs|https?|hf):\/\//i.test(path) ? 'httpfs' : undefined;
 }
 
+/** A path for DuckDB's file functions, which would take `*`, `?` and `[` for a pattern. */
+export function pathLiteral(path: string): string {
+  return literal(/^https?:/i.test(path) ? path : path.replace(/[*?[]/g, '[$&]'));
+}
+
+/** The option with which `read_parquet` reads a file of an encrypted lake. */
+export function decryptionOption(keyBase64: string): string {
+  return `encryption_config = {footer_key_value: from_base64(${literal(keyBase64)})}`;
+}
+
 function extensionsForSecret(secret: Secret): string[] {
   const type = secret.type.toLowerCase();
-  if (type === 'azure') return ['azure'];
+  if (type === 'azure' || type === 'quack') return [type];
   if (!HTTPFS_SECRET_TYPES.has(type)) return [];
   return JSON.stringify(secret.provider)?.toLowerCase() === '"credential_chain"' ? ['httpfs', 'aws'] : ['httpfs'];
 }
@@ -29,7 +39,7 @@ function optionValue(value: Secret[string]): string {
 }
 
 /** Creates the secrets in the engine's memory. Nothing is written to disk. */
-export async function createSecrets(engine: Engine, secrets: readonly Secret[]): Promise<void> {
+export async function createSecrets(engine: Engine, secrets: readonly Secret[], prefix = 'lakewake'): Promise<void> {
   for (const [index, secret] of secrets.entries()) {
     const options = Object.entries(secret).filter(([key]) => key !== 'name');
     for (const [key, value] of options) {
@@ -40,7 +50,7 @@ export async function createSecrets(engine: Engine, secrets: readonly Secret[]):
     const list = options.map(([key, value]) => `${ident(key)} ${optionValue(value)}`).join(', ');
     try {
       await engine.withSession((session) =>
-        session.run(`CREATE OR REPLACE TEMPORARY SECRET lakewake_${index} (${list})`),
+        session.run(`CREATE OR REPLACE TEMPORARY SECRET ${prefix}_${index} (${list})`),
       );
     } catch (error) {
       throw new LakewakeError(

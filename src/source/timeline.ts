@@ -88,6 +88,11 @@ export class Timeline {
     return actions.size > 0 && [...actions].every((action) => COMPACTIONS.includes(action));
   }
 
+  /** Whether a retained snapshot may have written a delete file for the table. */
+  mayDelete(snapshotId: number, tableId: number): boolean {
+    return this.#actionsAt(this.#indexFrom(snapshotId), tableId).has('deleted_from_table');
+  }
+
   /** The snapshot that committed a file newer than the timeline's start. Infinity if that is beyond the timeline. */
   writerOf(fileId: number): number {
     return this.snapshots[this.#firstIndex(({ nextFileId }) => nextFileId > fileId)]?.id ?? Infinity;

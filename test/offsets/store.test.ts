@@ -3,13 +3,17 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, utimesSync, 
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { literal } from '../../src/engine/sql.js';
 import { tryEdit } from '../../src/offsets/file-lock.js';
 import { FileStore } from '../../src/offsets/file-store.js';
 import { PostgresStore } from '../../src/offsets/postgres-store.js';
+import { QuackStore } from '../../src/offsets/quack-store.js';
 import { newRecord } from '../../src/offsets/record.js';
 import type { Change, OffsetStore } from '../../src/offsets/store.js';
 import { give } from '../../src/pipeline/steer.js';
+import { parseCatalog, type QuackLocation } from '../../src/source/catalog/location.js';
 import { query, sharedPostgres } from '../services/postgres.js';
+import { QUACK_TOKEN, startQuack } from '../services/quack.js';
 import { runFolder } from '../services/shared.js';
 
 const owner = { name: 'shop', sink: 'app' };
@@ -33,6 +37,18 @@ const places = {
       write: async (text: string) => writeFileSync(file, text),
     };
   },
+  async quack() {
+    const server = await startQuack(join(newFolder(), 'server.duckdb'));
+    await server.rows('CREATE SCHEMA "odd $1 ""schema"');
+    const table = '"odd $1 ""schema".lakewake_offsets';
+    const location = parseCatalog({ catalog: server.uri, quack: { token: QUACK_TOKEN } }) as QuackLocation;
+    return {
+      open: () => closing(new QuackStore(location, 'odd $1 "schema')),
+      isEmpty: async () => !(await server.rows(`FROM duckdb_tables()`)).length,
+      read: async () => (await server.rows(`SELECT record FROM ${table}`))[0].record as string,
+      write: (text: string) => server.rows(`UPDATE ${table} SET record = ${literal(text)}`),
+    };
+  },
   async postgres() {
     const url = await (await sharedPostgres()).createDatabase();
     await query(url, 'CREATE SCHEMA "odd ""schema"');
@@ -46,7 +62,7 @@ const places = {
   },
 };
 
-describe.each(['file', 'postgres'] as const)('the %s store', (kind) => {
+describe.each(['file', 'postgres', 'quack'] as const)('the %s store', (kind) => {
   test('creates nothing until something is written', async () => {
     const place = await places[kind]();
     const store = place.open();

@@ -32,15 +32,15 @@ test('a missing catalog, or one that is no DuckLake, is named, and nothing is cr
   expect(readdirSync(join(target.path, '..'))).toEqual([]);
 });
 
-test('a lake that is migrated to another format is refused, while running and at the start', async () => {
+test('a lake that is migrated to an unknown format is refused, while running and at the start', async () => {
   const [lake, target] = [await TestLake.create('postgres'), duckdbTarget()];
   const following = await follow(lake, target.driver);
   await following.sync();
   await query(
     lake.catalog.slice('postgres:'.length),
-    `UPDATE ducklake_metadata SET value = '1.1' WHERE key = 'version'`,
+    `UPDATE ducklake_metadata SET value = '2.0' WHERE key = 'version'`,
   );
-  const refusal = { code: 'LAKE_FORMAT_UNSUPPORTED', message: expect.stringContaining('1.1') };
+  const refusal = { code: 'LAKE_FORMAT_UNSUPPORTED', message: expect.stringContaining('2.0') };
   await expect(following.sync()).rejects.toMatchObject(refusal);
   await expect(syncOnce(lake, duckdbTarget().driver)).rejects.toMatchObject(refusal);
 });
@@ -58,7 +58,7 @@ test('a long idle reader of Postgres sees each change of the head at its next po
   expect(await headAfter(() => lake.run(ROWS))).toMatchObject({ id: 1 });
   expect(await headAfter(sql(`UPDATE ducklake_snapshot SET snapshot_time = 'epoch'`))).toMatchObject({ timeUs: 0 });
   const setFormat = (format: string) => sql(`UPDATE ducklake_metadata SET value = '${format}' WHERE key = 'version'`);
-  await expect(headAfter(setFormat('1.1'))).rejects.toMatchObject({ code: 'LAKE_FORMAT_UNSUPPORTED' });
+  await expect(headAfter(setFormat('2.0'))).rejects.toMatchObject({ code: 'LAKE_FORMAT_UNSUPPORTED' });
   await setFormat('1.0')();
   const cutProbe = sql(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
     WHERE datname = current_database() AND query LIKE 'SELECT snapshot_id::text%'`);
@@ -99,17 +99,6 @@ test("a data path relative to the writer's folder is found beside the catalog", 
   const args = ['run', '--once', '--lake', `sqlite:${folder}/lake.sqlite`, '--to', 'mirror.duckdb'];
   expect(await lakewake(args, { cwd: elsewhere })).toMatchObject({ code: 0 });
   expect((await dumpMirror(join(elsewhere, 'mirror.duckdb')))['main.orders'].rows).toHaveLength(20);
-});
-
-test('deletion vectors are refused by table', async () => {
-  const [lake, target] = [await TestLake.create('duckdb'), duckdbTarget()];
-  await lake.run(ROWS, `CALL lake.set_option('write_deletion_vectors', true)`);
-  await syncOnce(lake, target.driver);
-  await lake.run('DELETE FROM a WHERE id < 20');
-  await expect(syncOnce(lake, target.driver)).rejects.toMatchObject({
-    code: 'DELETION_VECTORS',
-    context: { table: 'main.a' },
-  });
 });
 
 test('a catalog restored from a backup stops every sink, behind them or past them, until a resync', async () => {

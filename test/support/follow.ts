@@ -3,6 +3,7 @@ import type { Logger } from '../../src/logger.js';
 import { Follower, type Delivered, type StepOptions } from '../../src/pipeline/follower.js';
 import type { SinkDriver } from '../../src/sinks/sink.js';
 import type { LakeSettings } from '../../src/source/settings.js';
+import { QUACK_TOKEN } from '../services/quack.js';
 import { closeAfterTest } from './cleanup.js';
 
 export interface FollowOptions extends Partial<Pick<SinkSettings, 'tables' | 'start'>> {
@@ -25,7 +26,7 @@ export function settingsFor(lake: { catalog: string }, driver: SinkDriver, optio
   const { tables, start = 'copy' } = options;
   return {
     name: options.pipeline ?? 'lakewake',
-    lake: { catalog: lake.catalog, ...options.lake },
+    lake: { catalog: lake.catalog, quack: { token: QUACK_TOKEN }, ...options.lake },
     pollIntervalMs: 20,
     offsets: 'none',
     leaseMs: 15_000,

@@ -6,11 +6,12 @@ import { Session } from '../../src/engine/session.js';
 import { ident, literal } from '../../src/engine/sql.js';
 import { silentLogger } from '../../src/logger.js';
 import { sharedPostgres } from '../services/postgres.js';
+import { QUACK_SECRET, startQuack } from '../services/quack.js';
 import { runFolder } from '../services/shared.js';
 import { closeAfterTest } from './cleanup.js';
 
 export const CATALOG_KINDS = ['postgres', 'sqlite', 'sqlite-wal', 'duckdb'] as const;
-export type CatalogKind = (typeof CATALOG_KINDS)[number];
+export type CatalogKind = (typeof CATALOG_KINDS)[number] | 'quack';
 
 /** A new folder, removed at the end of the run. */
 export function scratchFolder() {
@@ -99,12 +100,15 @@ export class TestLake {
     options: { attach?: string; dataPath?: string; setUp?: string } = {},
   ) {
     const folder = scratchFolder();
+    if (kind === 'quack') options = { ...options, setUp: `${QUACK_SECRET}; ${options.setUp ?? ''}` };
     const catalog =
-      kind === 'postgres'
-        ? `postgres:${await (await sharedPostgres()).createDatabase()}`
-        : kind === 'duckdb'
-          ? join(folder, 'lake.ducklake')
-          : `sqlite:${join(folder, 'lake.sqlite')}`;
+      kind === 'quack'
+        ? (await startQuack(join(folder, 'server.duckdb'))).uri
+        : kind === 'postgres'
+          ? `postgres:${await (await sharedPostgres()).createDatabase()}`
+          : kind === 'duckdb'
+            ? join(folder, 'lake.ducklake')
+            : `sqlite:${join(folder, 'lake.sqlite')}`;
     const lake = new TestLake(kind, folder, catalog, options);
     await lake.reopen();
     closeAfterTest(() => lake.close());
@@ -119,7 +123,9 @@ export class TestLake {
       threads: process.env.LAKEWAKE_THREADS ?? '2',
     });
     const connection = await this.#instance.connect();
-    const scanner = { postgres: ['postgres_scanner'], duckdb: [] }[this.kind as string] ?? ['sqlite_scanner'];
+    const scanner = { postgres: ['postgres_scanner'], duckdb: [], quack: ['httpfs', 'quack'] }[this.kind as string] ?? [
+      'sqlite_scanner',
+    ];
     const storage = /ENCRYPTED|:\/\/.*\/'/.test(this.attachSql.split(' AS lake ')[1]) ? ['httpfs'] : [];
     for (const name of ['ducklake', ...scanner, ...storage])
       await loadExtension(new Session(connection, undefined, () => {}), name, { log: silentLogger });

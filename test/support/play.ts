@@ -6,7 +6,7 @@ import type { Counts, History, HistoryLine } from './history.js';
 import { TestLake, type CatalogKind } from './lake.js';
 import { countOps, Replay, type ChangeEvent } from './replay.js';
 import type { MakeTarget, Target } from './targets.js';
-import { readTruth, type Truth } from './truth.js';
+import { readCatalog, readTruth, type Truth } from './truth.js';
 
 /** What the writers did, as far as a judge needs to know. */
 export interface Chronicle {
@@ -28,9 +28,12 @@ async function retainedIds(lake: TestLake, connection = lake.connection) {
 
 /** Two writers that delete from one file can leave it two live delete files, and a SELECT then gives its rows twice. */
 async function readSoundTruth(connection: DuckDBConnection) {
-  const doubled = await connection.runAndReadAll(`SELECT data_file_id FROM __ducklake_metadata_lake.ducklake_delete_file
-    WHERE end_snapshot IS NULL GROUP BY ALL HAVING count(*) > 1`);
-  if (doubled.currentRowCount) throw new WriterFailed('A data file has two live delete files.');
+  const doubled = await readCatalog(
+    connection,
+    (catalog) => `SELECT data_file_id FROM ${catalog}.ducklake_delete_file
+    WHERE end_snapshot IS NULL GROUP BY ALL HAVING count(*) > 1`,
+  );
+  if (doubled.length) throw new WriterFailed('A data file has two live delete files.');
   return readTruth(connection);
 }
 

@@ -1,5 +1,5 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { ident } from '../../src/engine/sql.js';
+import { ident, literal } from '../../src/engine/sql.js';
 import { jsonRow, jsonValue } from '../../src/events/spelling.js';
 import type { Column } from '../../src/source/columns.js';
 import { initialValue } from '../../src/source/rows/projection.js';
@@ -22,16 +22,30 @@ export interface TrueTable {
 /** The lake right after one commit, by `schema.table`. */
 export type Truth = Map<string, TrueTable>;
 
+/** Queries the catalog of the attached lake. Quack joins tables only on the server. */
+export async function readCatalog(connection: DuckDBConnection, query: (catalog: string) => string) {
+  const read = async (sql: string) =>
+    (await connection.runAndReadAll(sql)).getRowObjectsJS() as Record<string, never>[];
+  const catalog = '__ducklake_metadata_lake';
+  const [{ catalog_type }] = await read('SELECT catalog_type FROM lake.settings()');
+  return read(
+    catalog_type === 'quack' ? `FROM quack_query_by_name('${catalog}', ${literal(query('main'))})` : query(catalog),
+  );
+}
+
 /** Reads every table with a plain SELECT, and its column ids straight from the catalog. Time travel is no oracle. */
 export async function readTruth(connection: DuckDBConnection): Promise<Truth> {
   const read = async (sql: string) =>
     (await connection.runAndReadAll(sql)).getRowObjectsJS() as Record<string, never>[];
-  const catalog = '__ducklake_metadata_lake';
-  const listed =
-    await read(`SELECT schema_name || '.' || table_name AS display, schema_name, table_name, table_id::INT AS table_id,
+  const listed = await readCatalog(
+    connection,
+    (
+      catalog,
+    ) => `SELECT schema_name || '.' || table_name AS display, schema_name, table_name, table_id::INT AS table_id,
       column_id::INT AS id, parent_column::INT AS parent, column_name AS name, column_type AS type, initial_default
     FROM ${catalog}.ducklake_column c JOIN ${catalog}.ducklake_table t USING (table_id) JOIN ${catalog}.ducklake_schema s USING (schema_id)
-    WHERE c.end_snapshot IS NULL AND t.end_snapshot IS NULL ORDER BY column_order`);
+    WHERE c.end_snapshot IS NULL AND t.end_snapshot IS NULL ORDER BY column_order`,
+  );
   const truth: Truth = new Map();
   for (const { display, schema_name, table_name, table_id } of listed) {
     if (truth.has(display)) continue;

@@ -10,9 +10,8 @@ import { until } from '../support/wait.js';
 
 const run = promisify(execFile);
 
-/** A Python that has the pinned writers. */
-export async function writersPython() {
-  const requirements = join(import.meta.dirname, 'requirements.txt');
+/** A Python that has the pinned writers, or what another file of requirements lists. */
+export async function writersPython(requirements = join(import.meta.dirname, 'requirements.txt')) {
   const python = await ensureProgram('python3', 'python3');
   const { stdout: version } = await run(python, ['--version']);
   const digest = createHash('sha256').update(version).update(readFileSync(requirements)).digest('hex');

@@ -74,15 +74,22 @@ function sinkLines({ target, folder }: Findings, needed: string[]): string[] {
   return Object.entries(sinks).map(([kind, line]) => `  ${kind === type ? '' : '# '}${line}`);
 }
 
+function catalogLines({ settings, location, folder }: Findings, needed: string[]): string[] {
+  if (location.kind === 'postgres')
+    return [`  catalog: ${withoutPassword(`postgres:${location.connection}`, 'LAKE_PASSWORD', needed)}`];
+  if (location.kind !== 'quack')
+    return [`  catalog: ${scalar(`${location.kind === 'sqlite' ? 'sqlite:' : ''}${pathFrom(folder, location.path)}`)}`];
+  const token = settings.lake.quack?.token;
+  if (token) needed.push('LAKEWAKE_QUACK_TOKEN');
+  const options = [token && 'token: "${LAKEWAKE_QUACK_TOKEN}"', location.disableSsl && 'disable_ssl: true'];
+  return [`  catalog: ${scalar(location.uri)}`, `  quack: { ${options.filter(Boolean).join(', ')} }`];
+}
+
 /** A commented settings file, and the variables that it needs because it holds no password. */
 export function settingsText(findings: Findings): { text: string; needed: string[] } {
-  const { settings, location, survey, folder } = findings;
+  const { settings, survey } = findings;
   const { metadataSchema, dataPath } = settings.lake;
   const needed: string[] = [];
-  const catalog =
-    location.kind === 'postgres'
-      ? withoutPassword(`postgres:${location.connection}`, 'LAKE_PASSWORD', needed)
-      : scalar(`${location.kind === 'sqlite' ? 'sqlite:' : ''}${pathFrom(folder, location.path)}`);
   const lines = [
     '# Settings for lakewake. Relative paths start at this file.',
     '# ${VAR}, ${VAR:-default} and ${file:PATH} are filled in when it is read.',
@@ -91,7 +98,7 @@ export function settingsText(findings: Findings): { text: string; needed: string
     `name: ${scalar(settings.name)}`,
     '',
     'lake:',
-    `  catalog: ${catalog}`,
+    ...catalogLines(findings, needed),
     ...(metadataSchema ? [`  metadata_schema: ${scalar(metadataSchema)}`] : []),
     ...(dataPath ? [`  data_path: ${scalar(dataPath)}`] : []),
     '  # secrets: # for data on S3',

@@ -25,7 +25,7 @@ export const coreCodes = {
   CATALOG_UNSUPPORTED: {
     policy: 'usage',
     meaning: 'The catalog is MySQL, MotherDuck or another kind that lakewake cannot read.',
-    remedy: 'Use a Postgres, SQLite or DuckDB-file catalog.',
+    remedy: 'Use a Postgres, SQLite, DuckDB-file or Quack catalog.',
   },
   NOT_A_DUCKLAKE: {
     policy: 'usage',
@@ -34,8 +34,13 @@ export const coreCodes = {
   },
   LAKE_FORMAT_UNSUPPORTED: {
     policy: 'stop',
-    meaning: 'The catalog has a format other than DuckLake 1.0.',
-    remedy: 'Migrate an older lake to format 1.0, or upgrade lakewake for a newer one.',
+    meaning: 'The lake is neither DuckLake 1.0 nor 1.1, or has a file of a format that lakewake does not know.',
+    remedy: 'Attach an older lake once with `AUTOMATIC_MIGRATION true`. For a newer format, upgrade lakewake.',
+  },
+  SCHEMA_NAMES_COLLIDE: {
+    policy: 'stop',
+    meaning: 'A nested schema and a schema with a dot in its name would have the same name downstream.',
+    remedy: 'Move the tables out of one of the two schemas and drop it. Then run `lakewake resume`.',
   },
   CATALOG_DENIED: {
     policy: 'retry',
@@ -59,13 +64,19 @@ export const coreCodes = {
   },
   FILE_UNREADABLE: {
     policy: 'retry',
-    meaning: 'A Parquet file that the catalog lists is missing or damaged.',
+    meaning: 'A data or delete file that the catalog lists is missing or damaged.',
     remedy: 'Restore the file, or set `lake.data_path` if the data has moved. Nothing is skipped.',
+  },
+  FILE_UNSUPPORTED: {
+    policy: 'stop',
+    meaning: 'An encrypted Parquet file has compressed pages of version 2, which DuckDB 1.5 cannot read.',
+    remedy: 'ducklakepy writes such files with pyarrow 27 or later. Rewrite the table with DuckDB, or with pyarrow 26.',
   },
   DELETION_VECTORS: {
     policy: 'stop',
-    meaning: 'A table has deletion vectors, which do not record the snapshot of each delete.',
-    remedy: 'Switch `write_deletion_vectors` off, rewrite the files, then run `lakewake resync`; or skip the table.',
+    meaning: 'A deletion vector may have replaced earlier deletes without their snapshots, so those cannot be dated.',
+    remedy:
+      'Run `lakewake resync` for a stream, or choose a later snapshot. Writers keep the dates under DuckLake 1.1, or with `write_deletion_vectors` off.',
   },
   COLUMN_UNREADABLE: {
     policy: 'stop',
@@ -121,6 +132,13 @@ export const coreCodes = {
     policy: 'stop',
     meaning: 'The sink belongs to another pipeline or lake.',
     remedy: 'Choose another target, or use the `name` and the lake that it was made with.',
+  },
+  MIRROR_FORMAT_NEWER: {
+    policy: 'stop',
+    meaning:
+      'The DuckDB mirror has a storage format that is newer than lakewake can write, such as that of DuckDB 2.0.',
+    remedy:
+      "Move the file away, and lakewake copies the lake again. Or, in the newer DuckDB, COPY FROM DATABASE into a file attached with `STORAGE_VERSION 'v1.5.0'`, and put that in its place.",
   },
   SINK_TABLE_EXISTS: {
     policy: 'stop',

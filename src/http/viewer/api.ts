@@ -9,6 +9,7 @@ import { rawEvents } from '../../pipeline/feed/events.js';
 import { LakeReader, type ReaderOptions, type Reading } from '../../pipeline/feed/reader.js';
 import { LakeView } from '../../pipeline/lake-view.js';
 import { statusThrough } from '../../pipeline/status.js';
+import type { CatalogLocation } from '../../source/catalog/location.js';
 import type { Snapshot } from '../../source/snapshots.js';
 import { nameKey } from '../../source/tables.js';
 import { gridColumns, gridRow } from './grid.js';
@@ -43,6 +44,11 @@ function route<Query>(
       });
     return answer(data);
   };
+}
+
+function catalogLabel(location: CatalogLocation): string {
+  if ('path' in location) return basename(location.path);
+  return location.kind === 'quack' ? 'Quack catalog' : 'Postgres catalog';
 }
 
 /**
@@ -115,7 +121,7 @@ export class ViewerApi {
   lake(): Promise<unknown> {
     return this.#catalog.read(async (lake) => ({
       name: this.#settings.name,
-      catalog: lake.location.kind === 'postgres' ? 'Postgres catalog' : basename(lake.location.path),
+      catalog: catalogLabel(lake.location),
       head: headerOf(await lake.head()),
       oldest: headerOf(await lake.oldest()),
       has_sinks: this.#settings.sinks.length > 0,

@@ -1,5 +1,5 @@
 import { literal } from '../../engine/sql.js';
-import { child, decimalOf, duckdbType, type Column } from '../../source/columns.js';
+import { child, decimalOf, declaredType, type Column } from '../../source/columns.js';
 
 /** The message of the error that a value gives if no literal would bring it back exactly. */
 export const UNSPELLABLE = 'lakewake: no exact literal';
@@ -35,7 +35,7 @@ function listLiteral(item: Column, list: string, depth: number): string {
 
 function spell(column: Column, value: string, depth: number): string {
   const text = `CAST(${value} AS VARCHAR)`;
-  const type = duckdbType(column);
+  const type = declaredType(column);
   // A row's own cells take their column's type. Items of a list must agree among themselves.
   const typed = (spelled: string): string => (depth ? around('CAST(', `(${spelled})`, ` AS ${type})`) : spelled);
   switch (column.type) {
@@ -62,6 +62,10 @@ function spell(column: Column, value: string, depth: number): string {
       return typed(
         quoted(`CASE WHEN CAST(${text} AS DOUBLE) = ${value} THEN ${text} ELSE printf('%.17g', ${value}) END`),
       );
+    case 'timestamptz_ns':
+      return typed(quoted(`${text} || if(isfinite(${value}), '+00', '')`));
+    case 'null':
+      return "'NULL'";
     case 'geometry':
       return around('ST_GeomFromWKB(', bytes(`ST_AsWKB(${value})`), ')');
     case 'variant': {

@@ -2,7 +2,7 @@ import type { Session } from '../../engine/session.js';
 import { ident } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
-import { alias, duckdbType, isNested, type Column } from '../../source/columns.js';
+import { alias, declaredType, isNested, type Column } from '../../source/columns.js';
 import { displayName, type Table } from '../../source/tables.js';
 import { literalOf, UNSPELLABLE } from './literals.js';
 import { sameRow, type Rewrite } from './reversal.js';
@@ -27,7 +27,7 @@ export function plainLiteral(text: string): string {
 }
 
 function definitions({ columns }: Table): string {
-  return columns.map((column) => `${ident(column.name)} ${duckdbType(column)}`).join(', ');
+  return columns.map((column) => `${ident(column.name)} ${declaredType(column)}`).join(', ');
 }
 
 function digestOf(rows: string): string {
@@ -52,11 +52,10 @@ async function storeLines(workspace: Workspace, table: Table, rows: string): Pro
 export async function scriptOf(
   workspace: Workspace,
   rewrite: Rewrite,
-  making: Making,
-  headId: number,
+  { making, headId, schemaParts }: { making: Making; headId: number; schemaParts: string[] },
 ): Promise<Piece[]> {
   const { table, now, then, pairs, changed, alreadyThere } = rewrite;
-  const target = ident(table.schema, table.name);
+  const target = ident(...schemaParts, table.name);
   let pair = 'pair';
   while (table.columns.some(({ name }) => name.toLowerCase() === pair)) pair = `_${pair}`;
   const of = (row: string) => (column: Column) => `${row}.${ident(column.name)}`;
@@ -79,7 +78,9 @@ export async function scriptOf(
   if (making !== 'keep') {
     pieces.push(comment('The table gets its old columns, but not its old defaults, constraints or partitioning.'));
     if (making === 'create' && table.schema !== 'main')
-      pieces.push(`CREATE SCHEMA IF NOT EXISTS ${ident(table.schema)};\n`);
+      pieces.push(
+        ...schemaParts.map((_, last) => `CREATE SCHEMA IF NOT EXISTS ${ident(...schemaParts.slice(0, last + 1))};\n`),
+      );
     pieces.push(`CREATE ${making === 'replace' ? 'OR REPLACE ' : ''}TABLE ${target} (${definitions(table)});\n`);
     // A CREATE that fails does not abort the transaction.
     pieces.push(failIf(`EXISTS (FROM ${target})`));

@@ -64,13 +64,20 @@ export function planUndo(reader: LakeReader, options: UndoOptions): Promise<Undo
       );
       const theirs = reading.planner(narrowRules(rules, [...new Set(patterns)]));
       for await (const later of batchesBetween(theirs, snapshot.id, head.id)) await followAll(jobs, later);
+      const history = await lake.historyAtHead();
       for (const { reversal, making } of jobs) {
         const { target } = reversal;
         const contents = making === 'keep' ? await theirs.contentsAt(target, head.id) : noRows(target.columns);
         const rewrite = await reversal.against(contents);
         notes.push(...(await notesOnEqualValues(session, rewrite)));
         if (making !== 'keep' || rewrite.now.rows + rewrite.then.rows > 0)
-          pieces.push(...(await scriptOf(workspace, rewrite, making, head.id)));
+          pieces.push(
+            ...(await scriptOf(workspace, rewrite, {
+              making,
+              headId: head.id,
+              schemaParts: history.schemaPartsOf(target),
+            })),
+          );
       }
     }
     const conflicts: Undo['conflicts'] = [];

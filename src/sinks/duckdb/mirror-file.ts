@@ -1,4 +1,4 @@
-import { statSync } from 'node:fs';
+import { closeSync, openSync, statSync } from 'node:fs';
 import pRetry from 'p-retry';
 import { Mutex } from '../../engine/mutex.js';
 import type { Session } from '../../engine/session.js';
@@ -30,6 +30,12 @@ function explainAttach(error: unknown, path: string): unknown {
   if (/Conflicting lock|Could not set lock|being used by another process/.test(message)) {
     const holder = /held in (.*? \(PID \d+\))/.exec(message)?.[1] ?? 'another program';
     return new LakewakeError('SINK_BUSY', `The mirror ${path} is held open by ${holder}.`);
+  }
+  if (/created with an? newer version of DuckDB/.test(message)) {
+    return new LakewakeError(
+      'MIRROR_FORMAT_NEWER',
+      `The mirror ${path} was written by a DuckDB newer than 1.5, in a storage format that lakewake cannot write.`,
+    );
   }
   if (/not a valid DuckDB database|version number|Is a directory/.test(message)) {
     return new LakewakeError(
@@ -68,6 +74,10 @@ export async function holdFile(session: Session, { path, options = [], signal }:
     try {
       // Not through `run`, which refuses work after an abort.
       await session.connection.run(`DETACH DATABASE IF EXISTS ${MIRROR}`);
+    } catch (error) {
+      // After an internal error DuckDB never lets go. Closing any descriptor of a file drops this process's lock on it.
+      if (/database has been invalidated/.test(messageOf(error))) closeSync(openSync(path, 'r'));
+      throw error;
     } finally {
       unlock();
     }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { LakewakeError } from '../../errors/error.js';
 import type { ShapeChange, StreamBatch } from '../../source/batch.js';
-import { duckdbType } from '../../source/columns.js';
+import { declaredType } from '../../source/columns.js';
 import { displayName, nameKey, type Table, type TableName } from '../../source/tables.js';
 import type { Destination } from './destination.js';
 import { shortHash } from './names.js';
@@ -84,7 +84,8 @@ export class Ledger {
     const since = new Map(entry.changed);
     const changed = after.columns.flatMap((column): [string, number][] => {
       const old = earlier.get(column.name);
-      const isSame = old && (before.id !== after.id || old.id === column.id) && duckdbType(old) === duckdbType(column);
+      const isSame =
+        old && (before.id !== after.id || old.id === column.id) && declaredType(old) === declaredType(column);
       const changedAt = isSame ? since.get(column.name) : snapshot;
       return changedAt === undefined ? [] : [[column.name, changedAt]];
     });

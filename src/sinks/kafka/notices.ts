@@ -2,7 +2,7 @@ import { LakewakeError } from '../../errors/error.js';
 import { sourceOf } from '../../events/envelope.js';
 import { ident } from '../../engine/sql.js';
 import type { ShapeChange } from '../../source/batch.js';
-import { duckdbType } from '../../source/columns.js';
+import { declaredType } from '../../source/columns.js';
 import type { Position } from '../../source/position.js';
 import type { Snapshot } from '../../source/snapshots.js';
 import type { Table } from '../../source/tables.js';
@@ -49,7 +49,7 @@ function describe(table: Table | undefined): object | null {
   if (!table) return null;
   const columns = table.columns.map((column, index) => ({
     name: column.name,
-    typeName: duckdbType(column),
+    typeName: declaredType(column),
     position: index + 1,
     columnId: column.id,
   }));

@@ -1,4 +1,4 @@
-import { duckdbType, type Column } from '../../source/columns.js';
+import { declaredType, type Column } from '../../source/columns.js';
 
 /** One ALTER TABLE. `name` is the column's name in the mirror when the step runs. */
 export type ColumnStep =
@@ -31,7 +31,7 @@ export function columnSteps(previous: readonly Column[], next: readonly Column[]
     ...(kept.length ? drops : []),
     ...renamed.map(({ to }): ColumnStep => ({ kind: 'rename', name: spare(to), newName: to.name })),
     ...kept
-      .filter(({ from, to }) => duckdbType(from) !== duckdbType(to))
+      .filter(({ from, to }) => declaredType(from) !== declaredType(to))
       .map(({ from, to }): ColumnStep => ({ kind: 'retype', name: to.name, from, to })),
     ...added.map((column): ColumnStep => ({ kind: 'add', name: column.name, column })),
     // A table cannot lose its last column, so if none is kept the old ones go last.

@@ -18,6 +18,7 @@ export interface Field {
 
 /** Types whose binary form, as DuckDB writes it, is right for every value. */
 const BINARY_TYPES: Record<string, string> = {
+  null: 'INTEGER',
   boolean: 'BOOLEAN',
   int8: 'SMALLINT',
   int16: 'SMALLINT',
@@ -66,6 +67,7 @@ export function cellText(column: Column, value: string, nul: string | undefined)
   if (element) return arrayText(element, value, nul);
   if (isNested(column)) return jsonbText(spellPlain(column, value), [column], nul);
   const text = `CAST(${value} AS VARCHAR)`;
+  const inMicroseconds = String.raw`regexp_replace(${text}, '(\.\d{6})\d+', '\1')`;
   switch (column.type) {
     case 'varchar':
       return nul === undefined ? value : `replace(${value}, chr(0), ${literal(nul)})`;
@@ -83,7 +85,9 @@ export function cellText(column: Column, value: string, nul: string | undefined)
     // Postgres would round, and could move a time into the next day.
     case 'time_ns':
     case 'timestamp_ns':
-      return String.raw`regexp_replace(${text}, '(\.\d{6})\d+', '\1')`;
+      return inMicroseconds;
+    case 'timestamptz_ns':
+      return `if(isfinite(${value}), ${inMicroseconds} || '+00', ${text})`;
     case 'blob':
       return String.raw`('\x' || hex(${value}))`;
     case 'geometry':

@@ -2,6 +2,7 @@ import { child, decimalOf, isNested, type Column } from '../../source/columns.js
 
 /** As Postgres's `format_type` spells them. */
 const SCALARS: Record<string, string> = {
+  null: 'integer',
   boolean: 'boolean',
   int8: 'smallint',
   int16: 'smallint',
@@ -24,6 +25,7 @@ const SCALARS: Record<string, string> = {
   timestamp_ms: 'timestamp without time zone',
   timestamp_ns: 'timestamp without time zone',
   timestamptz: 'timestamp with time zone',
+  timestamptz_ns: 'timestamp with time zone',
   interval: 'interval',
   varchar: 'text',
   blob: 'bytea',

@@ -24,8 +24,8 @@ export interface Catalog {
   read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result>;
   /** The rows of `headQuery`. While the catalog is unchanged, it may answer from the last time. */
   pollHead(): Promise<CatalogRow[]>;
-  /** What to give the extension after `ducklake:`, so that it too is no harm to the writers. */
-  forExtension(): Promise<string>;
+  /** What to give the extension after `ducklake:`, so that it too is no harm to the writers, if anything will do. */
+  forExtension(): Promise<string | undefined>;
 }
 
 export function queryRows(view: CatalogView, query: string): Promise<CatalogRow[]> {

@@ -9,7 +9,13 @@ import { LakewakeError, messageOf } from '../../errors/error.js';
 import { briefly } from '../../errors/explain.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
 import { checkedCopy, fileState, type Copy, type FileState } from './checked-copy.js';
+import { convertCopy, hasNewerStorage } from './newer-storage.js';
 import { headQuery } from './snapshot-queries.js';
+
+interface Place {
+  path: string;
+  schema: string;
+}
 
 const ALIAS = 'lakewake_catalog';
 const SQLITE_BUSY = /database is locked|locking protocol|unable to open database|disk I\/O error|readonly database/i;
@@ -53,20 +59,22 @@ function stateOf(path: string): FileState {
 /** A SQLite or DuckDB catalog. Any lock on it could fail a writer, so it is read from a copy, unless in WAL mode. */
 export class FileCatalog implements Catalog {
   readonly #path: string;
+  readonly #schema: string;
   readonly #folder: string;
   readonly #view: CatalogView;
   readonly #mutex: Mutex;
   #attached: Copy | 'in-place' | undefined;
   #lastPoll: { copy: Copy; rows: CatalogRow[] } | undefined;
 
-  private constructor(path: string, folder: string, view: CatalogView, mutex: Mutex) {
+  private constructor({ path, schema }: Place, folder: string, view: CatalogView, mutex: Mutex) {
     this.#path = path;
+    this.#schema = schema;
     this.#folder = folder;
     this.#view = view;
     this.#mutex = mutex;
   }
 
-  static async open(engine: Engine, session: Session, place: { path: string; schema: string }): Promise<Catalog> {
+  static async open(engine: Engine, session: Session, place: Place): Promise<Catalog> {
     const path = statSync(place.path, { throwIfNoEntry: false }) ? realpathSync(place.path) : place.path;
     const mutex = fileMutexes.get(path) ?? new Mutex();
     fileMutexes.set(path, mutex);
@@ -94,7 +102,7 @@ export class FileCatalog implements Catalog {
             tableNames: `SELECT table_name AS name FROM duckdb_tables()
               WHERE database_name = '${ALIAS}' AND lower(schema_name) = lower(${literal(place.schema)})`,
           };
-    return new FileCatalog(path, engine.folder, view, mutex);
+    return new FileCatalog({ ...place, path }, engine.folder, view, mutex);
   }
 
   get kind(): CatalogView['kind'] {
@@ -115,8 +123,15 @@ export class FileCatalog implements Catalog {
   }
 
   async forExtension(): Promise<string> {
-    const copy = await this.#mutex.run(() => checkedCopy(this.#path, this.#folder));
+    const copy = await this.#mutex.run(() => this.#copy());
     return this.#view.kind === 'sqlite' ? `sqlite:${copy.path}` : copy.path;
+  }
+
+  /** A copy that the engine can open. */
+  async #copy(): Promise<Copy> {
+    const copy = await checkedCopy(this.#path, this.#folder);
+    if (this.kind === 'sqlite' || !hasNewerStorage(stateOf(copy.path).header)) return copy;
+    return { ...copy, path: await convertCopy(copy.path, { path: this.#path, schema: this.#schema }) };
   }
 
   async #withFreshView<Result>(work: (attached: Copy | 'in-place') => Promise<Result>): Promise<Result> {
@@ -150,7 +165,7 @@ export class FileCatalog implements Catalog {
     this.#attached = undefined;
     await session.run(`DETACH DATABASE IF EXISTS ${ALIAS}`);
     if (current !== 'in-place') await current?.remove();
-    const copy = inPlace ? undefined : await checkedCopy(this.#path, this.#folder);
+    const copy = inPlace ? undefined : await this.#copy();
     // SQLite must be able to write to the copy, to roll back a journal that came with it.
     const options = kind === 'sqlite' ? `TYPE sqlite${inPlace ? ', READ_ONLY' : ''}` : 'TYPE duckdb, READ_ONLY';
     await session.run(`ATTACH ${literal(copy?.path ?? this.#path)} AS ${ALIAS} (${options})`);

@@ -1,7 +1,9 @@
+import { LakewakeError } from '../../errors/error.js';
 import { groupBy } from '../grouping.js';
 import type { Boundary } from '../lifetimes/survey.js';
+import { displayName } from '../tables.js';
 import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
-import { storedPath, type StoredPath } from './schema-history.js';
+import { storedPath, type SchemaHistory, type StoredPath } from './schema-history.js';
 
 export interface StoredFile {
   id: number;
@@ -27,7 +29,9 @@ export interface DataFile extends StoredFile {
 export interface DeleteFile extends StoredFile {
   dataFileId: number;
   rows: number;
-  format: string;
+  format: 'parquet' | 'puffin';
+  /** Set if the file holds deletes of several snapshots, each with its own, and is the newest of them. */
+  partialMax: number | null;
 }
 
 /** Gives a field id to a column of a file that has none. */
@@ -53,6 +57,29 @@ function storedFile(id: CatalogRow[string], row: CatalogRow): StoredFile {
   };
 }
 
+/** What the catalog is read with. */
+interface Source {
+  view: CatalogView;
+  history: SchemaHistory;
+}
+
+function formatAmong<Format extends string>(known: Format[], row: CatalogRow, history: SchemaHistory): Format {
+  const named = (asText(row.format) ?? 'parquet').toLowerCase();
+  const format = known.find((one) => one === named);
+  if (format) return format;
+  const owner = history.tableVersions.findLast(({ id }) => id === Number(row.table_id));
+  const table = owner && displayName(owner);
+  throw new LakewakeError(
+    'LAKE_FORMAT_UNSUPPORTED',
+    `Table ${table} has a ${'delete_file_id' in row ? 'delete' : 'data'} file of the format "${named}", and lakewake reads ${known.join(' and ')}.`,
+    {
+      table,
+      snapshot: Number(row.begin_snapshot),
+      remedy: 'Upgrade lakewake, or skip the table with a `tables` rule.',
+    },
+  );
+}
+
 const FILE_COLUMNS = 'table_id, begin_snapshot, end_snapshot, path, path_is_relative, encryption_key';
 
 interface FileRange {
@@ -65,7 +92,7 @@ interface FileRange {
 
 /** The files that are there at `to`; or, with `from`, those in which a row may be born or die after it. */
 export async function readDataFiles(
-  view: CatalogView,
+  { view, history }: Source,
   { from, to, tableIds, withNewDeletes }: FileRange,
 ): Promise<DataFile[]> {
   if (tableIds.length === 0) return [];
@@ -84,9 +111,10 @@ export async function readDataFiles(
   }
   const rows = await queryRows(
     view,
-    `SELECT data_file_id, ${FILE_COLUMNS}, record_count, partial_max, file_size_bytes, footer_size, row_id_start, mapping_id
+    `SELECT data_file_id, ${FILE_COLUMNS}, file_format AS format, record_count, partial_max, file_size_bytes, footer_size, row_id_start, mapping_id
     FROM ${view.table('ducklake_data_file')} WHERE ${tests.join(' AND ')}`,
   );
+  for (const row of rows) formatAmong(['parquet'], row, history);
   return rows
     .map((row) => ({
       ...storedFile(row.data_file_id, row),
@@ -102,7 +130,7 @@ export async function readDataFiles(
 }
 
 /** Every delete file of these data files, live or ended. */
-export async function readDeleteFiles(view: CatalogView, files: readonly DataFile[]): Promise<DeleteFile[]> {
+export async function readDeleteFiles({ view, history }: Source, files: readonly DataFile[]): Promise<DeleteFile[]> {
   if (files.length === 0) return [];
   const ids = new Set(files.map((file) => file.id));
   const test =
@@ -111,17 +139,29 @@ export async function readDeleteFiles(view: CatalogView, files: readonly DataFil
       : `table_id IN (${[...new Set(files.map((file) => file.tableId))].join(', ')})`;
   const rows = await queryRows(
     view,
-    `SELECT delete_file_id, data_file_id, ${FILE_COLUMNS}, delete_count, format
+    `SELECT delete_file_id, data_file_id, ${FILE_COLUMNS}, delete_count, format, partial_max
     FROM ${view.table('ducklake_delete_file')} WHERE ${test}`,
   );
   return rows
+    .filter((row) => ids.has(Number(row.data_file_id)))
     .map((row) => ({
       ...storedFile(row.delete_file_id, row),
       dataFileId: Number(row.data_file_id),
       rows: Number(row.delete_count),
-      format: (asText(row.format) ?? 'parquet').toLowerCase(),
-    }))
-    .filter((file) => ids.has(file.dataFileId));
+      format: formatAmong(['parquet', 'puffin'], row, history),
+      partialMax: asNumber(row.partial_max),
+    }));
+}
+
+/** Where these replaced delete files still lie, by id. Cleanup removes them. The paths start at the data path. */
+export async function readReplacedFiles(view: CatalogView, ids: readonly number[]): Promise<Map<number, StoredPath>> {
+  if (ids.length === 0) return new Map();
+  const rows = await queryRows(
+    view,
+    `SELECT data_file_id, path, path_is_relative FROM ${view.table('ducklake_files_scheduled_for_deletion')}
+    WHERE data_file_id IN (${ids.join(', ')})`,
+  );
+  return new Map(rows.map((row) => [Number(row.data_file_id), storedPath(row)]));
 }
 
 /** The name mappings that these files use, by mapping id. */

@@ -24,7 +24,7 @@ export async function readHeadCounts(
     ),
     ...(await inlined.dataTables(tableIds)).map(
       ({ tableId, name }) =>
-        `SELECT ${tableId} AS id, count(*) AS n FROM ${view.table(name)} WHERE end_snapshot IS NULL`,
+        `SELECT ${tableId} AS id, count(*) AS n FROM ${view.table(name)} WHERE ${inlined.systemColumns.end} IS NULL`,
     ),
   ];
   for (const { id, n } of await queryUnion(view, queries))

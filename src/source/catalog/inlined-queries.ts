@@ -4,6 +4,7 @@ import { groupBy } from '../grouping.js';
 import type { Boundary, SurveyContext } from '../lifetimes/survey.js';
 import type { LakeTable } from '../tables.js';
 import { asNumber, queryRows, queryUnion, type CatalogView } from './catalog.js';
+import type { LakeFormat } from './format.js';
 
 export interface InlinedTable {
   name: string;
@@ -27,11 +28,13 @@ export function inlinedDeleteTable(tableId: number): string {
 
 /** Which inlined tables exist in one view of the catalog. They come and go, and asking a missing one is fatal. */
 export class InlinedCatalog {
+  readonly systemColumns: LakeFormat['inlined'];
   readonly #view: CatalogView;
   readonly #dataTables = new Map<number, InlinedTable[]>();
   readonly #hasDeletes = new Map<number, boolean>();
 
-  constructor(view: CatalogView) {
+  constructor(view: CatalogView, format: LakeFormat) {
+    this.systemColumns = format.inlined;
     this.#view = view;
   }
 
@@ -75,7 +78,7 @@ export class InlinedCatalog {
 /** SQLite hands every value over as text, which a blob's bytes need not be. */
 function storedForm(view: CatalogView, column: Column): string {
   const name = ident(column.name);
-  return view.kind === 'sqlite' && column.type === 'blob'
+  return view.kind === 'sqlite' && (column.type === 'blob' || column.type === 'variant')
     ? `CASE WHEN ${name} IS NOT NULL THEN hex(${name}) END`
     : name;
 }
@@ -86,17 +89,18 @@ export async function readInlinedRows(
   { from, to, tables }: { from: Boundary | undefined; to: Boundary; tables: LakeTable[] },
 ): Promise<Map<number, InlinedRows[]>> {
   const inlinedTables = await inlinedCatalog.dataTables(tables.map((table) => table.id));
+  const { rowId, begin, end } = inlinedCatalog.systemColumns;
   const within = (column: string): string => `${column} > ${from?.snapshotId} AND ${column} <= ${to.snapshotId}`;
   const test = from
-    ? `(${within('begin_snapshot')}) OR (${within('end_snapshot')})`
-    : `begin_snapshot <= ${to.snapshotId} AND (end_snapshot IS NULL OR end_snapshot > ${to.snapshotId})`;
+    ? `(${within(begin)}) OR (${within(end)})`
+    : `${begin} <= ${to.snapshotId} AND (${end} IS NULL OR ${end} > ${to.snapshotId})`;
   const lifetimes = groupBy(
     await queryUnion(
       view,
       inlinedTables.map(
         ({ name }, index) =>
-          `SELECT ${index} AS source, ${from ? 'begin_snapshot' : 'max(begin_snapshot)'} AS born, end_snapshot AS died, count(*) AS n
-          FROM ${view.table(name)} WHERE ${test} GROUP BY ${from ? 'begin_snapshot, ' : ''}end_snapshot`,
+          `SELECT ${index} AS source, ${from ? begin : `max(${begin})`} AS born, ${end} AS died, count(*) AS n
+          FROM ${view.table(name)} WHERE ${test} GROUP BY ${from ? `${begin}, ` : ''}${end}`,
       ),
     ),
     (row) => Number(row.source),
@@ -109,9 +113,9 @@ export async function readInlinedRows(
     if (!groups || !wanted) continue;
     const columns = history.columnsOfVersion(tableId, schemaVersion).filter((column) => wanted.has(column.id));
     const list = [
-      'row_id AS _rowid',
-      'begin_snapshot AS _born',
-      'end_snapshot AS _died',
+      `${rowId} AS _rowid`,
+      `${begin} AS _born`,
+      `${end} AS _died`,
       ...columns.map((column) => `${storedForm(view, column)} AS ${alias(column)}`),
     ];
     const query = `SELECT ${list.join(', ')} FROM ${view.table(name)} WHERE ${test}`;

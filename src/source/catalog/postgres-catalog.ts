@@ -32,8 +32,9 @@ const POLLS_BEFORE_PROBING = 5;
 /** The probe may have reached another of several hosts than DuckDB has, so it is believed only for this long. */
 const TRUST_PROBE_MS = 10_000;
 
-/** A flush dropped or locked an inlined table under the read. */
-const RACED_A_WRITER = /lock timeout|relation ".*ducklake_inlined_\w+" does not exist|could not open relation/;
+/** A flush dropped or locked an inlined table under the read, or a migration renamed its columns. */
+const RACED_A_WRITER =
+  /lock timeout|relation ".*ducklake_inlined_\w+" does not exist|could not open relation|column "(?:row_id|begin_snapshot|end_snapshot)" does not exist/;
 
 function withDefaults(connection: string): string {
   const pairs = Object.entries(CONNECTION_DEFAULTS)

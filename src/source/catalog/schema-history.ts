@@ -1,7 +1,10 @@
-import { normalType, type Column } from '../columns.js';
+import { contains, normalType, type Column } from '../columns.js';
 import { groupBy } from '../grouping.js';
-import type { LakeTable, TableName } from '../tables.js';
+import type { Head } from '../snapshots.js';
+import { nameKey, type LakeTable, type TableName } from '../tables.js';
 import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
+import { formatOf, type LakeFormat } from './format.js';
+import { refuseSharedNames, schemaPaths } from './schema-names.js';
 
 /** Visible from `begin` up to, and not including, `end`. */
 interface Lifetime {
@@ -17,6 +20,8 @@ export interface StoredPath {
 /** A table id under one of its names. */
 export interface TableVersion extends TableName, Lifetime {
   id: number;
+  /** The parts of `schema`: more than one if it is nested. */
+  schemaParts: string[];
   /** The schema's path, then the table's. */
   paths: StoredPath[];
 }
@@ -42,21 +47,31 @@ function visibleAt(snapshotId: number): (lifetime: Lifetime) => boolean {
 export class SchemaHistory {
   /** The head's schema version when this was read. It holds for every snapshot up to the next one. */
   readonly version: number;
+  readonly format: LakeFormat;
   /** Oldest first. */
   readonly tableVersions: readonly TableVersion[];
   readonly #versionsById: Map<number, TableVersion[]>;
   readonly #columns: Map<number, ColumnVersion[]>;
   readonly #schemaVersions: Map<number, CatalogRow[]>;
 
-  private constructor(version: number, [schemas = [], tables = [], columns = [], versions = []]: CatalogRow[][]) {
-    this.version = version;
+  private constructor(head: Head, [schemas = [], tables = [], columns = [], versions = []]: CatalogRow[][]) {
+    this.version = head.schemaVersion;
+    this.format = formatOf(head.format);
+    const partsById = schemaPaths(schemas);
+    const live = schemas.filter((row) => row.end_snapshot === null).map((row) => partsById.get(Number(row.schema_id)));
+    refuseSharedNames(
+      live.filter((parts) => !!parts),
+      (parts) => parts.join('.'),
+      (parts) => parts,
+    );
     const schemaById = new Map(schemas.map((row) => [Number(row.schema_id), row]));
     this.tableVersions = tables
       .flatMap((row) => {
         // Expiry can leave a table's old name in a schema that is gone.
         const schema = schemaById.get(Number(row.schema_id));
-        if (!schema) return [];
-        const names = { schema: String(schema.schema_name), name: String(row.table_name) };
+        const schemaParts = partsById.get(Number(row.schema_id));
+        if (!schema || !schemaParts) return [];
+        const names = { schema: schemaParts.join('.'), schemaParts, name: String(row.table_name) };
         return [
           { id: Number(row.table_id), ...names, ...lifetimeOf(row), paths: [storedPath(schema), storedPath(row)] },
         ];
@@ -79,24 +94,24 @@ export class SchemaHistory {
     this.#schemaVersions = groupBy(versions, (row) => Number(row.table_id));
   }
 
-  static async read(view: CatalogView, version: number): Promise<SchemaHistory> {
+  static async read(view: CatalogView, head: Head): Promise<SchemaHistory> {
     const lifetime = 'begin_snapshot, end_snapshot';
     const results: CatalogRow[][] = [];
     for (const [table, columns] of Object.entries({
-      ducklake_schema: 'schema_id, schema_name, path, path_is_relative',
+      ducklake_schema: `schema_id, schema_name, path, path_is_relative, end_snapshot, ${formatOf(head.format).parentSchemaId} AS parent_id`,
       ducklake_table: `table_id, schema_id, table_name, path, path_is_relative, ${lifetime}`,
       ducklake_column: `table_id, column_id, column_order, column_name, column_type, initial_default, parent_column, ${lifetime}`,
       ducklake_schema_versions: 'table_id, schema_version, begin_snapshot',
     })) {
       results.push(await queryRows(view, `SELECT ${columns} FROM ${view.table(table)}`));
     }
-    return new SchemaHistory(version, results);
+    return new SchemaHistory(head, results);
   }
 
   tablesAt(snapshotId: number): LakeTable[] {
-    return this.tableVersions
-      .filter(visibleAt(snapshotId))
-      .map(({ id, schema, name }) => ({ id, schema, name, columns: this.columnsAt(id, snapshotId) }));
+    const visible = this.tableVersions.filter(visibleAt(snapshotId));
+    refuseSharedNames(visible, nameKey, ({ schemaParts, name }) => [...schemaParts, name]);
+    return visible.map(({ id, schema, name }) => ({ id, schema, name, columns: this.columnsAt(id, snapshotId) }));
   }
 
   /** Empty if the table did not exist then, or expiry has removed it. */
@@ -124,6 +139,24 @@ export class SchemaHistory {
 
   columnVersions(tableId: number): readonly ColumnVersion[] {
     return this.#columns.get(tableId) ?? [];
+  }
+
+  /** The top-level columns that hold a renamed field which had a default. Format 1.0 loses it, and migrating restores it. */
+  withRenamedDefaults(tableId: number, snapshotId: number): Column[] {
+    const fields = this.columnVersions(tableId).filter(({ parentId }) => parentId !== null);
+    const defaulted = fields.filter(({ initialDefault }) => initialDefault !== null);
+    const renamed = fields.filter(
+      ({ id, name, begin }) => begin <= snapshotId && defaulted.some((old) => old.id === id && old.name !== name),
+    );
+    const isRenamed = ({ id }: Column): boolean => renamed.some((field) => field.id === id);
+    return renamed.length ? this.columnsAt(tableId, snapshotId).filter((column) => contains(column, isRenamed)) : [];
+  }
+
+  /** The names of a table's schema and of those above it, from the top down. */
+  schemaPartsOf(table: LakeTable): string[] {
+    return (
+      this.#versionsById.get(table.id)?.find(({ schema }) => schema === table.schema)?.schemaParts ?? [table.schema]
+    );
   }
 
   /** The paths that a table's files are relative to. */

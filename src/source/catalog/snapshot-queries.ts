@@ -1,9 +1,8 @@
 import { literal, type Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { Snapshot } from '../snapshots.js';
+import type { Head, Snapshot } from '../snapshots.js';
 import { asText, type CatalogRow, type CatalogView } from './catalog.js';
-
-export const LAKE_FORMAT = '1.0';
+import { formatOf } from './format.js';
 
 export interface SnapshotFilter {
   /** Exclusive. */
@@ -42,14 +41,6 @@ function toSnapshot(row: CatalogRow): Snapshot {
   };
 }
 
-export function checkFormat(version: string | null | undefined): void {
-  if (version === LAKE_FORMAT) return;
-  throw new LakewakeError(
-    'LAKE_FORMAT_UNSUPPORTED',
-    `The lake has DuckLake format version ${version ?? 'unknown'}, and lakewake reads only ${LAKE_FORMAT}.`,
-  );
-}
-
 /** The newest snapshot, with the format: a writer may migrate the lake at any time. */
 export function headQuery(view: CatalogView): Relation {
   const newest = `(SELECT max(snapshot_id) FROM ${view.table('ducklake_snapshot')})`;
@@ -62,13 +53,12 @@ export function headQuery(view: CatalogView): Relation {
   );
 }
 
-export function toHead([row]: CatalogRow[]): Snapshot {
+export function toHead([row]: CatalogRow[]): Head {
   if (!row) throw new LakewakeError('NOT_A_DUCKLAKE', 'The catalog has no snapshot.');
-  checkFormat(asText(row.format));
-  return toSnapshot(row);
+  return { ...toSnapshot(row), format: formatOf(asText(row.format)).version };
 }
 
-export async function readHead(view: CatalogView): Promise<Snapshot> {
+export async function readHead(view: CatalogView): Promise<Head> {
   return toHead(await view.session.rows<CatalogRow>(headQuery(view)));
 }
 

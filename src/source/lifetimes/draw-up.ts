@@ -1,12 +1,12 @@
 import type { Workspace } from '../../engine/workspace.js';
-import { LakewakeError } from '../../errors/error.js';
 import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import type { Lake } from '../lake.js';
-import { displayName } from '../tables.js';
+import { withNanoseconds } from '../rows/nanosecond-files.js';
 import type { Timeline } from '../timeline.js';
 import { dateDeaths, type DatingContext } from './backdating.js';
 import type { FileLife, Ledger } from './ledger.js';
+import { refuseLostDates } from './lost-dates.js';
 import { PastSnapshots } from './past-snapshots.js';
 import { readBirths, readDeaths, type Locate, type StampGroup } from './stamps.js';
 import type { Survey, TableSurvey } from './survey.js';
@@ -37,28 +37,33 @@ function asGroup({ begin, rows }: DeleteFile): StampGroup {
   return { stamp: begin, exact: true, rows, code: -1, firstPosition: 0, lastPosition: 0, positions: undefined };
 }
 
-function deleteFilesToRead(survey: Survey): DeleteFile[] {
-  return survey.tables.flatMap((surveyed) => {
-    const all = surveyed.files.flatMap((file) =>
+function deleteFilesToRead({ lake }: LedgerContext, survey: Survey): DeleteFile[] {
+  const listed = survey.tables.flatMap((surveyed) =>
+    surveyed.files.flatMap((file) =>
       countedDeleteFile(file, survey, surveyed) ? [] : (survey.deleteFiles.get(file.id) ?? []),
-    );
-    const vector = all.find(({ format }) => format !== 'parquet');
-    if (!vector) return all;
-    const table = displayName(surveyed.table);
-    throw new LakewakeError(
-      'DELETION_VECTORS',
-      `Table ${table} has deletion vectors, which lakewake does not support.`,
-      { table, snapshot: vector.begin },
-    );
-  });
+    ),
+  );
+  // These were delivered whole by the range's start, and their paths do not start at their table's.
+  const begin = survey.from?.snapshotId ?? 0;
+  const replaced = [...survey.replacedVectors.values()].map((vector) => ({
+    ...vector,
+    begin,
+    path: { path: lake.paths.locate([vector.path]), isRelative: false },
+  }));
+  return [...listed, ...replaced];
 }
 
-/** Works out a ledger for each surveyed table, by table id. It reads delete files, and no cell of a data file. */
+/**
+ * Works out a ledger for each surveyed table, by table id. It reads delete files, and no cell of a data file. With
+ * `collapse`, only the two ends of the range need be right.
+ */
 export async function drawUpLedgers(
-  { lake, history, workspace }: LedgerContext,
+  context: LedgerContext,
   survey: Survey,
-  timeline?: Timeline,
+  { timeline, collapse = true }: { timeline?: Timeline; collapse?: boolean } = {},
 ): Promise<Map<number, Ledger>> {
+  const { lake, history, workspace } = context;
+  await refuseLostDates(lake, survey, { collapse });
   const { from, to, inlinedDeletes } = survey;
   const locate = locator(lake, history);
   const files = survey.tables.flatMap((table) => table.files);
@@ -71,7 +76,7 @@ export async function drawUpLedgers(
   );
   const inlinedFor = files.filter(({ id }) => inlinedDeletes?.files.has(id)).map(({ id }) => id);
   const deaths = await readDeaths(workspace, {
-    deleteFiles: deleteFilesToRead(survey),
+    deleteFiles: deleteFilesToRead(context, survey),
     inlined: inlinedFor.length
       ? `SELECT * FROM ${inlinedDeletes?.table} WHERE file IN (${inlinedFor.join(', ')})`
       : undefined,
@@ -96,26 +101,30 @@ export async function drawUpLedgers(
     };
     for (const file of surveyed.files) {
       const counted = countedDeleteFile(file, survey, surveyed);
-      const context: DatingContext = {
+      const dating: DatingContext = {
         from: from && { ...from, deadRows: deadAtFrom && (deadAtFrom[file.id] ?? 0) },
         to: { ...to, deadRows: deadAtTo && (deadAtTo[file.id] ?? 0) },
         timeline,
         past,
       };
       const groups = counted ? [asGroup(counted)] : (deaths?.groups.get(file.id) ?? []);
-      const dated = await dateDeaths(file, { groups, deleteFiles: survey.deleteFiles.get(file.id) ?? [] }, context);
+      const dated = await dateDeaths(file, { groups, deleteFiles: survey.deleteFiles.get(file.id) ?? [] }, dating);
+      const vector = survey.mergeableVectors.get(file.id);
       if (!dated) ledger.consistent = false;
+      if (!dated && vector) ledger.mergedVector = vector;
       const end = visibleAt(file.end);
+      const mapping = survey.mappings.get(file.mappingId ?? -1);
       const life: FileLife = {
         file,
-        path: locate(file),
-        mapping: survey.mappings.get(file.mappingId ?? -1),
+        path: await withNanoseconds(context, { ...file, path: locate(file), mapping }, table.columns),
+        mapping,
         births: (births.get(file.id) ?? [{ born: file.begin, rows: file.rows }]).map(({ born, rows }) => ({
           born: visibleAt(born),
           rows,
         })),
         deaths: (dated ?? []).filter(({ at }) => at < end),
         end,
+        vectorId: (vector && vector.id < to.nextFileId ? vector : survey.replacedVectors.get(file.id))?.id,
       };
       ledger.files.push(life);
     }

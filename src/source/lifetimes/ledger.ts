@@ -1,4 +1,4 @@
-import type { DataFile, NameMapping } from '../catalog/file-queries.js';
+import type { DataFile, DeleteFile, NameMapping } from '../catalog/file-queries.js';
 import type { InlinedRows } from '../catalog/inlined-queries.js';
 import type { Column } from '../columns.js';
 import { sumBy } from '../grouping.js';
@@ -18,6 +18,8 @@ export interface FileLife {
   deaths: Death[];
   /** When the rest of its rows die. */
   end: number;
+  /** The id of its deletion vector, if the next one may replace it and lose its date. */
+  vectorId: number | undefined;
 }
 
 /** The lifetimes of the row versions of one table id that a range touches. It is worked out without reading a row. */
@@ -34,6 +36,8 @@ export interface Ledger {
   deathsTable: string | undefined;
   /** False if a file's deletes contradict what was delivered before. */
   consistent: boolean;
+  /** The deletion vector that is the likely cause of that. */
+  mergedVector?: DeleteFile;
 }
 
 export interface Turnover {
@@ -87,6 +91,16 @@ export function deadRowsAfter(ledger: Ledger, before: Record<number, number> = {
     const dead = deadRowsAt(life, ledger.to.snapshotId);
     if (dead > 0 && life.end > ledger.to.snapshotId && life.file.id < ledger.to.nextFileId) after[life.file.id] = dead;
     else delete after[life.file.id];
+  }
+  return after;
+}
+
+/** Each file's replaceable deletion vector at the end of the range, given those at its start. */
+export function vectorsAfter({ files, to }: Ledger, before: Record<number, number> = {}): Record<number, number> {
+  const after = { ...before };
+  for (const { file, end, vectorId } of files) {
+    if (vectorId === undefined || end <= to.snapshotId) delete after[file.id];
+    else after[file.id] = vectorId;
   }
   return after;
 }

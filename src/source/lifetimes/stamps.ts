@@ -1,7 +1,9 @@
-import { literal, unionAll, values, type Relation } from '../../engine/sql.js';
+import { unionAll, values, type Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { DataFile, DeleteFile, StoredFile } from '../catalog/file-queries.js';
 import { groupBy } from '../grouping.js';
+import { decryptionOption, pathLiteral } from '../storage.js';
+import { storeVectors } from './deletion-vectors.js';
 
 /** The rows of one data file whose deletes carry one stamp. */
 export interface StampGroup {
@@ -22,10 +24,6 @@ export type Locate = (file: StoredFile) => string;
 const STAMP = '_ducklake_internal_snapshot_id';
 export const FEW_POSITIONS = 200;
 
-function escapeGlob(path: string): string {
-  return /^https?:/i.test(path) ? path : path.replace(/[*?[]/g, '[$&]');
-}
-
 /** Reads DuckLake's own columns from files: `owner` and `begin` as given for each, `pos`, and `stamp` if embedded. */
 export function readInternal<File extends StoredFile>(
   files: readonly File[],
@@ -36,10 +34,8 @@ export function readInternal<File extends StoredFile>(
   // `union_by_name` crashes DuckDB on encrypted files, so each of those is a scan of its own.
   const scans = [...groupBy(files, (file) => file.encryptionKey && locate(file)).values()].map((group) => {
     const key = group[0]?.encryptionKey;
-    const paths = [...new Set(group.map(locate))].map((path) => literal(escapeGlob(path)));
-    const option = key
-      ? `encryption_config = {footer_key_value: from_base64(${literal(key)})}`
-      : 'union_by_name = true';
+    const paths = [...new Set(group.map(locate))].map(pathLiteral);
+    const option = key ? decryptionOption(key) : 'union_by_name = true';
     // The empty branch gives the stamp's column to files that lack it.
     return `SELECT _lakewake_file, ${pos} AS pos, ${STAMP} AS stamp FROM (
       SELECT * FROM read_parquet([${paths.join(', ')}], filename = '_lakewake_file', hive_partitioning = false, ${option})
@@ -66,6 +62,19 @@ export async function readBirths(
   );
 }
 
+/** Relations that together hold the delete files' positions: `owner` is the data file's id, the rest as in `readInternal`. */
+export async function readDeletes(
+  workspace: Workspace,
+  files: readonly DeleteFile[],
+  locate: Locate,
+): Promise<Relation[]> {
+  const { parquet, puffin } = Object.fromEntries(groupBy(files, ({ format }) => format));
+  return [
+    ...(parquet ? [readInternal(parquet, locate, (file) => file.dataFileId, 'pos')] : []),
+    ...(puffin ? [await storeVectors(workspace, puffin, locate)] : []),
+  ];
+}
+
 export interface Deaths {
   /** A working table of `file`, `pos` and `code`, with each deleted position once, at its earliest stamp. */
   table: string;
@@ -80,9 +89,9 @@ export async function readDeaths(
 ): Promise<Deaths | undefined> {
   // A code is twice the stamp, plus one if that is not exact. So the least code is the earliest and surest death.
   const relations = sources.inlined ? [`SELECT file, pos, stamp * 2 AS code FROM (${sources.inlined})`] : [];
-  if (sources.deleteFiles.length) {
+  for (const deletes of await readDeletes(workspace, sources.deleteFiles, sources.locate)) {
     relations.push(`SELECT owner::BIGINT AS file, pos, coalesce(stamp, begin)::BIGINT * 2 + coalesce(stamp <> begin, false)::INT AS code
-      FROM (${readInternal(sources.deleteFiles, sources.locate, (file) => file.dataFileId, 'pos')})`);
+      FROM (${deletes})`);
   }
   if (relations.length === 0) return undefined;
   const { table } = await workspace.store(

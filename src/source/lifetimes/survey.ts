@@ -1,4 +1,3 @@
-import { unionAll } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { unionRelations, type CatalogView } from '../catalog/catalog.js';
 import {
@@ -17,8 +16,9 @@ import {
 } from '../catalog/inlined-queries.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import { groupBy } from '../grouping.js';
-import type { Snapshot } from '../snapshots.js';
+import type { Head } from '../snapshots.js';
 import type { LakeTable } from '../tables.js';
+import { surveyVectors, type VectorSurvey } from './lost-dates.js';
 
 /** One end of a range of snapshots. */
 export interface Boundary {
@@ -34,7 +34,9 @@ export interface Wanted {
   onlyInlined?: boolean;
   /** Each file's dead rows as they were delivered at the range's start, if that is known. */
   deadAtFrom?: Record<number, number>;
-  /** The same for its end, where delivery up to there has already begun. */
+  /** The deletion vectors that were delivered at the range's start. */
+  vectorsAtFrom?: Record<number, number>;
+  /** The dead rows at its end, where delivery up to there has already begun. */
   deadAtTo?: Record<number, number>;
 }
 
@@ -51,7 +53,7 @@ export interface TableSurvey extends Wanted {
 }
 
 /** What the catalog says about a range, copied out so that its transaction can end before any file is read. */
-export interface Survey extends Omit<SurveyRequest, 'wanted'> {
+export interface Survey extends Omit<SurveyRequest, 'wanted'>, VectorSurvey {
   tables: TableSurvey[];
   /** By data file id. */
   deleteFiles: Map<number, DeleteFile[]>;
@@ -61,7 +63,7 @@ export interface Survey extends Omit<SurveyRequest, 'wanted'> {
 }
 
 export interface SurveyContext {
-  head: Snapshot;
+  head: Head;
   view: CatalogView;
   history: SchemaHistory;
   workspace: Workspace;
@@ -76,9 +78,13 @@ async function copyInlinedDeletes(
     (id) => `SELECT file_id, row_id, begin_snapshot FROM ${view.table(inlinedDeleteTable(id))}`,
   );
   if (queries.length === 0) return undefined;
-  const { table, rows } = await workspace.store(`SELECT file_id::BIGINT AS file, row_id::BIGINT AS pos,
-    begin_snapshot::BIGINT AS stamp FROM (${unionAll(unionRelations(view, queries))})`);
-  if (rows === 0) return undefined;
+  // Quack runs one remote query in a statement, so each is stored by itself.
+  const [first = '', ...rest] = unionRelations(view, queries).map(
+    (rows) => `SELECT file_id::BIGINT AS file, row_id::BIGINT AS pos, begin_snapshot::BIGINT AS stamp FROM (${rows})`,
+  );
+  const { table, rows } = await workspace.store(first);
+  for (const relation of rest) await view.session.run(`INSERT INTO ${table} ${relation}`);
+  if (rows === 0 && rest.length === 0) return undefined;
   const files = await view.session.rows<{ file: bigint; stamp: bigint }>(
     `SELECT file, max(stamp) AS stamp FROM ${table} GROUP BY file`,
   );
@@ -93,7 +99,8 @@ export async function takeSurvey(context: SurveyContext, { from, to, wanted }: S
   const deletes = await copyInlinedDeletes(context, tableIds);
   const stamps = [...(deletes?.newestStamps ?? [])];
   const withNewDeletes = stamps.filter(([, stamp]) => from && stamp > from.snapshotId).map(([file]) => file);
-  const files = await readDataFiles(view, { from, to, tableIds, withNewDeletes });
+  const files = await readDataFiles(context, { from, to, tableIds, withNewDeletes });
+  const deleteFiles = await readDeleteFiles(context, files);
   const filesByTable = groupBy(files, (file) => file.tableId);
   const inlined = await readInlinedRows(context, { from, to, tables: wanted.map(({ table }) => table) });
   return {
@@ -104,7 +111,8 @@ export async function takeSurvey(context: SurveyContext, { from, to, wanted }: S
       files: filesByTable.get(one.table.id) ?? [],
       inlined: inlined.get(one.table.id) ?? [],
     })),
-    deleteFiles: groupBy(await readDeleteFiles(view, files), (file) => file.dataFileId),
+    deleteFiles: groupBy(deleteFiles, (file) => file.dataFileId),
+    ...(await surveyVectors(context, wanted, deleteFiles)),
     inlinedDeletes: deletes && { table: deletes.table, files: new Set(deletes.newestStamps.keys()) },
     mappings: await readNameMappings(view, files),
   };

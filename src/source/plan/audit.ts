@@ -1,9 +1,9 @@
 import { readHeadCounts } from '../catalog/head-counts.js';
 import type { Lake } from '../lake.js';
 import { drawUpLedgers } from '../lifetimes/draw-up.js';
-import { deadRowsAfter, growthOf, type Ledger } from '../lifetimes/ledger.js';
+import { deadRowsAfter, growthOf, vectorsAfter, type Ledger } from '../lifetimes/ledger.js';
 import { takeSurvey, type Boundary, type Survey, type Wanted } from '../lifetimes/survey.js';
-import type { TableState } from '../position.js';
+import { withCounts, type TableState } from '../position.js';
 import type { LakeTable } from '../tables.js';
 import type { Timeline } from '../timeline.js';
 import type { Workspace } from '../../engine/workspace.js';
@@ -11,13 +11,17 @@ import { lookOut, type Outlook } from './outlook.js';
 
 /** A table's state at the end of a ledger. `before` is its state at the start, if the ledger has one. */
 export function stateAfter(shape: TableState, ledger: Ledger, before?: TableState): TableState {
-  return { ...shape, rows: (before?.rows ?? 0) + growthOf(ledger), deadRows: deadRowsAfter(ledger, before?.deadRows) };
+  return withCounts(shape, {
+    rows: (before?.rows ?? 0) + growthOf(ledger),
+    deadRows: deadRowsAfter(ledger, before?.deadRows),
+    vectors: vectorsAfter(ledger, before?.vectors),
+  });
 }
 
 /** What to survey for a table's changes. */
 export function wantedChanges(table: LakeTable, before: TableState | undefined, timeline: Timeline): Wanted {
   const onlyInlined = [...timeline.actionsOn(table.id)].every((action) => action === 'inlined_insert');
-  return { table, onlyInlined, deadAtFrom: before?.deadRows };
+  return { table, onlyInlined, deadAtFrom: before?.deadRows, vectorsAtFrom: before?.vectors };
 }
 
 /** Surveys tables for their row counts alone, as they were delivered up to a boundary. */

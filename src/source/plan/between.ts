@@ -40,13 +40,14 @@ export async function planBetween(context: PlanContext, { fromId, toId, net }: B
     const { touched } = successionsOf({ ...context, lenient: true }, outlook.history, { states, span, reshaped });
     return { outlook, start, target, span, touched, surveys: await surveySuccessions(outlook, span, touched) };
   });
+  const accounted = await account(outlook, span, surveys, touched, { collapse: net });
   return {
     kind: 'stream',
-    from: { ...placeOf(lake, start), tables: [] },
-    to: { ...placeOf(lake, target), tables: [] },
+    from: { ...placeOf(outlook, start), tables: [] },
+    to: { ...placeOf(outlook, target), tables: [] },
     head: outlook.head,
     snapshots: span.timeline.snapshots.slice(net ? -1 : 0),
-    parts: await partsOf(reader, span, await account(outlook, span, surveys, touched), { collapse: net }),
+    parts: await partsOf(reader, span, accounted, { collapse: net }),
     shapeChanges: shapeChangesOf(touched),
   };
 }

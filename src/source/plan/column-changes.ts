@@ -1,4 +1,4 @@
-import { contains, decimalOf, duckdbType, type Column } from '../columns.js';
+import { contains, decimalOf, declaredType, type Column } from '../columns.js';
 import type { Table } from '../tables.js';
 import type { Action } from '../timeline.js';
 
@@ -30,7 +30,7 @@ export function canAlter(previous: Table, table: Table): boolean {
     const from = before.get(to.id);
     if (!from) return true;
     if (JSON.stringify(fieldIds(from)) !== JSON.stringify(fieldIds(to))) return false;
-    return duckdbType(from) === duckdbType(to) || widensExactly(from, to);
+    return declaredType(from) === declaredType(to) || widensExactly(from, to);
   });
 }
 

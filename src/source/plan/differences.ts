@@ -86,8 +86,9 @@ export async function account(
   span: Span,
   surveys: Surveys,
   successions: readonly Succession[],
+  { collapse }: { collapse: boolean },
 ): Promise<Accounted[]> {
-  const changes = await drawUpLedgers(outlook, surveys.changes, span.timeline);
+  const changes = await drawUpLedgers(outlook, surveys.changes, { timeline: span.timeline, collapse });
   const gone = await drawUpLedgers(outlook, surveys.gone);
   const come = await drawUpLedgers(outlook, surveys.come);
   return successions.map((one) =>

@@ -1,5 +1,5 @@
 import type { DropChange, ReconcileReason } from '../batch.js';
-import type { Position, TableState } from '../position.js';
+import { withCounts, type Position, type TableState } from '../position.js';
 import { keyNames, tableOf, type Selected } from '../selection/selection.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName, nameKey, type Table } from '../tables.js';
@@ -108,7 +108,7 @@ export function mirrorIntents(context: PlanContext, outlook: Outlook, move: Mirr
     }
     const intent = intentFor(move, now, before, previous);
     if (intent) result.intents.push(intent);
-    else result.untouched.push({ ...now.state, rows: before.rows, deadRows: before.deadRows });
+    else result.untouched.push(withCounts(now.state, before));
   }
   result.drops = [...vacated.values()].map(({ schema, name }) => ({ kind: 'drop', table: { schema, name } }));
   return result;

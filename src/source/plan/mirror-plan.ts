@@ -1,3 +1,4 @@
+import { hasCode } from '../../errors/error.js';
 import type { MirrorBatch, MirrorChange, ReconcileReason } from '../batch.js';
 import { drawUpLedgers, ledgerOf } from '../lifetimes/draw-up.js';
 import { takeSurvey, type Survey } from '../lifetimes/survey.js';
@@ -6,6 +7,7 @@ import { checkTypes } from '../rows/row-reader.js';
 import { displayName, nameKey, type TableName } from '../tables.js';
 import { stateAfter, wantedChanges } from './audit.js';
 import { sameShape } from './column-changes.js';
+import { changedByMigration, isMigratedSince } from './migration.js';
 import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
 import {
   boundaryOf,
@@ -34,6 +36,8 @@ export interface MirrorRequest extends PlanRequest {
   repairs: readonly Repair[];
   /** The position may have been reached with other settings. */
   checkSettings: boolean;
+  /** The rows at the snapshots on the way cannot be told, so every table is reconciled at the last. */
+  skipToLatest?: boolean;
 }
 
 interface Draft extends MirrorIntents {
@@ -56,7 +60,8 @@ async function chooseMove(
   const { position, until, steering } = request;
   if (!position) {
     context.selection.mentionUnmatchedRules(outlook.history);
-    return { position, states: [], target: await startingSnapshot(outlook, request), ...everyTable('first-copy') };
+    const target = await (request.skipToLatest ? latestAllowed(outlook, until) : startingSnapshot(outlook, request));
+    return { position, states: [], target, ...everyTable('first-copy') };
   }
   const stillSelected = position.tables.filter((state) => context.selection.selects(state));
   if (steering?.kind === 'rewind') {
@@ -68,7 +73,7 @@ async function chooseMove(
     };
   }
   const furthest = until === undefined ? undefined : Math.max(until, position.snapshotId);
-  if (steering && !steering.tables) {
+  if (request.skipToLatest || (steering && !steering.tables)) {
     return { position, states: stillSelected, target: await latestAllowed(outlook, furthest), ...everyTable('resync') };
   }
   const { current, timeline } = await lookAhead(outlook, position, { until, limit: MOST_SNAPSHOTS });
@@ -85,6 +90,7 @@ async function chooseMove(
   const settings = request.checkSettings ? compareSettings(context, outlook.history, position) : undefined;
   const reasons = new Map<string, ReconcileReason>([
     ...request.repairs.map(({ table, reason }) => [nameKey(table), reason] as const),
+    ...changedByMigration(outlook, position).map(({ state }) => [nameKey(state), 'columns-changed'] as const),
     ...(settings?.changed ?? []).map(({ state }) => [nameKey(state), 'settings-changed'] as const),
     ...(settings?.added ?? []).map(({ table }) => [nameKey(table), 'first-copy'] as const),
   ]);
@@ -93,7 +99,7 @@ async function chooseMove(
     states.length !== position.tables.length || states.some((state, index) => state !== position.tables[index]);
   const target = timeline.snapshots.at(-1) ?? current;
   const anyForced = reasons.size > 0 || !!steering;
-  if (target === current && !anyForced && !restated) return undefined;
+  if (target === current && !anyForced && !restated && !isMigratedSince(position, outlook.head)) return undefined;
   // A table renamed on the way keeps the reason that it had under its old name.
   const byId = new Map(
     states.flatMap((state) => (reasons.has(nameKey(state)) ? [[state.id, reasons.get(nameKey(state))] as const] : [])),
@@ -132,6 +138,16 @@ async function draft(context: PlanContext, outlook: Outlook, request: MirrorRequ
 
 /** Plans the net change from the request's position to as far as one batch goes. */
 export async function planMirror(context: PlanContext, request: MirrorRequest): Promise<MirrorBatch | undefined> {
+  try {
+    return await planMove(context, request);
+  } catch (error) {
+    if (!hasCode(error, 'DELETION_VECTORS') || request.skipToLatest) throw error;
+    await context.reader.release();
+    return planMove(context, { ...request, skipToLatest: true });
+  }
+}
+
+async function planMove(context: PlanContext, request: MirrorRequest): Promise<MirrorBatch | undefined> {
   const { lake, reader, audit, log } = context;
   const planned = await lake.catalog.read(async (view) =>
     draft(context, await lookOut(lake, view, reader.workspace), request),
@@ -140,7 +156,9 @@ export async function planMirror(context: PlanContext, request: MirrorRequest): 
   const { outlook, move, intents } = planned;
   const ledgers = new Map([
     ...(await drawUpLedgers(outlook, planned.contents)),
-    ...(planned.changes ? await drawUpLedgers(outlook, planned.changes, move.timeline) : []),
+    ...(planned.changes
+      ? await drawUpLedgers(outlook, planned.changes, { timeline: move.timeline, collapse: true })
+      : []),
   ]);
   const entries = intents.map((intent) => {
     const ledger = ledgerOf(ledgers, intent.table);
@@ -164,7 +182,7 @@ export async function planMirror(context: PlanContext, request: MirrorRequest): 
       );
     }
     await reader.release();
-    return planMirror(context, {
+    return planMove(context, {
       ...request,
       repairs: [...request.repairs, ...failed.map((table): Repair => ({ table, reason: 'diverged' }))],
     });
@@ -196,7 +214,7 @@ export async function planMirror(context: PlanContext, request: MirrorRequest): 
   for (const change of changes)
     if (change.kind === 'delta') change.rows = await reader.netted(change.rows, change.table);
   const steeredBy = request.steering?.id ?? request.position?.steeredBy;
-  const to: Position = { ...placeOf(lake, move.target), tables, ...(steeredBy && { steeredBy }) };
+  const to: Position = { ...placeOf(outlook, move.target), tables, ...(steeredBy && { steeredBy }) };
   return { kind: 'mirror', from: request.position, to, head: outlook.head, changes: changes.filter(hasEffect) };
 }
 

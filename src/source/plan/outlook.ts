@@ -1,6 +1,7 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { CatalogView } from '../catalog/catalog.js';
+import { FIRST_FORMAT } from '../catalog/format.js';
 import { InlinedCatalog } from '../catalog/inlined-queries.js';
 import { readHead, readOldest, readSnapshot, readSnapshots } from '../catalog/snapshot-queries.js';
 import { unknownPoint, type Lake } from '../lake.js';
@@ -23,22 +24,17 @@ export interface Ahead {
 
 export async function lookOut(lake: Lake, view: CatalogView, workspace: Workspace): Promise<Outlook> {
   const head = await readHead(view);
-  return {
-    lake,
-    view,
-    workspace,
-    head,
-    history: await lake.history(view, head),
-    inlinedCatalog: new InlinedCatalog(view),
-  };
+  const history = await lake.history(view, head);
+  return { lake, view, workspace, head, history, inlinedCatalog: new InlinedCatalog(view, history.format) };
 }
 
 export function boundaryOf(place: Snapshot | Position): Boundary {
   return { snapshotId: 'id' in place ? place.id : place.snapshotId, nextFileId: place.nextFileId };
 }
 
-export function placeOf(lake: Lake, snapshot: Snapshot): Omit<Position, 'tables'> {
-  return { lakeId: lake.id, snapshotId: snapshot.id, snapshotTimeUs: snapshot.timeUs, nextFileId: snapshot.nextFileId };
+export function placeOf({ lake, head }: Outlook, { id, timeUs, nextFileId }: Snapshot): Omit<Position, 'tables'> {
+  const format = head.format !== FIRST_FORMAT && { lakeFormat: head.format };
+  return { lakeId: lake.id, snapshotId: id, snapshotTimeUs: timeUs, nextFileId, ...format };
 }
 
 export async function retained({ view }: Outlook, snapshotId: number): Promise<Snapshot> {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LakewakeError } from '../../errors/error.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
-import type { Position, TableState } from '../position.js';
+import { withCounts, type Position, type TableState } from '../position.js';
 import type { Selected } from '../selection/selection.js';
 import { displayName, nameKey } from '../tables.js';
 import type { PlanContext } from './plan-context.js';
@@ -57,7 +57,7 @@ export function compareSettings(context: PlanContext, history: SchemaHistory, po
     } else {
       if (now.state.keySetting.join(';') !== state.keySetting.join(';')) checkFits(context, history, now);
       else warnOfUnknownColumn(context, history, now);
-      const updated = { ...now.state, rows: state.rows, deadRows: state.deadRows };
+      const updated = withCounts(now.state, state);
       changes.states.push(isDeepStrictEqual(updated, state) ? state : updated);
       if (excludedIds(updated) !== excludedIds(state)) changes.changed.push({ state, what: 'exclusions' });
       else if (updated.key.join() !== state.key.join()) changes.changed.push({ state, what: 'key' });

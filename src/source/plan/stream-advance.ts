@@ -1,6 +1,7 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { StreamBatch } from '../batch.js';
 import { growthOf } from '../lifetimes/ledger.js';
+import { lostDates } from '../lifetimes/lost-dates.js';
 import type { Position, TableState } from '../position.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName } from '../tables.js';
@@ -95,7 +96,7 @@ export async function draftAdvance(
   request: PlanRequest,
   { base, current, timeline: ahead }: Ahead & { base: Position },
 ): Promise<Completion<StreamBatch | Shorten>> {
-  const { lake, reader, audit, log } = context;
+  const { reader, audit, log } = context;
   const from = boundaryOf(base);
   const limit = request.batchRows ?? DEFAULT_BATCH_ROWS;
   const tableIds = base.tables.map(({ id }) => id);
@@ -122,7 +123,7 @@ export async function draftAdvance(
         `Snapshot ${base.snapshotId} has expired, but no change went with it. Going on.`,
       );
     const changed = touched.filter(({ before }) => !before || !proven.includes(before.state));
-    const accounted = await account(outlook, span, surveys, changed);
+    const accounted = await account(outlook, span, surveys, changed, { collapse: false });
     const until = endWithin(timeline, accounted, limit);
     if (until < target.id) return { until };
 
@@ -136,12 +137,13 @@ export async function draftAdvance(
           span.to,
           tables.filter(({ copy }) => !copy),
         );
-    if (failed) throw changesMissing(failed, target.id);
+    const merged = unsound?.changes?.mergedVector;
+    if (failed) throw merged ? lostDates(failed, merged) : changesMissing(failed, target.id);
     warnOfRounding(context, span, accounted);
 
     const isAtHead = target.id === outlook.head.id;
     const to: Position = {
-      ...placeOf(lake, target),
+      ...placeOf(outlook, target),
       tables: tables.map((state) => (state.copy && isAtHead ? { ...state, copy: 'again' } : state)),
       ...(base.steeredBy && { steeredBy: base.steeredBy }),
     };

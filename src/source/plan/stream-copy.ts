@@ -33,7 +33,7 @@ export async function draftPosition(
   return async () => {
     const ledgers = await drawUpLedgers(outlook, survey);
     return {
-      ...placeOf(context.lake, at),
+      ...placeOf(outlook, at),
       tables: selected.map(({ state }) => stateAfter(state, ledgerOf(ledgers, state))),
     };
   };

@@ -1,8 +1,9 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { StreamBatch } from '../batch.js';
-import type { Position, TableState } from '../position.js';
+import { withCounts, type Position, type TableState } from '../position.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName, nameKey } from '../tables.js';
+import { streamAfterMigration } from './migration.js';
 import { latestAllowed, lookAhead, lookOut, placeOf, retained, startingSnapshot, type Outlook } from './outlook.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest, Steering } from './request.js';
@@ -25,7 +26,7 @@ function moveOnly({ head }: Outlook, { position }: PlanRequest, to: Position): S
 }
 
 function awaitingCopy(state: TableState, copy: TableState['copy']): TableState {
-  return { ...state, rows: 0, deadRows: {}, copy };
+  return { ...withCounts(state, { rows: 0, deadRows: {} }), copy };
 }
 
 /**
@@ -34,11 +35,12 @@ function awaitingCopy(state: TableState, copy: TableState['copy']): TableState {
  */
 function allAwaitingCopy(
   context: PlanContext,
-  { history }: Outlook,
+  outlook: Outlook,
   at: Snapshot,
   earlier: Pick<Position, 'tables' | 'steeredBy'> | undefined,
 ): Position {
   const { selection } = context;
+  const { history } = outlook;
   selection.mentionUnmatchedRules(history);
   const states = (earlier?.tables ?? []).map((state) => awaitingCopy(state, 'again'));
   const selected = selection.at(history, at.id, states);
@@ -46,7 +48,7 @@ function allAwaitingCopy(
     ...[...selected.values()].map(({ state }) => awaitingCopy(state, earlier ? 'again' : 'now')),
     ...states.filter((state) => !selected.has(nameKey(state)) && selection.selects(state)),
   ];
-  return { ...placeOf(context.lake, at), tables, ...(earlier?.steeredBy && { steeredBy: earlier.steeredBy }) };
+  return { ...placeOf(outlook, at), tables, ...(earlier?.steeredBy && { steeredBy: earlier.steeredBy }) };
 }
 
 async function draftStart(context: PlanContext, outlook: Outlook, request: PlanRequest): Promise<Draft> {
@@ -153,6 +155,7 @@ async function draft(context: PlanContext, outlook: Outlook, request: StreamRequ
   if (split && (ahead.timeline.snapshots[0] ?? ahead.current)?.id !== split.snapshotId)
     throw expired(split.snapshotId, 'it was only half delivered');
   let base = request.checkSettings ? underTodaysSettings(context, outlook, position) : position;
+  base = streamAfterMigration(context, outlook, base);
   const isAtEnd = ahead.timeline.snapshots.length === 0 && !split;
   if (base.tables.some(({ copy }) => copy)) {
     // Without its own snapshot a position has nothing to copy from, and at the end it has nothing to wait for.

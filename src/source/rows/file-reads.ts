@@ -1,9 +1,9 @@
 import { values, type Relation } from '../../engine/sql.js';
-import { aliases } from '../columns.js';
 import { groupBy, sumBy } from '../grouping.js';
 import type { Death } from '../lifetimes/backdating.js';
 import type { FileLife, Ledger } from '../lifetimes/ledger.js';
 import { FEW_POSITIONS } from '../lifetimes/stamps.js';
+import { fromPrivateLake } from './private-lake.js';
 import type { ScratchLake } from './scratch-lake.js';
 
 /** Which rows of a file to read, and the snapshot to give them. */
@@ -61,7 +61,7 @@ function scan(scratch: ScratchLake, ledger: Ledger, reads: FileRead[]): Relation
     snapshot = 'f.snapshot';
   }
   if (except?.length) clauses.push(`ANTI JOIN (${positionsOf(ledger, reads)}) d ${samePosition}`);
-  return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, ${aliases(table.columns)}
+  return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, ${fromPrivateLake(table.columns)}
     FROM ${clauses.join(' ')} ${tests.length ? `WHERE ${tests.join(' AND ')}` : ''}`;
 }
 

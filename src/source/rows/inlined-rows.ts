@@ -2,19 +2,27 @@ import type { Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import type { InlinedRows } from '../catalog/inlined-queries.js';
-import type { CatalogLocation } from '../catalog/location.js';
-import { alias, contains, duckdbType, isNested, type Column } from '../columns.js';
+import { isDuckdb, type CatalogLocation } from '../catalog/location.js';
+import { alias, contains, duckdbType, isNested, retyped, type Column } from '../columns.js';
 import { displayName, type LakeTable } from '../tables.js';
-import { project } from './projection.js';
+import { convertScalars, project } from './projection.js';
 
 type CatalogKind = CatalogLocation['kind'];
+
+/** Outside DuckDB, a variant is kept as Parquet's metadata followed by its value. A plain cast would wrap those bytes. */
+const VARIANT_AS_BYTES = { variant: 'blob' };
 
 /** The value that the writer gave, from the form in which the catalog keeps it. */
 function asWritten(kind: CatalogKind, column: Column): string {
   let stored = alias(column);
-  if (kind === 'postgres' && (column.type === 'varchar' || column.type === 'json')) stored = `decode(${stored})`;
-  if (kind === 'sqlite' && column.type === 'blob') stored = `unhex(${stored})`;
-  return `CAST(${stored} AS ${duckdbType(column)})`;
+  if (isDuckdb(kind)) return `CAST(${stored} AS ${duckdbType(column)})`;
+  const held = retyped(column, VARIANT_AS_BYTES);
+  // A table that DuckLake 0.3 made has text where later ones have bytes.
+  if (kind === 'postgres' && (column.type === 'varchar' || column.type === 'json'))
+    stored = `if(typeof(${stored}) = 'BLOB', decode(${stored}::BLOB), ${stored}::VARCHAR)`;
+  if (kind === 'sqlite' && held.type === 'blob') stored = `unhex(${stored})`;
+  const value = `CAST(${stored} AS ${duckdbType(held)})`;
+  return convertScalars(column, value, VARIANT_AS_BYTES, (bytes) => `variant_bytes_to_variant(${bytes})`);
 }
 
 /** Inlined rows in the table's columns: `_rowid`, `_born`, `_died`, then `c<id>`. */
@@ -35,12 +43,14 @@ export async function checkInlined(
   rows: InlinedRows,
   table: LakeTable,
 ): Promise<void> {
-  if (kind === 'duckdb') return;
-  for (const column of rows.columns.filter((one) => contains(one, isNested))) {
+  if (isDuckdb(kind)) return;
+  for (const column of rows.columns.filter((one) =>
+    contains(one, (part) => isNested(part) || part.type === 'variant'),
+  )) {
     try {
       await workspace.session.run(`SELECT max(hash(${asWritten(kind, column)})) FROM ${rows.table}`);
     } catch (error) {
-      if (!/Conversion Error|Invalid Input Error/.test(messageOf(error))) throw error;
+      if (!/Conversion Error|Invalid Input Error|Data corruption/.test(messageOf(error))) throw error;
       const context = { table: displayName(table), column: table.columns.find(({ id }) => id === column.id)?.name };
       throw new LakewakeError(
         'COLUMN_UNREADABLE',

@@ -1,19 +1,33 @@
 import { ident, literal } from '../../engine/sql.js';
-import { child, duckdbType, isNested, type Column } from '../columns.js';
+import { child, duckdbType, isNested, retyped, type Column } from '../columns.js';
 
 /** The value that a row written before the column existed shows. */
 export function initialValue(column: Column): string {
   return `CAST(${literal(isNested(column) ? null : column.initialDefault)} AS ${duckdbType(column)})`;
 }
 
+type Convert = (value: string, target: Column) => string;
+
+const cast: Convert = (value, target) => `CAST(${value} AS ${duckdbType(target)})`;
+
 /** Turns a value written as `source` into the column `target` that has its id. Fields match by id, too. */
-export function project(target: Column, source: Column | undefined, value: string, depth = 0): string {
+export function project(target: Column, source: Column | undefined, value: string): string {
+  return reshape(target, source, value, cast, 0);
+}
+
+/** Converts each scalar of a value that is held in one of the stand-in `types`, which are given by the true ones. */
+export function convertScalars(column: Column, value: string, types: Record<string, string>, convert: Convert): string {
+  return reshape(column, retyped(column, types), value, convert, 0);
+}
+
+function reshape(target: Column, source: Column | undefined, value: string, convert: Convert, depth: number): string {
   if (!source) return initialValue(target);
   if (JSON.stringify([target.type, target.children]) === JSON.stringify([source.type, source.children])) return value;
-  if (!isNested(target) || target.type !== source.type) return `CAST(${value} AS ${duckdbType(target)})`;
+  if (source.type === 'null') return cast('NULL', target);
+  if (!isNested(target) || target.type !== source.type) return convert(value, target);
   const field = (to: Column, valueOf: (from: Column) => string): string => {
     const from = source.children.find(({ id }) => id === to.id);
-    return project(to, from, from ? valueOf(from) : 'NULL', depth + 1);
+    return reshape(to, from, from ? valueOf(from) : 'NULL', convert, depth + 1);
   };
   const item = `item${depth}`;
   if (target.type === 'list') return `list_transform(${value}, lambda ${item}: ${field(child(target, 0), () => item)})`;

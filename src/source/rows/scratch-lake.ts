@@ -1,11 +1,10 @@
-import { ident, literal, values, type Relation } from '../../engine/sql.js';
+import { ident, values, type Relation } from '../../engine/sql.js';
 import type { NameMapping } from '../catalog/file-queries.js';
-import { alias, contains, isKnownType, type Column } from '../columns.js';
+import type { Column } from '../columns.js';
 import type { Lake } from '../lake.js';
 import type { FileLife } from '../lifetimes/ledger.js';
 import { extensionForPath } from '../storage.js';
-
-type Cell = string | number | boolean | null;
+import { attachPrivateLake, COLUMN_FIELDS, columnRows, type Cell } from './private-lake.js';
 
 /** Each new table makes the extension load all of them again, so unused ones are cleared beyond this many. */
 const MOST_IDLE_TABLES = 64;
@@ -15,8 +14,7 @@ const CLAIMED_ROWS = 1e12;
 const COLUMN_LISTS = {
   table: 'table_id, begin_snapshot, schema_id, table_name, path, path_is_relative, table_uuid',
   table_stats: 'table_id, record_count, next_row_id, file_size_bytes',
-  column:
-    'table_id, column_id, begin_snapshot, column_order, column_name, column_type, initial_default, nulls_allowed, parent_column, default_value_type',
+  column: `table_id, begin_snapshot, ${COLUMN_FIELDS}`,
   column_mapping: 'mapping_id, table_id, type',
   name_mapping: 'mapping_id, column_id, source_name, target_field_id, parent_column, is_partition',
   data_file: `data_file_id, table_id, begin_snapshot, path, path_is_relative, file_format, record_count, file_size_bytes,
@@ -83,11 +81,10 @@ export class ScratchLake {
 
   async publish(): Promise<void> {
     if (this.#pending.size === 0) return;
-    const { engine, session, encrypted } = this.#lake;
+    const { engine, session } = this.#lake;
     for (const extension of this.#extensions) await engine.load(extension);
     if (!this.#attached) {
-      await session.run(`ATTACH 'ducklake::memory:' AS ${this.#alias} (DATA_PATH ${literal(`${engine.folder}/unused/`)},
-        METADATA_CATALOG '${this.#alias}_catalog', DATA_INLINING_ROW_LIMIT 0${encrypted ? ', ENCRYPTED' : ''})`);
+      await attachPrivateLake(this.#lake, this.#alias, `${engine.folder}/unused/`);
       this.#attached = true;
     }
     const statements = [
@@ -126,28 +123,7 @@ export class ScratchLake {
     const tableId = ++this.#lastId;
     this.#add('table', [tableId, 0, 0, `t${tableId}`, '', true, crypto.randomUUID()]);
     this.#add('table_stats', [tableId, CLAIMED_ROWS, 0, 0]);
-    let order = 0;
-    const addColumn = (column: Column, parent: Column | undefined): void => {
-      const name = parent ? column.name : alias(column);
-      this.#add('column', [
-        tableId,
-        column.id,
-        0,
-        order++,
-        name,
-        column.type,
-        column.initialDefault,
-        true,
-        parent?.id ?? null,
-        'literal',
-      ]);
-      for (const field of column.children) addColumn(field, column);
-    };
-    for (const column of columns) {
-      // A column of an unknown type is never read, but must keep its place.
-      const isReadable = !contains(column, (part) => !isKnownType(part));
-      addColumn(isReadable ? column : { ...column, type: 'varchar', children: [], initialDefault: null }, undefined);
-    }
+    for (const row of columnRows(columns)) this.#add('column', [tableId, 0, ...row]);
     return tableId;
   }
 

@@ -1,0 +1,84 @@
+import { Engine } from '../engine/engine.js';
+import { Mutex } from '../engine/mutex.js';
+import { literal } from '../engine/sql.js';
+import { LakewakeError, messageOf } from '../errors/error.js';
+import { briefly } from '../errors/explain.js';
+import type { QuackLocation } from '../source/catalog/location.js';
+import { explainQuack, prepareQuack } from '../source/catalog/quack.js';
+import { TableStore, type Answer } from './table-store.js';
+
+type Value = Parameters<typeof literal>[0];
+
+const ENGINE_BYTES = 32e6;
+
+/** The offsets in a Quack catalog's database. Each statement has a connection of its own, so none outlives a fault. */
+export class QuackStore extends TableStore {
+  protected readonly clock = 'now()';
+  readonly #location: QuackLocation;
+  readonly #mutex = new Mutex();
+  /** Its own, because the lake's is closed after any error. */
+  #engine: Engine | undefined;
+  #isPrepared = false;
+  #closed = false;
+
+  constructor(location: QuackLocation, schema: string) {
+    super(schema);
+    this.#location = location;
+  }
+
+  checkWritable(): Promise<void> {
+    return this.explained(async () => {
+      const { rows } = await this.query<{ readonly: boolean }>(
+        'SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()',
+      );
+      if (rows[0]?.readonly) throw this.#denied('the database is read-only');
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#mutex.run(async () => {
+      this.#closed = true;
+      await this.#engine?.close();
+    });
+  }
+
+  /** Quack takes no parameters, so they go into the text. */
+  protected async query<Row extends object>(sql: string, parameters: unknown[] = []): Promise<Answer<Row>> {
+    const statement = sql.replace(/"(?:[^"]|"")*"|\$(\d+)/g, (text, number?: string) =>
+      number ? literal(parameters[Number(number) - 1] as Value) : text,
+    );
+    const { uri, disableSsl } = this.#location;
+    const call = `FROM quack_query(${literal(uri)}, ${literal(statement)}${disableSsl ? ', disable_ssl := true' : ''})`;
+    const rows = await this.#mutex.run(async () => {
+      if (this.#closed) throw new Error('The store is closed.');
+      const engine = (this.#engine ??= await Engine.open({ memoryLimitBytes: ENGINE_BYTES }));
+      if (!this.#isPrepared) await prepareQuack(engine, this.#location);
+      this.#isPrepared = true;
+      return engine.withSession((session) => session.rows<Row & { Count?: bigint }>(call));
+    });
+    return { rows, rowCount: Number(rows[0]?.Count ?? 0) };
+  }
+
+  protected isMissingTable(error: unknown): boolean {
+    return /Table with name "?lakewake_\w+"? does not exist/.test(messageOf(error));
+  }
+
+  protected isLostRace(error: unknown): boolean {
+    return /write-write conflict|Conflict on (?:update|tuple)|duplicate key/i.test(briefly(error));
+  }
+
+  protected explain(error: unknown): LakewakeError {
+    if (/read-only mode|Authorization failed/i.test(messageOf(error))) return this.#denied(briefly(error));
+    const explained = explainQuack(error, this.#location);
+    if (explained instanceof LakewakeError) return explained;
+    return new LakewakeError('CATALOG_UNAVAILABLE', `lakewake could not reach ${this.place}: ${briefly(error)}`, {
+      cause: error,
+    });
+  }
+
+  #denied(reason: string): LakewakeError {
+    return new LakewakeError('OFFSETS_DENIED', `lakewake cannot keep its offsets in ${this.place}: ${reason}.`, {
+      remedy: 'Let it write lakewake_offsets and lakewake_commands on the server, or set `offsets: none`.',
+    });
+  }
+}

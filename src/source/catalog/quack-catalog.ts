@@ -1,0 +1,70 @@
+import type { Engine } from '../../engine/engine.js';
+import { Mutex } from '../../engine/mutex.js';
+import type { Session } from '../../engine/session.js';
+import { ident, literal } from '../../engine/sql.js';
+import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
+import type { QuackLocation } from './location.js';
+import { explainQuack, prepareQuack } from './quack.js';
+import { headQuery } from './snapshot-queries.js';
+
+const ALIAS = 'lakewake_catalog';
+
+/** A DuckDB that is served over Quack, read in short read-only transactions of the server. */
+export class QuackCatalog implements Catalog {
+  readonly kind = 'quack';
+  readonly #view: CatalogView;
+  readonly #location: QuackLocation;
+  readonly #mutex = new Mutex();
+
+  private constructor(session: Session, location: QuackLocation, schema: string) {
+    this.#location = location;
+    this.#view = {
+      kind: 'quack',
+      session,
+      table: (name) => ident(schema, name),
+      relation: (query) => `SELECT * FROM quack_query_by_name('${ALIAS}', ${literal(query)})`,
+      tableNames: `SELECT table_name AS name FROM duckdb_tables()
+        WHERE database_name = current_database() AND lower(schema_name) = lower(${literal(schema)})`,
+    };
+  }
+
+  static async open(engine: Engine, session: Session, place: QuackLocation & { schema: string }): Promise<Catalog> {
+    await prepareQuack(engine, place);
+    const catalog = new QuackCatalog(session, place, place.schema);
+    const options = `TYPE quack, READ_ONLY${place.disableSsl ? ', DISABLE_SSL true' : ''}`;
+    await catalog.#exclusively(() => session.run(`ATTACH ${literal(place.uri)} AS ${ALIAS} (${options})`));
+    return catalog;
+  }
+
+  read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    const view = this.#view;
+    // A local transaction does not begin one on the server, where each query would see another state.
+    return this.#exclusively(async () => {
+      try {
+        await view.session.run(view.relation('BEGIN TRANSACTION READ ONLY'));
+        const result = await work(view);
+        await view.session.run(view.relation('ROLLBACK'));
+        return result;
+      } catch (error) {
+        // Not through `run`, which refuses work after an abort.
+        await view.session.connection.run(view.relation('ROLLBACK')).catch(() => undefined);
+        throw error;
+      }
+    });
+  }
+
+  pollHead(): Promise<CatalogRow[]> {
+    return this.#exclusively(() => this.#view.session.rows<CatalogRow>(headQuery(this.#view)));
+  }
+
+  /** The extension reads a Quack catalog outside any transaction, so a writer could change it under a scan. */
+  forExtension(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  #exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#mutex.run(work).catch((error: unknown) => {
+      throw explainQuack(error, this.#location);
+    });
+  }
+}

@@ -1,0 +1,48 @@
+import { LakewakeError } from '../../errors/error.js';
+import { FIRST_FORMAT } from '../catalog/format.js';
+import type { Position, TableState } from '../position.js';
+import type { Head } from '../snapshots.js';
+import { displayName } from '../tables.js';
+import type { Outlook } from './outlook.js';
+import type { PlanContext } from './plan-context.js';
+
+/** A migration makes no snapshot, so only the format tells of it. */
+export function isMigratedSince(position: Position, head: Head): boolean {
+  return (position.lakeFormat ?? FIRST_FORMAT) !== head.format;
+}
+
+/** The tables whose delivered rows may read differently since a migration, with the columns. */
+export function changedByMigration(
+  { head, history }: Outlook,
+  position: Position,
+): { state: TableState; columns: string[] }[] {
+  if (!isMigratedSince(position, head)) return [];
+  const { snapshotId } = position.split ?? position;
+  const states = new Map([...position.tables, ...(position.split?.tables ?? [])].map((state) => [state.id, state]));
+  return [...states.values()].flatMap((state) => {
+    const columns = history
+      .withRenamedDefaults(state.id, snapshotId)
+      .filter(({ id }) => !state.excluded.some(({ columnId }) => columnId === id));
+    return columns.length && !state.copy ? [{ state, columns: columns.map(({ name }) => name) }] : [];
+  });
+}
+
+/** A stream's position under the lake's present format. Values that a migration changed belong to no snapshot. */
+export function streamAfterMigration({ log }: PlanContext, outlook: Outlook, position: Position): Position {
+  if (!isMigratedSince(position, outlook.head)) return position;
+  for (const { state, columns } of changedByMigration(outlook, position)) {
+    const table = displayName(state);
+    const remedy = `Run \`lakewake resync ${table}\`.`;
+    // Its events are ordered by their values, so the point that it had reached no longer means the same.
+    if (position.split?.tables.some(({ id }) => id === state.id)) {
+      const snapshot = position.split.snapshotId;
+      const message = `Snapshot ${snapshot} is half delivered, and the lake's migration has changed values of ${table}.`;
+      throw new LakewakeError('CHANGES_MISSING', message, { table, snapshot, remedy });
+    }
+    log.warn(
+      { table, columns, remedy },
+      "The lake's migration gave renamed fields their defaults back, so old rows may have other values than were sent. That gives no event.",
+    );
+  }
+  return { ...position, lakeFormat: outlook.head.format };
+}

@@ -1,0 +1,3 @@
+import { testHalfOfRandomHistories } from './random.js';
+
+testHalfOfRandomHistories(1);
