@@ -20,7 +20,7 @@ function onlyOnce(value: string, earlier: string | undefined): string {
 export function withLakeFlags(command: Command): Command {
   return command
     .option('-c, --config <file>', 'the settings file (default: $LAKEWAKE_CONFIG, or lakewake.yaml)', onlyOnce)
-    .option('--lake <catalog>', 'the catalog: postgres:…, sqlite:FILE or a DuckDB file', onlyOnce);
+    .option('--lake <catalog>', 'the catalog: postgres:…, sqlite:FILE, quack:HOST or a DuckDB file', onlyOnce);
 }
 
 /** Adds `--sink` and `--to`, and the lake's flags if the command lacks them. */

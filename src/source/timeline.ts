@@ -84,13 +84,13 @@ export class Timeline {
 
   /** Whether the snapshot says that it did nothing to the table but move its rows. */
   onlyCompacts(snapshotId: number, tableId: number): boolean {
-    const actions = this.#actionsAt(this.#indexFrom(snapshotId), tableId);
+    const actions = this.actionsIn(snapshotId, tableId);
     return actions.size > 0 && [...actions].every((action) => COMPACTIONS.includes(action));
   }
 
-  /** Whether a retained snapshot may have written a delete file for the table. */
-  mayDelete(snapshotId: number, tableId: number): boolean {
-    return this.#actionsAt(this.#indexFrom(snapshotId), tableId).has('deleted_from_table');
+  /** All that one retained snapshot may have done to the table. */
+  actionsIn(snapshotId: number, tableId: number): ReadonlySet<Action> {
+    return this.#actionsAt(this.#indexFrom(snapshotId), tableId);
   }
 
   /** The snapshot that committed a file newer than the timeline's start. Infinity if that is beyond the timeline. */

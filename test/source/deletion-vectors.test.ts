@@ -5,6 +5,8 @@ import { verdicts } from '../format-1.1/python-lake.js';
 import { lakewake } from '../support/cli.js';
 import { syncOnce } from '../support/follow.js';
 import { dumpMirror, TestLake } from '../support/lake.js';
+import { scale } from '../support/scale.js';
+import { testRandomHistories } from '../support/suites/property.js';
 import { duckdbTarget, memoryTarget } from '../support/targets.js';
 
 // DuckDB 1.5 writes one bare vector over a file's earlier deletes, dated at the newest.
@@ -135,3 +137,35 @@ test('a missing, cut or altered vector delivers nothing, and names the file', as
   await syncOnce(lake, mirror.driver);
   await mirror.expectEqualTo(lake);
 });
+
+test('a flush that carries a merged date into Parquet stops a stream that is behind, and not one that is live', async () => {
+  const { lake, stream, deletes } = await setUp();
+  const late = memoryTarget();
+  await syncOnce(lake, late.driver);
+  const flush = `CALL ducklake_flush_inlined_data('lake')`;
+  for (const step of ['id < 20', 'id < 45', 'id = 90'].map((where) => `DELETE FROM a WHERE ${where}`).concat(flush)) {
+    await lake.run(step);
+    await syncOnce(lake, stream.driver);
+  }
+  await expect(syncOnce(lake, late.driver)).rejects.toMatchObject(LOST_DATES);
+  await lake.run('DELETE FROM a WHERE id < 60');
+  await syncOnce(lake, stream.driver);
+  expect(deletes()).toEqual(['3: 20 of 0-19', '4: 25 of 20-44', '5: 1 of 90-90', '7: 15 of 45-59']);
+});
+
+test('a flush that loses no date stops no stream', async () => {
+  const { lake, stream, deletes } = await setUp();
+  await lake.run(
+    'DELETE FROM a WHERE id < 20',
+    'DELETE FROM a WHERE id = 90',
+    `CALL ducklake_flush_inlined_data('lake')`,
+  );
+  await syncOnce(lake, stream.driver);
+  expect(deletes()).toEqual(['3: 20 of 0-19', '4: 1 of 90-90']);
+});
+
+// A mirror must be exact. A stream must be exact for as long as it goes on.
+testRandomHistories(
+  { live: [memoryTarget, duckdbTarget], late: [memoryTarget, duckdbTarget] },
+  { count: scale(2, 60), offset: 7000, vectors: true },
+);

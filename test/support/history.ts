@@ -27,6 +27,8 @@ export interface History {
   /** Whether the lines say which events they give. A generated history does not, and its statements may fail. */
   isMarked: boolean;
   lateFinalStateOnly: boolean;
+  /** Whether it has DuckDB 1.5 write deletion vectors, which can lose the date of a delete. */
+  mayLoseDates: boolean;
 }
 
 export function parseHistory(name: string, text: string): History {
@@ -53,6 +55,7 @@ export function parseHistory(name: string, text: string): History {
     rules: [{ match: '*.*', key: hasKey ? ['id'] : undefined }],
     hasKey,
     isMarked: header('marks') !== 'none',
+    mayLoseDates: text.includes('write_deletion_vectors'),
     lateFinalStateOnly: header('late') === 'final state only',
   };
 }

@@ -84,14 +84,16 @@ async function openReader(target: Target, history: History, chronicle: Chronicle
       try {
         await following.sync();
       } catch (error) {
-        // The one honest stop: the stream's own snapshot is gone.
+        // The honest stops: the stream's own snapshot is gone, or the date of a delete is.
         stopped =
           !history.isMarked && 'events' in target && hasCode(error, 'SNAPSHOT_EXPIRED') && !retained.includes(cursor);
+        stopped ||= history.mayLoseDates && 'events' in target && hasCode(error, 'DELETION_VECTORS');
         if (stopped) return undefined;
         throw error;
       }
       // A repair would hide a wrong delta.
-      expect(following.logs.filter(({ message }) => /Reconciling (?:it|the table)/.test(message))).toEqual([]);
+      if (!history.mayLoseDates)
+        expect(following.logs.filter(({ message }) => /Reconciling (?:it|the table)/.test(message))).toEqual([]);
       expect(following.follower.position?.snapshotId).toBe(retained.at(-1));
       const [since, ids] = [cursor, retained.filter((id) => id > cursor)];
       cursor = retained.at(-1)!;

@@ -68,7 +68,11 @@ interface ModelColumn {
 }
 
 /** A history made from a seed alone. A statement of it may fail, as in a conflict, and is then skipped. */
-export function randomHistory(seed: number, kind: CatalogKind, { steps = 12, types = Object.keys(VALUES) } = {}) {
+export function randomHistory(
+  seed: number,
+  kind: CatalogKind,
+  { steps = 12, types = Object.keys(VALUES), vectors = false } = {},
+) {
   const numbers = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 4000 });
   const below = (limit: number) => numbers.pop()! % limit;
   const chance = (percent: number) => below(100) < percent;
@@ -204,6 +208,7 @@ export function randomHistory(seed: number, kind: CatalogKind, { steps = 12, typ
     [2, swap],
   ];
 
+  if (vectors) emit(`CALL lake.set_option('write_deletion_vectors', true)`);
   if (chance(25)) emit(`CALL lake.set_option('data_inlining_row_limit', 0)`);
   create('a');
   create('b');

@@ -23,7 +23,7 @@ export function register(program: Command): void {
   program
     .command('init')
     .description('look at a lake and write commented settings, with likely keys')
-    .option('--lake <catalog>', 'the catalog: postgres:…, sqlite:FILE or a DuckDB file')
+    .option('--lake <catalog>', 'the catalog: postgres:…, sqlite:FILE, quack:HOST or a DuckDB file')
     .option('--to <target>', 'the first sink (default: mirror.duckdb)')
     .option('-c, --config <file>', `the file to write (default: $LAKEWAKE_CONFIG, or ${DEFAULT_FILE})`)
     .option('-o, --output <file>', 'the same, and - is stdout; --config then names settings to read the lake with')

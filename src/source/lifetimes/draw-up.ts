@@ -45,7 +45,7 @@ function deleteFilesToRead({ lake }: LedgerContext, survey: Survey): DeleteFile[
   );
   // These were delivered whole by the range's start, and their paths do not start at their table's.
   const begin = survey.from?.snapshotId ?? 0;
-  const replaced = [...survey.replacedVectors.values()].map((vector) => ({
+  const replaced = [...survey.replaced.values()].map((vector) => ({
     ...vector,
     begin,
     path: { path: lake.paths.locate([vector.path]), isRelative: false },
@@ -63,7 +63,6 @@ export async function drawUpLedgers(
   { timeline, collapse = true }: { timeline?: Timeline; collapse?: boolean } = {},
 ): Promise<Map<number, Ledger>> {
   const { lake, history, workspace } = context;
-  await refuseLostDates(lake, survey, { collapse });
   const { from, to, inlinedDeletes } = survey;
   const locate = locator(lake, history);
   const files = survey.tables.flatMap((table) => table.files);
@@ -82,6 +81,7 @@ export async function drawUpLedgers(
       : undefined,
     locate,
   });
+  await refuseLostDates(lake, survey, { stamps: deaths?.groups, collapse });
   const visibleAt = (snapshotId: number): number => timeline?.visibleAt(snapshotId) ?? snapshotId;
 
   const past = new PastSnapshots(lake);
@@ -109,7 +109,7 @@ export async function drawUpLedgers(
       };
       const groups = counted ? [asGroup(counted)] : (deaths?.groups.get(file.id) ?? []);
       const dated = await dateDeaths(file, { groups, deleteFiles: survey.deleteFiles.get(file.id) ?? [] }, dating);
-      const vector = survey.mergeableVectors.get(file.id);
+      const vector = survey.mayBeMerged.get(file.id);
       if (!dated) ledger.consistent = false;
       if (!dated && vector) ledger.mergedVector = vector;
       const end = visibleAt(file.end);
@@ -124,7 +124,7 @@ export async function drawUpLedgers(
         })),
         deaths: (dated ?? []).filter(({ at }) => at < end),
         end,
-        vectorId: (vector && vector.id < to.nextFileId ? vector : survey.replacedVectors.get(file.id))?.id,
+        vectorId: (vector && vector.id < to.nextFileId ? vector : survey.replaced.get(file.id))?.id,
       };
       ledger.files.push(life);
     }

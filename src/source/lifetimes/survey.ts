@@ -18,7 +18,7 @@ import type { SchemaHistory } from '../catalog/schema-history.js';
 import { groupBy } from '../grouping.js';
 import type { Head } from '../snapshots.js';
 import type { LakeTable } from '../tables.js';
-import { surveyVectors, type VectorSurvey } from './lost-dates.js';
+import { surveyMerges, type MergeSurvey } from './merged-deletes.js';
 
 /** One end of a range of snapshots. */
 export interface Boundary {
@@ -53,7 +53,7 @@ export interface TableSurvey extends Wanted {
 }
 
 /** What the catalog says about a range, copied out so that its transaction can end before any file is read. */
-export interface Survey extends Omit<SurveyRequest, 'wanted'>, VectorSurvey {
+export interface Survey extends Omit<SurveyRequest, 'wanted'>, MergeSurvey {
   tables: TableSurvey[];
   /** By data file id. */
   deleteFiles: Map<number, DeleteFile[]>;
@@ -112,7 +112,7 @@ export async function takeSurvey(context: SurveyContext, { from, to, wanted }: S
       inlined: inlined.get(one.table.id) ?? [],
     })),
     deleteFiles: groupBy(deleteFiles, (file) => file.dataFileId),
-    ...(await surveyVectors(context, wanted, deleteFiles)),
+    ...(await surveyMerges(context, wanted, deleteFiles)),
     inlinedDeletes: deletes && { table: deletes.table, files: new Set(deletes.newestStamps.keys()) },
     mappings: await readNameMappings(view, files),
   };

@@ -11,7 +11,7 @@ const SPARE_SEEDS_FROM = 1_000_000;
  */
 export function testRandomHistories(
   players: Players,
-  { count, offset = 0, types }: { count: number; offset?: number; types?: string[] },
+  { count, offset = 0, ...options }: { count: number; offset?: number; types?: string[]; vectors?: boolean },
 ) {
   const firstSeed = Number(process.env.LAKEWAKE_TEST_SEED ?? 1) + offset;
   // Only these two can have a second writer, so they get more turns.
@@ -20,7 +20,7 @@ export function testRandomHistories(
     const kind = kinds[seed % kinds.length];
     test(`random history of seed ${seed} on ${kind}`, async () => {
       const playSeed = (chosen: number) => {
-        const history = randomHistory(chosen, kind, { types });
+        const history = randomHistory(chosen, kind, options);
         return play(history, kind, players).catch((error) => {
           const advice =
             error instanceof WriterFailed
