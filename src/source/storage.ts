@@ -1,7 +1,8 @@
 import type { Engine } from '../engine/engine.js';
+import type { Session } from '../engine/session.js';
 import { ident, literal } from '../engine/sql.js';
 import { LakewakeError } from '../errors/error.js';
-import { briefly } from '../errors/explain.js';
+import { briefly, explain } from '../errors/explain.js';
 import { registerSecret } from '../errors/secrets.js';
 import type { Secret } from './settings.js';
 
@@ -17,6 +18,16 @@ export function extensionForPath(path: string): string | undefined {
 /** A path for DuckDB's file functions, which would take `*`, `?` and `[` for a pattern. */
 export function pathLiteral(path: string): string {
   return literal(/^https?:/i.test(path) ? path : path.replace(/[*?[]/g, '[$&]'));
+}
+
+/** For a missing file, `read_blob` gives no row on a disk, and an error on an object store. */
+export async function fileExists(session: Session, path: string): Promise<boolean> {
+  try {
+    return (await session.count(`SELECT count(size) FROM read_blob(${pathLiteral(path)})`)) > 0;
+  } catch (error) {
+    if (explain(error).code === 'FILE_UNREADABLE') return false;
+    throw error;
+  }
 }
 
 /** The option with which `read_parquet` reads a file of an encrypted lake. */

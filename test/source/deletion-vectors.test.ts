@@ -95,11 +95,14 @@ test.for([
   expect(deletes()).toEqual(['5: 15 of 45-59']);
 });
 
-test('once cleanup has removed the replaced vector, a stream stops and a mirror reconciles', async () => {
+test.for([
+  ['cleanup has removed it', ['DELETE FROM a WHERE id < 45', CLEAN_UP]],
+  ['the catalog lists a wrong path', ['BEGIN', 'DELETE FROM a WHERE id < 45', 'DELETE FROM a WHERE id < 70', 'COMMIT']],
+] as const)('without the replaced vector, as when %s, a stream stops and a mirror reconciles', async ([, steps]) => {
   const { lake, mirror, stream } = await setUp();
   await lake.run('DELETE FROM a WHERE id < 20');
   for (const { driver } of [mirror, stream]) await syncOnce(lake, driver);
-  await lake.run('DELETE FROM a WHERE id < 45', CLEAN_UP);
+  await lake.run(...steps);
   await expect(syncOnce(lake, stream.driver)).rejects.toMatchObject(LOST_DATES);
   await syncOnce(lake, mirror.driver);
   await mirror.expectEqualTo(lake);

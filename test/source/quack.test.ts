@@ -10,7 +10,8 @@ import { play } from '../support/play.js';
 import { scale } from '../support/scale.js';
 import { duckdbTarget, memoryTarget } from '../support/targets.js';
 
-const histories = loadHistories().filter((_, index) => index % scale(6, 1) === 0);
+// The extension cannot commit a VARIANT table through Quack.
+const histories = loadHistories().filter(({ text }, index) => index % scale(6, 1) === 0 && !text.includes('VARIANT'));
 
 test.for(histories)('$name, on a Quack catalog', async (history) => {
   await play(history, 'quack', { live: [memoryTarget, duckdbTarget], late: [memoryTarget] });

@@ -96,3 +96,16 @@ test('a file that is cleaned up between planning and reading is planned again', 
   expect(code, stderr).toBe(0);
   expect(await dumpMirror(mirror)).toEqual(await lake.dump());
 });
+
+test('deletion vectors are read there, also where the one that was replaced is gone', async () => {
+  const lake = await lakeOnS3();
+  const { mirror, flags } = configure(lake);
+  await lake.run(`CALL lake.set_option('write_deletion_vectors', true)`);
+  const deleting = (id: number) => `DELETE FROM t WHERE id < ${id}`;
+  for (const steps of [[deleting(15)], [deleting(30)], ['BEGIN', deleting(45), deleting(60), 'COMMIT']]) {
+    await lake.run(...steps);
+    const { code, stderr } = await lakewake(['run', '--once', ...flags]);
+    expect(code, stderr).toBe(0);
+    expect(await dumpMirror(mirror)).toEqual(await lake.dump());
+  }
+});

@@ -3,6 +3,7 @@ import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import type { Lake } from '../lake.js';
 import { withNanoseconds } from '../rows/nanosecond-files.js';
+import { fileExists } from '../storage.js';
 import type { Timeline } from '../timeline.js';
 import { dateDeaths, type DatingContext } from './backdating.js';
 import type { FileLife, Ledger } from './ledger.js';
@@ -37,20 +38,27 @@ function asGroup({ begin, rows }: DeleteFile): StampGroup {
   return { stamp: begin, exact: true, rows, code: -1, firstPosition: 0, lastPosition: 0, positions: undefined };
 }
 
-function deleteFilesToRead({ lake }: LedgerContext, survey: Survey): DeleteFile[] {
-  const listed = survey.tables.flatMap((surveyed) =>
+function deleteFilesToRead(survey: Survey): DeleteFile[] {
+  return survey.tables.flatMap((surveyed) =>
     surveyed.files.flatMap((file) =>
       countedDeleteFile(file, survey, surveyed) ? [] : (survey.deleteFiles.get(file.id) ?? []),
     ),
   );
-  // These were delivered whole by the range's start, and their paths do not start at their table's.
-  const begin = survey.from?.snapshotId ?? 0;
-  const replaced = [...survey.replaced.values()].map((vector) => ({
-    ...vector,
-    begin,
-    path: { path: lake.paths.locate([vector.path]), isRelative: false },
-  }));
-  return [...listed, ...replaced];
+}
+
+/**
+ * The replaced delete files that are still stored, by data file id. Cleanup removes a file before its entry, and a
+ * transaction that deletes from a file twice lists the path of its own first try, which it has removed.
+ */
+async function storedReplacedFiles(lake: Lake, survey: Survey): Promise<Map<number, DeleteFile>> {
+  const stored = new Map<number, DeleteFile>();
+  for (const [dataFileId, file] of survey.replaced) {
+    // Its path does not start at its table's, and it was delivered whole by the range's start.
+    const path = lake.paths.locate([file.path]);
+    if (await fileExists(lake.session, path))
+      stored.set(dataFileId, { ...file, begin: survey.from?.snapshotId ?? 0, path: { path, isRelative: false } });
+  }
+  return stored;
 }
 
 /**
@@ -74,8 +82,9 @@ export async function drawUpLedgers(
     locate,
   );
   const inlinedFor = files.filter(({ id }) => inlinedDeletes?.files.has(id)).map(({ id }) => id);
+  const replaced = await storedReplacedFiles(lake, survey);
   const deaths = await readDeaths(workspace, {
-    deleteFiles: deleteFilesToRead(context, survey),
+    deleteFiles: [...deleteFilesToRead(survey), ...replaced.values()],
     inlined: inlinedFor.length
       ? `SELECT * FROM ${inlinedDeletes?.table} WHERE file IN (${inlinedFor.join(', ')})`
       : undefined,
@@ -124,7 +133,7 @@ export async function drawUpLedgers(
         })),
         deaths: (dated ?? []).filter(({ at }) => at < end),
         end,
-        vectorId: (vector && vector.id < to.nextFileId ? vector : survey.replaced.get(file.id))?.id,
+        vectorId: (vector && vector.id < to.nextFileId ? vector : replaced.get(file.id))?.id,
       };
       ledger.files.push(life);
     }
