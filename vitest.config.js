@@ -1,8 +1,21 @@
 import { defineConfig } from 'vitest/config';
 
+/** What `npm run test:quick` runs. None of these needs a server, Java or root. */
+const QUICK = [
+  'test/{config,duckdb,events}/*.test.ts',
+  'test/cli/{demo,frame,tail}.test.ts',
+  'test/library/{library,event-sink}.test.ts',
+  'test/offsets/{cursor,lease}.test.ts',
+  'test/operations/{error-docs,loop}.test.ts',
+  'test/read/looking.test.ts',
+  'test/source/expiry.test.ts',
+  'test/storage/secrets.test.ts',
+  'test/viewer/server.test.ts',
+];
+
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
+    include: process.env.LAKEWAKE_TEST_QUICK ? QUICK : ['test/**/*.test.ts'],
     globalSetup: ['test/global-setup.ts'],
     setupFiles: ['test/setup.ts'],
     // Generous, because these only end a hang. No test judges speed.

@@ -1,16 +1,16 @@
 export { defineSettings, loadSettings, withSink, type SettingsInput } from './config/library.js';
 export type { Settings, SinkSettings, Start } from './config/settings.js';
 export { LakewakeError, type ErrorCode, type ErrorContext } from './errors/error.js';
-export type { Logger } from './logger.js';
+export type { Logger } from './util/logger.js';
 
-export { changes, type ChangesOptions } from './pipeline/changes.js';
-export type { Row, Value } from './pipeline/feed/cells.js';
-export type { Change } from './pipeline/feed/events.js';
-export { run, type RunOptions } from './pipeline/run.js';
+export { changes, type ChangesOptions } from './read/changes.js';
+export type { Row, Value } from './events/cells.js';
+export type { Change } from './events/change.js';
+export { run, type RunOptions } from './daemon/run.js';
 export type { Point, Snapshot } from './source/snapshots.js';
 
 // A sink that takes changes as objects.
-export { eventSink, type EventDestination } from './pipeline/feed/event-sink.js';
+export { eventSink, type EventDestination } from './sinks/custom/event-sink.js';
 
 // The whole sink contract, for a sink that keeps the rows in DuckDB and works in SQL.
 export { eventsOf } from './events/envelope.js';
@@ -20,5 +20,5 @@ export type { EventCount, MirrorDriver, Sink, SinkContext, SinkDriver, StreamDri
 export type { Batch, MirrorBatch, MirrorChange, SignedRows, StreamBatch, StreamPart } from './source/batch.js';
 export type { Column } from './source/columns.js';
 export type { Position } from './source/position.js';
-export type { TableRule } from './source/settings.js';
+export type { TableRule } from './shape/rules.js';
 export type { Table, TableName } from './source/tables.js';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { startConnect } from '../../test/services/kafka-connect.js';
 import { uniquePrefix } from '../../test/services/kafka.js';
+import { startConnect } from '../../test/services/kafka-connect.js';
 import { startPostgres } from '../../test/services/postgres.js';
 import { until } from '../../test/support/wait.js';
 import { createTopic, measureLatency } from './topic.js';

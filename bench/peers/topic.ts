@@ -17,7 +17,7 @@ export async function createTopic(brokers: string, name: string) {
 async function startKcat(brokers: string, topic: string, args: string[]) {
   const settings = ['isolation.level=read_committed', 'check.crcs=true'].flatMap((each) => ['-X', each]);
   const command = ['-b', brokers, '-q', '-C', '-t', topic, ...settings, ...args];
-  return spawn(await ensureProgram('kcat', 'kcat'), command, { stdio: ['ignore', 'pipe', 'inherit'] });
+  return spawn(await ensureProgram('kcat'), command, { stdio: ['ignore', 'pipe', 'inherit'] });
 }
 
 /** How many committed records a topic has, by kcat. */

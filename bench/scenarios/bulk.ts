@@ -1,7 +1,7 @@
 import { median, seconds } from '../measure.js';
 import { timeDebeziumInserts } from '../peers/debezium.js';
-import { timeBinaryCopy, timeCreateTableAs, timePostgresUpdate } from '../peers/plain-sql.js';
 import { timeKafkajsSend } from '../peers/kafkajs-send.js';
+import { timeBinaryCopy, timeCreateTableAs, timePostgresUpdate } from '../peers/plain-sql.js';
 import { perSecond, report } from '../report.js';
 import { newSink, open, type SinkKind } from '../sinks.js';
 import { lakeWithOrders, orders, type Stage } from '../stage.js';

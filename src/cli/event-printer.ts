@@ -1,5 +1,4 @@
-import { rawEvents } from '../pipeline/feed/events.js';
-import { jsonLines, type Staged } from '../pipeline/feed/staging.js';
+import { jsonLines, rawEvents, type Staged } from '../read/staging.js';
 import { print, printLines } from './output.js';
 import { EventLines } from './terminal/event-lines.js';
 import { colorsFor } from './terminal/text.js';

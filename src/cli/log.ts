@@ -1,9 +1,9 @@
 import { createRequire } from 'node:module';
 import type pino from 'pino';
 import type { LakewakeError } from '../errors/error.js';
-import { briefly } from '../errors/explain.js';
+import { briefly, errorFields } from '../errors/explain.js';
 import { redact } from '../errors/secrets.js';
-import type { Logger } from '../logger.js';
+import type { Logger } from '../util/logger.js';
 import { showStatus, writeAboveStatus } from './terminal/status-line.js';
 import { colorsFor, printable } from './terminal/text.js';
 
@@ -30,15 +30,16 @@ export function createLogger(defaultLevel: Level = 'info'): Logger {
 }
 
 /** Reports the error that ended a command. */
-export function logFailure(error: LakewakeError, stack?: string): void {
-  // The remedies of passing faults speak for the daemon, and this command has given up.
-  const remedy = error.remedy.replace(/^lakewake keeps trying\. /, '');
-  if (!isReadable()) return createLogger().error({ code: error.code, ...error.context, remedy, stack }, error.message);
+export function logFailure(error: LakewakeError): void {
+  const fields = errorFields(error);
+  if (!isReadable()) return createLogger().error(fields, error.message);
   const { red, bold, dim } = colorsFor(process.stderr);
   const lines = (text: string): string => redact(text).split('\n').map(printable).join('\n  ');
   showStatus('');
-  writeAboveStatus(`${red(bold('Error'))} ${dim(`[${error.code}]`)} ${lines(error.message)}\n  ${lines(remedy)}\n`);
-  if (stack) writeAboveStatus(`  ${dim(lines(stack))}\n`);
+  writeAboveStatus(
+    `${red(bold('Error'))} ${dim(`[${error.code}]`)} ${lines(error.message)}\n  ${lines(error.remedy)}\n`,
+  );
+  if (typeof fields.stack === 'string') writeAboveStatus(`  ${dim(lines(fields.stack))}\n`);
 }
 
 function isReadable(): boolean {
@@ -66,7 +67,7 @@ function jsonWriter(): Write {
   };
 }
 
-function writeText(level: Level, { remedy, ...fields }: Fields, message: string): void {
+function writeText(level: Level, { remedy, stack, ...fields }: Fields, message: string): void {
   const colors = colorsFor(process.stderr);
   const paint = { debug: colors.dim, info: colors.cyan, warn: colors.yellow, error: colors.red }[level];
   const details = Object.entries(fields)
@@ -74,7 +75,10 @@ function writeText(level: Level, { remedy, ...fields }: Fields, message: string)
     .map(([name, value]) => ` ${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`)
     .join('');
   const clock = colors.dim(new Date().toTimeString().slice(0, 8));
-  const advice = typeof remedy === 'string' ? `${' '.repeat(15)}${printable(remedy)}\n` : '';
+  const advice = [remedy, stack]
+    .flatMap((text) => (typeof text === 'string' ? text.split('\n') : []))
+    .map((line) => `${' '.repeat(15)}${printable(line)}\n`)
+    .join('');
   writeAboveStatus(
     `${clock} ${paint(level.padEnd(5))} ${printable(message)}${colors.dim(printable(details))}\n${advice}`,
   );

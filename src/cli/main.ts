@@ -1,5 +1,4 @@
 import { CommanderError } from 'commander';
-import { LakewakeError } from '../errors/error.js';
 import { explain } from '../errors/explain.js';
 import { logFailure } from './log.js';
 import { drained, OutputClosed } from './output.js';
@@ -28,7 +27,6 @@ function report(error: unknown): number {
   if (error instanceof OutputClosed) return 0;
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_USAGE;
   const failure = explain(error);
-  const isBug = !(error instanceof LakewakeError) && (error instanceof TypeError || error instanceof RangeError);
-  logFailure(failure, isBug ? error.stack : undefined);
+  logFailure(failure);
   return failure.policy === 'usage' ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { redact } from '../errors/secrets.js';
-import { version } from '../version.js';
+import { version } from '../util/version.js';
 import * as check from './commands/check.js';
 import * as demo from './commands/demo.js';
 import * as diff from './commands/diff.js';

@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import { InvalidArgumentError, Option } from 'commander';
-import type { LakeReader } from '../pipeline/feed/reader.js';
+import type { LakeReader } from '../read/reader.js';
 import { loadSettings, type LakeFlags } from './lake-flags.js';
 import { createLogger } from './log.js';
 import { stopSignal } from './signals.js';
@@ -26,7 +26,7 @@ export async function withReader(
 ): Promise<void> {
   const signal = stopSignal();
   const settings = await loadSettings(flags);
-  const { LakeReader } = await import('../pipeline/feed/reader.js');
+  const { LakeReader } = await import('../read/reader.js');
   const reader = new LakeReader(settings, { log: createLogger(), signal });
   try {
     await work(reader, signal);

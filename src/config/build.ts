@@ -1,17 +1,12 @@
 import { registerSecret } from '../errors/secrets.js';
-import { duckdbDriver } from '../sinks/duckdb/settings.js';
-import { kafkaDriver } from '../sinks/kafka/settings.js';
-import { postgresDriver } from '../sinks/postgres/settings.js';
-import type { SinkDriver } from '../sinks/sink.js';
-import { resolvePath } from '../source/local-path.js';
-import type { LakeSettings, TableRule } from '../source/settings.js';
-import { ownRules } from '../source/selection/rules.js';
+import { ownRules, type TableRule } from '../shape/rules.js';
+import { SINK_TYPES } from '../sinks/lookup.js';
+import type { LakeSettings } from '../source/settings.js';
+import { resolvePath } from '../util/local-path.js';
 import { checkDraft } from './check.js';
 import { isTree, type Draft, type Path } from './draft.js';
 import type { CheckedSettings } from './schema.js';
 import type { Settings, SinkSettings } from './settings.js';
-
-type CheckedSink = CheckedSettings['sinks'][string];
 
 const SECRET_NAME = /secret$|password|passphrase|token|key_id|account_key|connection_string|headers/i;
 const SETTLE_MAX_FACTOR = 12;
@@ -20,6 +15,9 @@ const SETTLE_MAX_FACTOR = 12;
 export function buildSettings(draft: Draft, baseFolder: string): Settings {
   registerSecrets(draft.values, false);
   const checked = checkDraft(draft);
+  const sinks = Object.keys(checked.sinks).map((name) => sinkOf(name, checked, draft, baseFolder));
+  refuseSharedDestinations(sinks, draft);
+  const stuckAfterMs = checked.http?.stuck_after;
   return {
     name: checked.name,
     lake: lakeOf(checked.lake, baseFolder),
@@ -28,8 +26,8 @@ export function buildSettings(draft: Draft, baseFolder: string): Settings {
     leaseMs: checked.lease,
     memoryLimitBytes: checked.memory_limit,
     tables: rulesOf(checked.tables, ['tables'], draft),
-    sinks: Object.keys(checked.sinks).map((name) => sinkOf(name, checked, draft, baseFolder)),
-    ...(checked.http && { http: checked.http.listen }),
+    sinks,
+    ...(checked.http && { http: { ...checked.http.listen, ...(stuckAfterMs && { stuckAfterMs }) } }),
   };
 }
 
@@ -72,13 +70,13 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
   const sink = checked.sinks[name]!;
   const refuse = (setting: string, message: string): Error =>
     draft.refuse([{ path: ['sinks', name, setting], message }]);
-  const driver = driverOf(sink, { pipeline: checked.name, baseFolder });
+  const driver = SINK_TYPES[sink.type].driver(sink, { pipeline: checked.name, baseFolder });
   const start = sink.start ?? checked.start;
   if (driver.kind === 'mirror' && start === 'latest') {
     const message = `latest is for streams only, and the mirror ${name} needs every row. Give it start: copy.`;
     throw sink.start ? refuse('start', message) : draft.refuse([{ path: ['start'], message }]);
   }
-  const { settle: quietMs, settle_max: maxMs } = sink.type === 'kafka' ? { settle: 0, settle_max: undefined } : sink;
+  const { settle: quietMs, settle_max: maxMs } = sink;
   if (quietMs && driver.kind !== 'mirror') throw refuse('settle', 'this is for mirrors only.');
   if (maxMs !== undefined && quietMs === undefined) throw refuse('settle_max', 'this needs settle.');
   if (maxMs !== undefined && maxMs < (quietMs ?? 0)) throw refuse('settle_max', 'expected at least as long as settle.');
@@ -96,13 +94,11 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
   };
 }
 
-function driverOf(sink: CheckedSink, place: { pipeline: string; baseFolder: string }): SinkDriver {
-  switch (sink.type) {
-    case 'duckdb':
-      return duckdbDriver(sink, place);
-    case 'postgres':
-      return postgresDriver(sink, place);
-    case 'kafka':
-      return kafkaDriver(sink, place);
+function refuseSharedDestinations(sinks: SinkSettings[], draft: Draft): void {
+  for (const sink of sinks) {
+    const first = sinks.find(({ driver }) => driver.destination && driver.destination === sink.driver.destination);
+    if (!first || first === sink) continue;
+    const message = `sink ${first.name} writes ${first.driver.destination} too. Each needs its own.`;
+    throw draft.refuse([{ path: ['sinks', sink.name], message }]);
   }
 }

@@ -1,5 +1,5 @@
-import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
+import { nearest } from '../util/nearest.js';
 import type { Draft, Problem } from './draft.js';
 import { settingsSchema, type CheckedSettings } from './schema.js';
 
@@ -32,14 +32,6 @@ function reread(issue: z.core.$ZodIssue, draft: Draft): boolean {
   else if (wantsText && (typeof value === 'number' || typeof value === 'boolean')) draft.set(issue.path, String(value));
   else return false;
   return true;
-}
-
-export function nearest(name: string, known: readonly string[]): string | undefined {
-  const plain = (word: string): string => word.toLowerCase().replace(/[-_ ]/g, '');
-  // `exclude` is nearer to `exclude_columns` than to any word of its own length.
-  const gap = (word: string): number =>
-    Math.min(distance(plain(name), plain(word)), name.length > 2 && plain(word).includes(plain(name)) ? 1.5 : Infinity);
-  return known.toSorted((a, b) => gap(a) - gap(b))[0];
 }
 
 function wording(issue: z.core.$ZodRawIssue): string | undefined {

@@ -55,7 +55,7 @@ export class Draft {
   /** One error for all the problems, each on a line that names its place. */
   refuse(problems: readonly Problem[]): LakewakeError {
     const lines = problems
-      .map(({ path, message }) => `${this.originOf(path)}: ${path.length ? `${spell(path)}: ` : ''}${message}`)
+      .map(({ path, message }) => `${this.originOf(path)}: ${path.length ? `${formatPath(path)}: ` : ''}${message}`)
       .sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
     const hidden = lines.splice(PROBLEMS_SHOWN).length;
     return new LakewakeError('SETTINGS_INVALID', [...lines, ...(hidden ? [`And ${hidden} more.`] : [])].join('\n'));
@@ -66,7 +66,7 @@ export function isTree(value: unknown): value is Tree {
   return typeof value === 'object' && value !== null;
 }
 
-function spell(path: Path): string {
+function formatPath(path: Path): string {
   return path
     .map((key, index) => (typeof key === 'number' ? `[${key}]` : `${index ? '.' : ''}${String(key)}`))
     .join('');

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { LakewakeError } from '../errors/error.js';
-import { resolvePath } from '../source/local-path.js';
+import { resolvePath } from '../util/local-path.js';
+import { nearest } from '../util/nearest.js';
 import { buildSettings } from './build.js';
-import { nearest } from './check.js';
 import { Draft } from './draft.js';
 import type { Settings } from './settings.js';
 import { parseTarget } from './target.js';

@@ -1,6 +1,8 @@
 import { LakewakeError } from '../errors/error.js';
+import { ownRules } from '../shape/rules.js';
+import { withOwnErrors } from '../sinks/custom/own-errors.js';
+import type { SinkTypeName } from '../sinks/lookup.js';
 import type { SinkDriver } from '../sinks/sink.js';
-import { ownRules } from '../source/selection/rules.js';
 import type { Secret } from '../source/settings.js';
 import { buildSettings } from './build.js';
 import { Draft } from './draft.js';
@@ -15,18 +17,23 @@ type TablesInput = (
 /** The settings file as an object. Durations and sizes are text, such as `200ms` and `1GB`. */
 export interface SettingsInput {
   name?: string;
-  lake: string | { catalog: string; metadata_schema?: string; data_path?: string; secrets?: Secret[] };
+  lake:
+    | string
+    | {
+        catalog: string;
+        metadata_schema?: string;
+        data_path?: string;
+        secrets?: Secret[];
+        quack?: { token?: string; disable_ssl?: boolean };
+      };
   poll_interval?: string;
   start?: Start;
   offsets?: 'lake' | 'none';
   lease?: string;
   memory_limit?: string;
   tables?: TablesInput;
-  sinks?: Record<
-    string,
-    { type: 'duckdb' | 'postgres' | 'kafka'; tables?: TablesInput; start?: Start; [setting: string]: unknown }
-  >;
-  http?: { listen: string };
+  sinks?: Record<string, { type: SinkTypeName; tables?: TablesInput; start?: Start; [setting: string]: unknown }>;
+  http?: { listen: string; stuck_after?: string };
 }
 
 /** Finds settings as the command does: from these choices, the `LAKEWAKE_*` variables and `lakewake.yaml`. */
@@ -58,5 +65,8 @@ export function withSink(
       ? start === 'latest' && 'a mirror cannot start at latest'
       : settle && 'settle is for mirrors only';
   if (problem || misfit) throw new LakewakeError('SETTINGS_INVALID', `The sink ${name}: ${problem || misfit}.`);
-  return { ...settings, sinks: [...settings.sinks, { name, type: 'custom', driver, tables, start, settle }] };
+  return {
+    ...settings,
+    sinks: [...settings.sinks, { name, type: 'custom', driver: withOwnErrors(driver), tables, start, settle }],
+  };
 }

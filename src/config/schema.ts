@@ -1,13 +1,6 @@
 import { z } from 'zod';
-import { duckdbSettings } from '../sinks/duckdb/settings.js';
-import { kafkaSettings } from '../sinks/kafka/settings.js';
-import { postgresSettings } from '../sinks/postgres/settings.js';
-import { duration, flag, oneOf, oneOrMany, size } from '../sinks/setting-types.js';
-
-const TYPE_ALIASES = new Map([
-  ['postgresql', 'postgres'],
-  ['pg', 'postgres'],
-]);
+import { SINK_TYPES, sinkTypeNamed, type SinkTypeName } from '../sinks/lookup.js';
+import { duration, flag, oneOf, oneOrMany, size } from '../util/setting-types.js';
 
 const text = z.string().min(1, 'expected some text');
 
@@ -39,26 +32,24 @@ const start = oneOf(['copy', 'earliest', 'latest']).describe(
   'Where a new sink begins: with a copy of the current rows, at the oldest snapshot, or at the head (streams only).',
 );
 
-const anySink = { tables, start: start.optional() };
-
-const anyMirror = {
-  ...anySink,
+/** What every sink takes, beside the settings of its type. */
+const anySink = z.object({
+  tables,
+  start: start.optional(),
   settle: duration.optional().describe('For a mirror: wait until the lake has been quiet for this long.'),
   settle_max: duration.optional().describe('The longest that settle holds changes back. Default: 12 times settle.'),
-};
+});
 
 const sink = z.preprocess(
   (value) => {
     const type = (value as { type?: unknown } | null)?.type;
-    if (typeof type !== 'string') return value;
-    return { ...(value as object), type: TYPE_ALIASES.get(type.toLowerCase()) ?? type.toLowerCase() };
+    return typeof type === 'string' ? { ...(value as object), type: sinkTypeNamed(type) ?? type } : value;
   },
-  z.discriminatedUnion('type', [
-    duckdbSettings.safeExtend(anyMirror),
-    postgresSettings.safeExtend(anyMirror),
-    kafkaSettings.safeExtend(anySink),
-  ]),
-);
+  z.discriminatedUnion(
+    'type',
+    Object.values(SINK_TYPES).map(({ settings }) => settings.safeExtend(anySink.shape)) as never,
+  ),
+) as z.ZodType<z.output<typeof anySink> & { type: SinkTypeName }>;
 
 const secret = z
   .object({ type: text.describe('s3, gcs, r2, azure, http and so on.') })
@@ -74,8 +65,8 @@ export const listenAddress: z.ZodType<{ host: string; port: number }, string> = 
     return { host: host.replace(/^\[|\]$/g, '') || '0.0.0.0', port: Number(port) };
   });
 
-function atLeast(type: typeof duration, least: number, spelled: string): typeof duration {
-  return type.refine((value) => value >= least, `expected at least ${spelled}`);
+function atLeast(type: typeof duration, least: number, shown: string): typeof duration {
+  return type.refine((value) => value >= least, `expected at least ${shown}`);
 }
 
 /** A timer overflows after 24 days, and then fires at once. */
@@ -123,7 +114,12 @@ export const settingsSchema = z.strictObject({
   tables,
   sinks: z.record(plainName, sink).default({}).describe('Where the changes go, by name.'),
   http: z
-    .strictObject({ listen: listenAddress.describe('host:port, such as 127.0.0.1:9464.') })
+    .strictObject({
+      listen: listenAddress.describe('host:port, such as 127.0.0.1:9464.'),
+      stuck_after: duration
+        .optional()
+        .describe('/healthz fails when work shows no sign of life for this long. Default: 15m.'),
+    })
     .optional()
     .describe('Serves /metrics, /healthz, /readyz and /status.'),
 });

@@ -1,5 +1,7 @@
+import { LakewakeError } from '../errors/error.js';
+import type { TableRule } from '../shape/rules.js';
 import type { SinkDriver } from '../sinks/sink.js';
-import type { LakeSettings, TableRule } from '../source/settings.js';
+import type { LakeSettings } from '../source/settings.js';
 
 /** Where a sink with no offset begins: with a copy of the head, at the oldest snapshot, or at the head with no copy. */
 export type Start = 'copy' | 'earliest' | 'latest';
@@ -7,7 +9,7 @@ export type Start = 'copy' | 'earliest' | 'latest';
 /** One sink, with the pipeline's defaults filled in. */
 export interface SinkSettings {
   name: string;
-  /** `duckdb`, `postgres`, `kafka`, or a name of the library user's choosing. */
+  /** Its name in the registry, or one of the library user's choosing. */
   type: string;
   driver: SinkDriver;
   /** Undefined selects every table. */
@@ -28,5 +30,12 @@ export interface Settings {
   memoryLimitBytes: number;
   tables: TableRule[] | undefined;
   sinks: SinkSettings[];
-  http?: { host: string; port: number };
+  http?: { host: string; port: number; stuckAfterMs?: number };
+}
+
+export function requireSinks(settings: Settings): void {
+  if (settings.sinks.length) return;
+  throw new LakewakeError('SETTINGS_INVALID', 'The settings have no sink.', {
+    remedy: 'Add one under `sinks:`, or give `--to`.',
+  });
 }

@@ -1,4 +1,4 @@
-import { resolvePath } from '../source/local-path.js';
+import { resolvePath } from '../util/local-path.js';
 import { readTextFile, whyUnreadable } from './text-file.js';
 
 export interface Surroundings {

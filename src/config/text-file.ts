@@ -1,16 +1,13 @@
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { closeSync, openSync, readSync } from 'node:fs';
 
 const LARGEST_BYTES = 4 * 2 ** 20;
 
-/** Reads a small file as editors save it: UTF-8 or UTF-16, with or without a BOM. Other bytes become U+FFFD. */
+/** Reads a small file. A BOM says how it is encoded, and without one it is UTF-8. Other bytes become U+FFFD. */
 export function readTextFile(path: string): string {
-  const bytes = readBounded(path);
-  const isLittleEndian = (bytes[0] === 0xff && bytes[1] === 0xfe) || (bytes[0] !== 0 && bytes[1] === 0);
-  const isBigEndian = (bytes[0] === 0xfe && bytes[1] === 0xff) || (bytes[0] === 0 && !!bytes[1]);
-  const pairs = bytes.subarray(0, bytes.length & ~1);
-  const text =
-    isLittleEndian || isBigEndian ? (isBigEndian ? pairs.swap16() : pairs).toString('utf16le') : bytes.toString();
-  return text.replace(/^\uFEFF+/, '');
+  const text = legacyHookDecode(readBounded(path), 'utf-8');
+  if (text.includes('\0')) throw new Error('it is not UTF-8, and has no byte order mark. Save it as UTF-8');
+  return text;
 }
 
 /** Why `readTextFile` failed, to follow the file's name. */

@@ -1,12 +1,23 @@
-import { isAlias, isMap, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
-import type { Document, Node, Scalar, YAMLError, YAMLMap } from 'yaml';
-import { LakewakeError } from '../errors/error.js';
-import { Draft, isTree, type Path, type Problem } from './draft.js';
+import {
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseAllDocuments,
+  visit,
+  type Document,
+  type Node,
+  type Pair,
+  type Scalar,
+  type YAMLError,
+} from 'yaml';
+import { LakewakeError, messageOf } from '../errors/error.js';
+import { Draft, type Path, type Problem } from './draft.js';
 import { BadReference, Substitution, type Surroundings } from './substitution.js';
 
 /** Aliases of aliases can make a short text endless. */
-const MOST_VALUES = 200_000;
-const DEEPEST = 32;
+const MOST_ALIASES = 100_000;
 
 /** Reads YAML, or JSON, into a draft that knows the line of each setting. `source` names it in messages. */
 export function readYaml(text: string, source: string, surroundings: Surroundings): Draft {
@@ -27,8 +38,6 @@ class Reader {
   readonly #draft: Draft;
   readonly #lines = new LineCounter();
   readonly #problems: Problem[] = [];
-  #document!: Document;
-  #valueCount = 0;
 
   constructor(source: string, surroundings: Surroundings) {
     this.#source = source;
@@ -39,15 +48,14 @@ class Reader {
   read(text: string): Draft {
     const hidden = this.#substitution.hide(tidy(text));
     // Pretty errors quote the line, which may hold a secret.
-    const documents = parseAllDocuments(hidden, { lineCounter: this.#lines, prettyErrors: false });
+    const documents = parseAllDocuments(hidden, { lineCounter: this.#lines, prettyErrors: false, merge: true });
     const [error] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings.filter(isUnknownTag)]);
     if (error) throw this.#refuse(error.pos[0], describe(error, hidden));
     const [document, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
     if (second) throw this.#refuse(second.range[0], 'a second document starts here; the settings are one document.');
     if (!document) throw this.#refuse(0, 'there are no settings. `lakewake init` writes some.');
     if (!isMap(document.contents)) throw this.#refuse(document.range[0], 'expected settings as `name: value` lines.');
-    this.#document = document;
-    for (const [name, value] of Object.entries(this.#mapOf(document.contents, []))) {
+    for (const [name, value] of Object.entries(this.#valuesOf(document))) {
       // As in Compose, `x-` names hold what aliases share.
       if (name !== '$schema' && !name.startsWith('x-')) this.#draft.values[name] = value;
     }
@@ -55,52 +63,42 @@ class Reader {
     return this.#draft;
   }
 
-  #valueOf(node: unknown, path: Path): unknown {
-    if (++this.#valueCount > MOST_VALUES || path.length > DEEPEST) {
-      throw this.#refuse(offsetOf(node), 'the settings are too large, or an alias holds itself.');
-    }
-    if (isAlias(node)) {
-      const target = node.resolve(this.#document);
-      if (!target) throw this.#refuse(offsetOf(node), STAR_ADVICE);
-      return this.#valueOf(target, path);
-    }
-    if (isMap(node)) return this.#mapOf(node, path);
-    if (isScalar(node)) return this.#scalarOf(node, path);
-    if (!isSeq(node)) return undefined;
-    return node.items.map((item, index) => {
-      this.#draft.noteOrigin([...path, index], this.#place(offsetOf(item)));
-      return this.#valueOf(item, [...path, index]);
+  #valuesOf(document: Document): object {
+    const paths = new Map<unknown, Path>([[document.contents, []]]);
+    visit(document, (key, node, ancestors) => {
+      const path = paths.get(node) ?? [];
+      const place = (child: unknown, name: string | number, at: unknown): void => {
+        paths.set(child, [...path, name]);
+        this.#draft.noteOrigin([...path, name], this.#place(offsetOf(at)));
+      };
+      if (isScalar(node) && key !== 'key') node.value = this.#scalarOf(node, path);
+      if (isSeq(node)) node.items.forEach((item, index) => place(item, index, item));
+      for (const pair of isMap(node) ? node.items : []) place(pair.value, this.#nameOf(pair, path), pair.key);
+      if (!isAlias(node)) return;
+      const target = node.resolve(document);
+      if (!target || ancestors.includes(target))
+        throw this.#refuse(offsetOf(node), target ? 'an alias holds itself.' : STAR_ADVICE);
     });
+    try {
+      return document.toJS({ maxAliasCount: MOST_ALIASES }) as object;
+    } catch (error) {
+      throw this.#refuse(0, `an alias or a << cannot be followed: ${messageOf(error)}.`);
+    }
   }
 
-  #mapOf(map: YAMLMap, path: Path): Record<string, unknown> {
-    const merged: [string, unknown][] = [];
-    const own: [string, unknown][] = [];
-    for (const { key, value: node } of map.items) {
-      if (!isScalar(key)) throw this.#refuse(offsetOf(key), 'expected the name of a setting.');
-      const name = this.#textOf(key, path) ?? '';
-      if (name === '<<') {
-        const shared = [this.#valueOf(node, path)].flat().reverse();
-        if (!shared.every(isTree)) throw this.#refuse(offsetOf(key), '<< takes an alias of settings.');
-        merged.push(...shared.flatMap((settings) => Object.entries(settings)));
-        continue;
-      }
-      if (name === '__proto__') throw this.#refuse(offsetOf(key), '__proto__ cannot be a name.');
-      this.#draft.noteOrigin([...path, name], this.#place(offsetOf(key)));
-      // `{ key: a, b }` and `{ type:duckdb }` both give a name with no value, which must not pass as "unset".
-      if (node === null) this.#problems.push({ path, message: NO_VALUE_ADVICE });
-      const value = this.#valueOf(node, [...path, name]);
-      // The schema takes undefined for a setting that is left out, and still refuses an unknown name.
-      own.push([name, value]);
-    }
-    return Object.fromEntries([...merged, ...own]);
+  #nameOf({ key, value }: Pair, path: Path): string {
+    if (!isScalar(key) || key.value === '__proto__')
+      throw this.#refuse(offsetOf(key), 'expected the name of a setting.');
+    // `{ key: a, b }` and `{ type:duckdb }` both give a name with no value, which must not pass as "unset".
+    if (value === null) this.#problems.push({ path, message: NO_VALUE_ADVICE });
+    return key.source === '<<' ? '<<' : (key.value = this.#textOf(key, path) ?? '');
   }
 
   #scalarOf(scalar: Scalar, path: Path): unknown {
     if (scalar.value === null) return scalar.source?.toLowerCase() === 'null' ? null : undefined;
     // Where YAML would change the spelling, as of the password 0123, the text is kept.
-    const isSpelledSo = (value: number | boolean): boolean => String(value) === scalar.source;
-    if ((typeof scalar.value === 'number' || typeof scalar.value === 'boolean') && isSpelledSo(scalar.value)) {
+    const isWrittenSo = (value: number | boolean): boolean => String(value) === scalar.source;
+    if ((typeof scalar.value === 'number' || typeof scalar.value === 'boolean') && isWrittenSo(scalar.value)) {
       return scalar.value;
     }
     return this.#textOf(scalar, path);

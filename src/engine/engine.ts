@@ -1,11 +1,10 @@
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { LakewakeError } from '../errors/error.js';
-import { silentLogger, type Logger } from '../logger.js';
+import { silentLogger, type Logger } from '../util/logger.js';
 import { loadExtension } from './extensions.js';
 import { Session } from './session.js';
+import { makeTempFolder, type TempFolder } from './temp-folder.js';
 
 export interface EngineOptions {
   memoryLimitBytes?: number;
@@ -42,26 +41,30 @@ export class Engine {
   readonly folder: string;
   readonly log: Logger;
   readonly #instance: DuckDBInstance;
+  readonly #tempFolder: TempFolder;
   readonly #signal: AbortSignal | undefined;
   readonly #sessions = new Set<Session>();
   readonly #loaded = new Set<string>();
   readonly #closers: (() => void)[] = [];
   #interrupter: NodeJS.Timeout | undefined;
 
-  private constructor(instance: DuckDBInstance, folder: string, options: EngineOptions) {
+  private constructor(instance: DuckDBInstance, folder: TempFolder, options: EngineOptions) {
     this.#instance = instance;
-    this.folder = folder;
+    this.folder = folder.path;
+    this.#tempFolder = folder;
     this.log = options.log ?? silentLogger;
     this.#signal = options.signal;
     this.#signal?.addEventListener('abort', this.#interrupt);
   }
 
   static async open(options: EngineOptions = {}): Promise<Engine> {
-    const folder = await mkdtemp(join(tmpdir(), 'lakewake-'));
+    options.signal?.throwIfAborted();
+    const threads = threadSetting();
+    const folder = await makeTempFolder();
     const instance = await DuckDBInstance.create(':memory:', {
       memory_limit: `${bufferBytes(options.memoryLimitBytes ?? 1e9)}B`,
-      temp_directory: join(folder, 'spill'),
-      ...threadSetting(),
+      temp_directory: join(folder.path, 'spill'),
+      ...threads,
       autoinstall_known_extensions: 'false',
       // A follower reads each file about once, so the cache would only grow until it had filled the limit.
       enable_external_file_cache: 'false',
@@ -80,11 +83,17 @@ export class Engine {
     return engine;
   }
 
+  /** Changes whenever DuckDB has got further with any work. */
+  get activity(): string {
+    return [...this.#sessions].map((session) => session.activity).join();
+  }
+
   async connect(): Promise<Session> {
     const session: Session = new Session(await this.#instance.connect(), this.#signal, () =>
       this.#sessions.delete(session),
     );
     this.#sessions.add(session);
+    await session.run('SET enable_progress_bar = true; SET enable_progress_bar_print = false');
     return session;
   }
 
@@ -115,7 +124,7 @@ export class Engine {
     clearInterval(this.#interrupter);
     for (const session of this.#sessions) session.close();
     this.#instance.closeSync();
-    await rm(this.folder, { recursive: true, force: true });
+    await this.#tempFolder.remove();
   }
 
   // An interrupt that arrives just before a statement starts is lost, so it is repeated.

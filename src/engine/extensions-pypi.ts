@@ -97,6 +97,6 @@ async function wheelFromPip(build: ExtensionBuild, folder: string): Promise<Buff
     cwd: folder,
     timeout: DOWNLOAD_LIMIT_MS,
   });
-  const [wheel = ''] = await readdir(folder);
+  const wheel = (await readdir(folder)).find((name) => name.endsWith('.whl')) ?? '';
   return readFile(join(folder, wheel));
 }

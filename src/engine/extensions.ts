@@ -1,12 +1,11 @@
 import { existsSync } from 'node:fs';
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { LakewakeError } from '../errors/error.js';
 import { briefly } from '../errors/explain.js';
-import type { Logger } from '../logger.js';
+import type { Logger } from '../util/logger.js';
 import type { Session } from './session.js';
 import { ident, literal } from './sql.js';
+import { makeTempFolder } from './temp-folder.js';
 
 /** What it takes to read a lake with any catalog, on a disk or on S3. */
 export const STANDARD_EXTENSIONS = ['ducklake', 'sqlite_scanner', 'postgres_scanner', 'httpfs'];
@@ -92,10 +91,10 @@ async function installFromPypi(session: Session, name: string): Promise<void> {
   const [build] = await session.rows<{ version: string; platform: string }>(
     'SELECT version() AS version, platform FROM pragma_platform()',
   );
-  const folder = await mkdtemp(join(tmpdir(), 'lakewake-extension-'));
+  const folder = await makeTempFolder();
   try {
-    await installFile(session, await downloadExtension({ name, ...build! }, folder));
+    await installFile(session, await downloadExtension({ name, ...build! }, folder.path));
   } finally {
-    await rm(folder, { recursive: true, force: true });
+    await folder.remove();
   }
 }

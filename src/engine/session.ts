@@ -1,5 +1,6 @@
-import { ResultReturnType, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
-import { messageOf } from '../errors/error.js';
+import { ResultReturnType, type DuckDBAppender, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
+import { LakewakeError, messageOf } from '../errors/error.js';
+import { DuckdbError } from '../errors/explain.js';
 import type { Relation } from './sql.js';
 
 /**
@@ -19,6 +20,7 @@ export class Session {
   readonly connection: DuckDBConnection;
   readonly #signal: AbortSignal | undefined;
   readonly #onClose: () => void;
+  #answers = 0;
 
   constructor(connection: DuckDBConnection, signal: AbortSignal | undefined, onClose: () => void) {
     this.connection = connection;
@@ -26,16 +28,20 @@ export class Session {
     this.#onClose = onClose;
   }
 
+  /** Changes whenever DuckDB has got further with this session's work. */
+  get activity(): string {
+    const { rows_processed, percentage } = this.connection.progress;
+    return `${this.#answers} ${rows_processed} ${percentage}`;
+  }
+
   /** Runs statements, and returns how many rows the last one changed. */
   async run(sql: string): Promise<number> {
-    this.#signal?.throwIfAborted();
-    return (await this.connection.run(sql)).rowsChanged;
+    return (await this.#ask(() => this.connection.run(sql))).rowsChanged;
   }
 
   /** Reads a small result whole. BIGINT arrives as `bigint`. Not for the lake's cells: use `stream`, or stay in SQL. */
   async rows<Row>(sql: string): Promise<Row[]> {
-    this.#signal?.throwIfAborted();
-    return (await this.connection.runAndReadAll(sql)).getRowObjectsJS() as Row[];
+    return (await this.#ask(() => this.connection.runAndReadAll(sql))).getRowObjectsJS() as Row[];
   }
 
   /** Reads the one number that a query gives. NULL is 0. */
@@ -46,13 +52,25 @@ export class Session {
 
   /** Streams a result, and throws if it ends early. Run nothing else on this session meanwhile. */
   async *stream(relation: Relation): AsyncGenerator<DuckDBDataChunk> {
-    this.#signal?.throwIfAborted();
-    const result = await this.connection.stream(relation);
-    for (let chunk = await result.fetchChunk(); chunk?.rowCount; chunk = await result.fetchChunk()) yield chunk;
+    const result = await this.#ask(() => this.connection.stream(relation));
+    for (let chunk; (chunk = await this.#ask(() => result.fetchChunk()))?.rowCount;) yield chunk;
     if (result.returnType !== ResultReturnType.INVALID) return;
     // The driver ends a failed stream like a finished one and keeps the error. Run it again to learn the cause.
     await this.run(`SELECT max(hash(COLUMNS(*))) FROM (${relation})`);
     throw new Error('A DuckDB result ended before its last row.');
+  }
+
+  /** Lends an appender to a table of the database `memory`. */
+  async append(table: string, fill: (appender: DuckDBAppender) => Promise<void>): Promise<void> {
+    const appender = await this.#ask(() => this.connection.createAppender(table, 'main', 'memory'));
+    try {
+      await fill(appender);
+      appender.flushSync();
+    } catch (error) {
+      throw error instanceof LakewakeError ? error : new DuckdbError(error);
+    } finally {
+      appender.closeSync();
+    }
   }
 
   /** Commits if `work` resolves, else rolls back. */
@@ -74,5 +92,16 @@ export class Session {
   close(): void {
     this.#onClose();
     if (!stuck.has(this.connection)) this.connection.closeSync();
+  }
+
+  async #ask<Answer>(request: () => Promise<Answer>): Promise<Answer> {
+    this.#signal?.throwIfAborted();
+    try {
+      return await request();
+    } catch (error) {
+      throw new DuckdbError(error);
+    } finally {
+      this.#answers++;
+    }
   }
 }

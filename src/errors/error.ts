@@ -1,14 +1,20 @@
-import { coreCodes } from './codes/core.js';
-import { kafkaCodes } from './codes/kafka.js';
-import { operationsCodes } from './codes/operations.js';
-import { pastCodes } from './codes/past.js';
-import { postgresCodes } from './codes/postgres.js';
-import type { Policy } from './policy.js';
+import { lakeCodes } from './codes/lake.js';
+import { processCodes } from './codes/process.js';
+import { sinkCodes } from './codes/sink.js';
+import { tableCodes } from './codes/table.js';
+import { remedyFor, type CodeEntry, type Policy, type Scope } from './policy.js';
 
-/** Every error code, with whether it is retried. Codes are stable: scripts and alerts match on them. */
-export const errorCodes = { ...coreCodes, ...kafkaCodes, ...postgresCodes, ...operationsCodes, ...pastCodes };
+const sharedCodes = { ...lakeCodes, ...tableCodes, ...sinkCodes, ...processCodes };
 
-export type ErrorCode = keyof typeof errorCodes;
+/** The registry of sinks adds their codes to this. */
+export interface CodeSets {
+  shared: keyof typeof sharedCodes;
+}
+
+export type ErrorCode = CodeSets[keyof CodeSets];
+
+/** Every error code. Codes are stable: scripts and alerts match on them. */
+export const errorCodes = sharedCodes as Record<ErrorCode, CodeEntry>;
 
 export interface ErrorContext {
   /** As `schema.table`. */
@@ -29,15 +35,24 @@ export class LakewakeError extends Error {
   override readonly name = 'LakewakeError';
   readonly code: ErrorCode;
   readonly policy: Policy;
-  readonly remedy: string;
+  readonly scope: Scope;
   readonly context: ErrorContext;
+  remedy: string;
+  readonly #remedy: string;
 
   constructor(code: ErrorCode, message: string, { remedy, cause, ...context }: ErrorOptions = {}) {
     super(message, { cause });
     this.code = code;
-    this.policy = errorCodes[code].policy;
-    this.remedy = remedy ?? errorCodes[code].remedy;
+    ({ policy: this.policy, scope: this.scope } = errorCodes[code]);
+    this.#remedy = remedy ?? errorCodes[code].remedy;
+    this.remedy = remedyFor(this.#remedy);
     this.context = context;
+  }
+
+  /** Names the sink in the commands of the remedy. */
+  forSink(sink: string): this {
+    this.remedy = remedyFor(this.#remedy, sink);
+    return this;
   }
 }
 

@@ -6,12 +6,33 @@
  */
 export type Policy = 'retry' | 'stop' | 'usage';
 
+/** Whose fault it is, and so how much it stops. */
+export type Scope = 'table' | 'sink' | 'lake' | 'process';
+
 export interface CodeEntry {
   policy: Policy;
+  scope: Scope;
   /** What happened, for the manual. */
   meaning: string;
   /** What to do next. Shown with every error that gives no remedy of its own. */
   remedy: string;
 }
 
-export type CodeTable = Record<string, CodeEntry>;
+export function scoped<Code extends string>(
+  scope: Scope,
+  entries: Record<Code, Omit<CodeEntry, 'scope'>>,
+): Record<Code, CodeEntry> {
+  const withScope = Object.entries<object>(entries).map(([code, entry]) => [code, { ...entry, scope }]);
+  return Object.fromEntries(withScope) as Record<Code, CodeEntry>;
+}
+
+const SINK_FLAG = '\u{F0003}';
+
+/** A command for a remedy. It gets `--sink` where the sink is known, or it would also act on sinks that are well. */
+export function onSink(command: string): string {
+  return `\`lakewake ${command}${SINK_FLAG}\``;
+}
+
+export function remedyFor(remedy: string, sink?: string): string {
+  return remedy.replaceAll(SINK_FLAG, () => (sink === undefined ? '' : ` --sink ${sink}`));
+}

@@ -3,18 +3,11 @@ import type { StreamBatch, StreamPart } from '../source/batch.js';
 import type { Column } from '../source/columns.js';
 import type { Snapshot } from '../source/snapshots.js';
 import type { TableName } from '../source/tables.js';
-import { version } from '../version.js';
+import { version } from '../util/version.js';
+import type { CopyMark, Op, RowFormatter } from './format.js';
+import { jsonRow } from './json-values.js';
 import { inEventOrder } from './order.js';
 import { afterOf, beforeOf, ofSubject, pairRows } from './pairing.js';
-import { jsonRow } from './spelling.js';
-
-export type Op = 'c' | 'u' | 'd' | 'r';
-
-/** `source.snapshot`: whether an event belongs to a copy, and whether it ends that copy. */
-export type CopyMark = 'false' | 'true' | 'last';
-
-/** Gives SQL for the JSON text of an object with these columns. */
-export type RowSpeller = (columns: readonly Column[], valueOf: (column: Column) => string) => string;
 
 export const BEFORE_MEMBER = '{"before":';
 export const AFTER_MEMBER = ',"after":';
@@ -38,11 +31,6 @@ export function sourceOf(pipeline: string, table: TableName, snapshot: Snapshot,
   });
 }
 
-/** All of an event that follows its `after`. */
-export function closingOf(op: Op, timeMs: number, source: string): string {
-  return `,"op":"${op}","ts_ms":${timeMs},"source":${source}}`;
-}
-
 /** Whether the last row of this part is the last row of the copy that it belongs to. */
 export function endsCopy(batch: StreamBatch, part: StreamPart): boolean {
   const last = batch.parts.findLast((other) => other.isCopy && other.rows.added > 0);
@@ -50,15 +38,15 @@ export function endsCopy(batch: StreamBatch, part: StreamPart): boolean {
 }
 
 /** The select list that turns `pairRows` into `_key`, `_before` and `_after`: JSON text, or NULL if there is none. */
-export function imagesOf(part: StreamPart, spellRow: RowSpeller): string {
+export function imagesOf(part: StreamPart, formatRow: RowFormatter): string {
   const { table, rows } = part;
   const none = 'CAST(NULL AS VARCHAR)';
   const image = (valueOf: (column: Column) => string, count: number, absentFrom: Op): string => {
     if (count === 0) return none;
-    const json = spellRow(table.columns, valueOf);
+    const json = formatRow(table.columns, valueOf);
     return rows.added > 0 && rows.removed > 0 ? `CASE WHEN _op <> '${absentFrom}' THEN ${json} END` : json;
   };
-  const key = table.key.length ? ofSubject(part, (valueOf) => spellRow(table.key, valueOf)) : none;
+  const key = table.key.length ? ofSubject(part, (valueOf) => formatRow(table.key, valueOf)) : none;
   return `${key} AS _key, ${image(beforeOf, rows.removed, 'c')} AS _before, ${image(afterOf, rows.added, 'd')} AS _after`;
 }
 

@@ -2,7 +2,7 @@ import { literal } from '../engine/sql.js';
 import { child, type Column } from '../source/columns.js';
 
 /** Gives SQL for a value's JSON text, which may be SQL's NULL for a NULL. `depth` keeps lambda parameters apart. */
-export type Speller = (column: Column, value: string, depth: number) => string;
+export type Formatter = (column: Column, value: string, depth: number) => string;
 
 /** A JSON string of text that needs no escaping. */
 export function quoted(text: string): string {
@@ -35,27 +35,27 @@ function joined(list: string, item: string, json: string, [open, close]: '[]' | 
   return `('${open}' || array_to_string(list_transform(${list}, lambda ${item}: ${json}), ',') || '${close}')`;
 }
 
-export function spellStruct(column: Column, value: string, depth: number, spell: Speller): string {
+export function formatStruct(column: Column, value: string, depth: number, format: Formatter): string {
   const members = column.children.map(
-    (field, index) => [field.name, spell(field, fieldOf(value, index), depth)] as const,
+    (field, index) => [field.name, format(field, fieldOf(value, index), depth)] as const,
   );
   return `CASE WHEN ${value} IS NOT NULL THEN ${objectOf(members)} END`;
 }
 
-export function spellList(column: Column, value: string, depth: number, spell: Speller): string {
+export function formatList(column: Column, value: string, depth: number, format: Formatter): string {
   const item = `_item${depth}`;
-  return joined(value, item, orNull(spell(child(column, 0), item, depth + 1)), '[]');
+  return joined(value, item, orNull(format(child(column, 0), item, depth + 1)), '[]');
 }
 
 /** `members` gives `{k: v}`, `objects` gives `[{"key": k, "value": v}]`, and `pairs` gives `[[k, v]]`. */
-export function spellMap(
+export function formatMap(
   column: Column,
   value: string,
   depth: number,
-  { spell, layout }: { spell: Speller; layout: 'members' | 'objects' | 'pairs' },
+  { format, layout }: { format: Formatter; layout: 'members' | 'objects' | 'pairs' },
 ): string {
   const item = `_item${depth}`;
-  const [key, member] = [0, 1].map((index) => orNull(spell(child(column, index), fieldOf(item, index), depth + 1)));
+  const [key, member] = [0, 1].map((index) => orNull(format(child(column, index), fieldOf(item, index), depth + 1)));
   const entry = {
     members: `concat(${key}, ':', ${member})`,
     objects: `concat('{"key":', ${key}, ',"value":', ${member}, '}')`,

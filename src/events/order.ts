@@ -2,12 +2,12 @@ import type { Relation } from '../engine/sql.js';
 import type { StreamPart } from '../source/batch.js';
 import { isNested, type Column } from '../source/columns.js';
 import { comparesExactly } from '../source/identity.js';
+import { jsonRow, formatValue } from './json-values.js';
 import { beforeOf, ofSubject } from './pairing.js';
-import { jsonRow, spellPlain } from './spelling.js';
 
-/** Two values tie only if an event spells them alike. */
+/** Two values tie only if an event writes them alike. */
 function sortable(column: Column, value: string): string {
-  return comparesExactly(column) && !isNested(column) ? value : spellPlain(column, value);
+  return comparesExactly(column) && !isNested(column) ? value : formatValue(column, value);
 }
 
 /**

@@ -1,9 +1,19 @@
 import { createHash } from 'node:crypto';
-import { accessSync, appendFileSync, constants, existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
+import {
+  accessSync,
+  appendFileSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LakewakeError } from '../errors/error.js';
 import { explain } from '../errors/explain.js';
+import { realPath } from '../util/local-path.js';
 import type { Owner } from './cursor.js';
 import { errnoOf, tolerating, tryEdit } from './file-lock.js';
 import { damagedRecord, decodeCommand, decodeRecord, type LoggedCommand, type SinkRecord } from './record.js';
@@ -42,6 +52,19 @@ export class FileStore implements OffsetStore {
 
   constructor(catalogFile: string) {
     this.place = `${catalogFile}.lakewake`;
+  }
+
+  /** The store of a catalog, however it is reached. It takes in one that lies beside a link to the catalog. */
+  static async open(catalogFile: string): Promise<FileStore> {
+    const [store, stray] = [new FileStore(realPath(catalogFile)), new FileStore(catalogFile)];
+    if (!existsSync(stray.place) || realPath(stray.place) === realPath(store.place)) return store;
+    for (const record of (await stray.list()).records)
+      await store.update(record, (own) => (own && own.updated_at >= record.updated_at ? own : record));
+    const known = new Set((await store.commands(Infinity)).map(({ id }) => id));
+    for (const command of (await stray.commands(Infinity)).reverse())
+      if (!known.has(command.id)) await store.logCommand(command);
+    await stray.#explained(() => rmSync(stray.place, { recursive: true, force: true }));
+    return store;
   }
 
   list(): Promise<{ records: SinkRecord[]; now: Date }> {

@@ -6,7 +6,7 @@ import type { OffsetStore } from './store.js';
 /** It takes an open lake, so that nothing is ever created beside a mistyped catalog. */
 export async function openStore({ location, metadataSchema }: Lake): Promise<OffsetStore> {
   if (location.kind === 'quack') return new QuackStore(location, metadataSchema);
-  if (location.kind !== 'postgres') return new FileStore(location.path);
+  if (location.kind !== 'postgres') return FileStore.open(location.path);
   const { PostgresStore } = await import('./postgres-store.js');
   return new PostgresStore(location.connection, metadataSchema);
 }

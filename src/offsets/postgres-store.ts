@@ -1,6 +1,6 @@
 import { LakewakeError } from '../errors/error.js';
 import { briefly } from '../errors/explain.js';
-import { PlainConnection } from '../source/catalog/plain-connection.js';
+import { PlainConnection } from '../postgres/plain-connection.js';
 import { TableStore, type Answer } from './table-store.js';
 
 const UNDEFINED_TABLE = '42P01';

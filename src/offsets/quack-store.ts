@@ -1,10 +1,10 @@
 import { Engine } from '../engine/engine.js';
-import { Mutex } from '../engine/mutex.js';
 import { literal } from '../engine/sql.js';
 import { LakewakeError, messageOf } from '../errors/error.js';
 import { briefly } from '../errors/explain.js';
 import type { QuackLocation } from '../source/catalog/location.js';
 import { explainQuack, prepareQuack } from '../source/catalog/quack.js';
+import { Mutex } from '../util/mutex.js';
 import { TableStore, type Answer } from './table-store.js';
 
 type Value = Parameters<typeof literal>[0];

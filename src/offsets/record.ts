@@ -1,5 +1,9 @@
 import { z } from 'zod';
 import { LakewakeError } from '../errors/error.js';
+import { redact } from '../errors/secrets.js';
+import type { Position } from '../source/position.js';
+import { snapshotTime } from '../source/snapshots.js';
+import { parseJson } from '../util/json.js';
 import type { Owner } from './cursor.js';
 
 export const RECORD_FORMAT = 1;
@@ -77,14 +81,6 @@ export function newRecord(owner: Owner, now: Date): SinkRecord {
   return { format: RECORD_FORMAT, name: owner.name, sink: owner.sink, state: 'idle', updated_at: now.toISOString() };
 }
 
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 export function refuseNewerFormat(format: unknown, place: string): void {
   if (typeof format !== 'number' || format <= RECORD_FORMAT) return;
   throw new LakewakeError(
@@ -115,4 +111,23 @@ export function decodeCommand(text: string): LoggedCommand | undefined {
 export function oldestOf(...snapshotIds: (number | undefined)[]): number | undefined {
   const defined = snapshotIds.filter((id) => id !== undefined);
   return defined.length ? Math.max(0, Math.min(...defined)) : undefined;
+}
+
+/** What the lake's copy says of a sink's position. `planned` is the snapshot of the batch in hand. */
+export function offsetCopyOf(
+  position: Position | undefined,
+  planned?: number,
+): Pick<SinkRecord, 'snapshot_id' | 'snapshot_time' | 'needed_snapshot_id' | 'copying'> {
+  return {
+    snapshot_id: position?.snapshotId,
+    snapshot_time: position && snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString(),
+    needed_snapshot_id: oldestOf(position?.snapshotId, position?.split?.snapshotId, planned),
+    copying: position?.tables.some(({ copy }) => copy) || undefined,
+  };
+}
+
+export function recordedError(error: LakewakeError, earlier?: SinkRecord['error']): NonNullable<SinkRecord['error']> {
+  const { code, message, remedy, context } = error;
+  const since = earlier?.since ?? new Date().toISOString();
+  return { code, message: redact(message), remedy: redact(remedy), since, ...context };
 }

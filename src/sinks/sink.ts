@@ -1,10 +1,10 @@
 import type { Engine } from '../engine/engine.js';
 import type { Relation } from '../engine/sql.js';
-import type { Logger } from '../logger.js';
 import type { Owner } from '../offsets/cursor.js';
 import type { Batch, MirrorBatch, StreamBatch } from '../source/batch.js';
 import type { Position } from '../source/position.js';
 import type { Table, TableName } from '../source/tables.js';
+import type { Logger } from '../util/logger.js';
 
 export interface SinkContext {
   owner: Owner;
@@ -21,6 +21,10 @@ export interface SinkContext {
   leaseMs: number;
   /** Reports how many of the batch's rows are written. It also shows that the process is not stuck. */
   onProgress(rowsDone: number): void;
+  /** Shows that the process is not stuck, while the destination works and no row moves. */
+  onAlive?: () => void;
+  /** Whether an instance runs another sink of this pipeline just now, as far as the lake knows. */
+  isRunning?: (sink: string) => Promise<boolean>;
 }
 
 /** How many events of one kind a batch gave. A mirror counts rows removed as `d`, added as `c` and copied as `r`. */
@@ -81,7 +85,7 @@ export interface Finding {
 export interface Inspection {
   readonly position: Position;
   /**
-   * Compares the sink's table with `lakeRows` (`c<id>` for each column), as bags and in the sink's own spelling.
+   * Compares the sink's table with `lakeRows` (`c<id>` for each column), as bags and in the sink's own types.
    * Gives `_sign` (+1: only in the lake; -1: only in the sink) and `_row` (JSON text), or a sentence that says why
    * the two cannot be compared: `mismatch` if that is a fault, `skipped` if it is not.
    */
@@ -97,6 +101,8 @@ interface DriverOf<B extends Batch> {
   kind: B['kind'];
   /** For a stream: the most signed rows to put in one transaction. */
   batchRows?: number;
+  /** Set if the destination holds one offset. No two sinks of a pipeline may then have the same text here. */
+  destination?: string;
   open(context: SinkContext): Promise<Sink<B>>;
   /** Tries what `open` and `apply` will need for these tables, and changes nothing. */
   check?(context: SinkContext, tables: Table[]): Promise<Finding[]>;
@@ -107,5 +113,5 @@ interface DriverOf<B extends Batch> {
 export type MirrorDriver = DriverOf<MirrorBatch>;
 export type StreamDriver = DriverOf<StreamBatch>;
 
-/** A kind of destination with its settings. Making one does no I/O. */
+/** A kind of destination with its settings. Making one opens nothing. */
 export type SinkDriver = MirrorDriver | StreamDriver;

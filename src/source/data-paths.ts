@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { resolvePath } from '../util/local-path.js';
 import { catalogFileOf, type CatalogLocation } from './catalog/location.js';
 import type { StoredPath } from './catalog/schema-history.js';
-import { resolvePath } from './local-path.js';
 import type { LakeSettings } from './settings.js';
 
 export function isRemote(path: string): boolean {

@@ -1,4 +1,4 @@
-import type { Engine } from '../engine/engine.js';
+import { Engine, type EngineOptions } from '../engine/engine.js';
 import type { Session } from '../engine/session.js';
 import { LakewakeError } from '../errors/error.js';
 import { queryRows, type Catalog, type CatalogView } from './catalog/catalog.js';
@@ -19,7 +19,6 @@ import {
   type SnapshotFilter,
 } from './catalog/snapshot-queries.js';
 import { DataPaths } from './data-paths.js';
-import { findScanFaults, probeDataFile } from './diagnosis.js';
 import type { LakeSettings } from './settings.js';
 import { snapshotTime, type Head, type Point, type Snapshot } from './snapshots.js';
 import { createSecrets, extensionForPath } from './storage.js';
@@ -62,7 +61,7 @@ export async function unknownPoint(view: CatalogView, point: Point): Promise<Lak
   );
 }
 
-/** A DuckLake, opened for reading. It lives as long as its engine. */
+/** A DuckLake, opened for reading. It has an engine of its own. After an error, close it and open another. */
 export class Lake {
   readonly engine: Engine;
   /** The session that reads the catalog and prepares batches. */
@@ -86,7 +85,15 @@ export class Lake {
     this.paths = parts.paths;
   }
 
-  static async open(engine: Engine, settings: LakeSettings): Promise<Lake> {
+  static async open(settings: LakeSettings, options: EngineOptions): Promise<Lake> {
+    const engine = await Engine.open(options);
+    return Lake.#openIn(engine, settings).catch(async (error: unknown) => {
+      await engine.close();
+      throw error;
+    });
+  }
+
+  static async #openIn(engine: Engine, settings: LakeSettings): Promise<Lake> {
     const location = parseCatalog(settings);
     const schema = settings.metadataSchema ?? (location.kind === 'postgres' ? 'public' : 'main');
     const session = await engine.connect();
@@ -103,6 +110,10 @@ export class Lake {
     await createSecrets(engine, settings.secrets ?? []);
     const encrypted = options.encrypted === 'true';
     return new Lake({ engine, session, catalog, location, metadataSchema: schema, id, encrypted, paths });
+  }
+
+  close(): Promise<void> {
+    return this.engine.close();
   }
 
   /** The newest snapshot. This is the whole cost of an idle poll. */
@@ -148,15 +159,5 @@ export class Lake {
     if (this.#history?.version !== head.schemaVersion || this.#history.format.version !== head.format)
       this.#history = await SchemaHistory.read(view, head);
     return this.#history;
-  }
-
-  /** A sentence for each fault of the lake that makes the extension's own scan of the table wrong at the head. */
-  scanFaults(table: LakeTable): Promise<string[]> {
-    return findScanFaults(this, table);
-  }
-
-  /** Reads from the newest live data file of these tables, and returns its path. Undefined if they have none. */
-  probeDataFile(tables: readonly LakeTable[]): Promise<string | undefined> {
-    return probeDataFile(this, tables);
   }
 }

@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Relation } from '../engine/sql.js';
 import { LakewakeError } from '../errors/error.js';
-import { silentLogger, type Logger } from '../logger.js';
+import type { Logger } from '../util/logger.js';
 import type { Batch, MirrorBatch, StreamBatch } from './batch.js';
 import { couldBeSameLake } from './catalog/lake-identity.js';
 import type { Lake } from './lake.js';
-import { drawUpLedgers, ledgerOf } from './lifetimes/draw-up.js';
-import { takeSurvey } from './lifetimes/survey.js';
+import { computeLifetimes, lifetimesOf } from './lifetimes/compute.js';
+import { listFiles } from './lifetimes/listing.js';
 import { Audit } from './plan/audit.js';
 import { planBetween } from './plan/between.js';
+import { boundaryOf, readLakeState, retained, type LakeState } from './plan/lake-state.js';
 import { isMigratedSince } from './plan/migration.js';
 import { planMirror, type Repair } from './plan/mirror-plan.js';
-import { boundaryOf, lookOut, retained, type Outlook } from './plan/outlook.js';
 import type { PlanContext } from './plan/plan-context.js';
 import type { PlanRequest } from './plan/request.js';
 import { checkFits } from './plan/settings-check.js';
@@ -19,16 +19,11 @@ import { draftPosition } from './plan/stream-copy.js';
 import { planStream } from './plan/stream-plan.js';
 import type { Position } from './position.js';
 import { checkTypes, RowReader } from './rows/row-reader.js';
-import { Selection } from './selection/selection.js';
-import type { TableRule } from './settings.js';
+import type { Shape } from './shape.js';
 import { nameKey, type LakeTable, type Table } from './tables.js';
 
-export type { PlanRequest, Steering } from './plan/request.js';
-
 export interface PlannerOptions {
-  /** Undefined selects every table. */
-  rules?: readonly TableRule[];
-  log?: Logger;
+  log: Logger;
   /** For readers that store nothing: a change of key is a warning and not an error. */
   lenient?: boolean;
 }
@@ -43,14 +38,14 @@ export class Planner {
   /** Positions that are known to have been reached with this planner's settings. */
   readonly #ownPositions = new WeakSet<Position>();
 
-  constructor(lake: Lake, { rules, log = silentLogger, lenient = false }: PlannerOptions = {}) {
+  constructor(lake: Lake, shape: Shape, { log, lenient = false }: PlannerOptions) {
     const reader = new RowReader(lake);
     this.#context = {
       lake,
       log,
       lenient,
       reader,
-      selection: new Selection(rules, log),
+      shape,
       audit: new Audit(lake, reader.workspace),
     };
   }
@@ -77,8 +72,8 @@ export class Planner {
   /** The position of a stream that has been given everything up to a snapshot. */
   async positionAt(snapshotId: number): Promise<Position> {
     await this.#context.reader.release();
-    const complete = await this.#look(async (outlook) =>
-      draftPosition(this.#context, outlook, await retained(outlook, snapshotId)),
+    const complete = await this.#look(async (lakeState) =>
+      draftPosition(this.#context, lakeState, await retained(lakeState, snapshotId)),
     );
     const position = await complete();
     this.#ownPositions.add(position);
@@ -89,7 +84,7 @@ export class Planner {
   tablesAt(snapshotId: number, position?: Position): Promise<Table[]> {
     const known = new Set(position?.tables.map(nameKey));
     return this.#look(({ history }) => {
-      const selected = [...this.#context.selection.at(history, snapshotId, position?.tables ?? []).values()];
+      const selected = [...this.#context.shape.at(history, snapshotId, position?.tables ?? []).values()];
       for (const one of selected) if (!known.has(nameKey(one.table))) checkFits(this.#context, history, one);
       return Promise.resolve(selected.map(({ table }) => table));
     });
@@ -100,18 +95,18 @@ export class Planner {
     const { reader } = this.#context;
     checkTypes(table);
     await reader.release();
-    const [outlook, survey] = await this.#look(async (seen) => {
+    const [lakeState, listing] = await this.#look(async (seen) => {
       const to = boundaryOf(await retained(seen, snapshotId));
-      return [seen, await takeSurvey(seen, { from: undefined, to, wanted: [{ table }] })] as const;
+      return [seen, await listFiles(seen, { from: undefined, to, wanted: [{ table }] })] as const;
     });
-    const contents = await reader.contents(ledgerOf(await drawUpLedgers(outlook, survey), table));
+    const contents = await reader.contents(lifetimesOf(await computeLifetimes(lakeState, listing), table));
     await reader.publish();
     return contents;
   }
 
-  #look<Result>(work: (outlook: Outlook) => Promise<Result>): Promise<Result> {
+  #look<Result>(work: (lakeState: LakeState) => Promise<Result>): Promise<Result> {
     const { lake, reader } = this.#context;
-    return lake.catalog.read(async (view) => work(await lookOut(lake, view, reader.workspace)));
+    return lake.catalog.read(async (view) => work(await readLakeState(lake, view, reader.workspace)));
   }
 
   async #plan<B extends Batch>(
@@ -125,14 +120,14 @@ export class Planner {
     if (position && !couldBeSameLake(position.lakeId, lake.id)) {
       throw new LakewakeError('SINK_FOREIGN', 'The sink belongs to another lake: it was fed from a different catalog.');
     }
-    const steering = request.steering?.id === position?.steeredBy ? undefined : request.steering;
+    const command = request.command?.id === position?.steeredBy ? undefined : request.command;
     const checkSettings = !position || !this.#ownPositions.has(position);
-    if (position && !(await this.#hasWork(position, request.until)) && !checkSettings && !steering && !isForced)
+    if (position && !(await this.#hasWork(position, request.until)) && !checkSettings && !command && !isForced)
       return undefined;
-    const batch = await plan({ ...request, steering, checkSettings });
-    // Steering sets settings aside, so they are compared in the next plan.
+    const batch = await plan({ ...request, command, checkSettings });
+    // SinkCommand sets settings aside, so they are compared in the next plan.
     const reached = batch ? batch.to : position;
-    if (reached && !steering) this.#ownPositions.add(reached);
+    if (reached && !command) this.#ownPositions.add(reached);
     return batch;
   }
 

@@ -17,7 +17,7 @@ export interface TableState extends TableName {
   keySetting: string[];
   excluded: Exclusion[];
   rows: number;
-  /** By data file id, how many of its rows were delivered as deleted. It exposes deletes stamped too early. */
+  /** By data file id, how many of its rows were delivered as deleted. It exposes deletes dated too early. */
   deadRows: Record<number, number>;
   /** By data file id, the id of its deletion vector, where the next one may replace it and lose its date. */
   vectors?: Record<number, number>;
@@ -59,4 +59,13 @@ export interface Position {
   split?: SplitPoint & { snapshotId: number; parts: string[]; tables: TableState[] };
   /** The id of the last `resync` or `rewind` that was carried out, so that none is carried out twice. */
   steeredBy?: string;
+}
+
+export function awaitingCopy(state: TableState, copy: TableState['copy']): TableState {
+  return { ...withCounts(state, { rows: 0, deadRows: {} }), copy };
+}
+
+/** Whether a sink has a copy or a split snapshot to finish. */
+export function isUnfinished(position: Position): boolean {
+  return position.split !== undefined || position.tables.some((table) => table.copy);
 }

@@ -13,14 +13,3 @@ export interface LakeSettings {
   /** For a Quack catalog. A secret of the type `quack` can give the token too. */
   quack?: { token?: string; disableSsl?: boolean };
 }
-
-/** Selects tables by name, in any case. Of the rules that match a table, later ones win. */
-export interface TableRule {
-  /** `schema.table`, or `table` in any schema. `*` and `?` are wildcards; double quotes make a part literal. */
-  match: string;
-  key?: string[];
-  excludeColumns?: string[];
-  skip?: boolean;
-  /** Where the rule was written, such as `lakewake.yaml:12`, for messages. */
-  origin?: string;
-}

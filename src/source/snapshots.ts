@@ -24,3 +24,9 @@ export type Point = number | Date;
 export function snapshotTime(snapshot: { timeUs: number }): Date {
   return new Date(Math.floor(snapshot.timeUs / 1000));
 }
+
+/** One end of a range of snapshots. */
+export interface Boundary {
+  snapshotId: number;
+  nextFileId: number;
+}

@@ -2,7 +2,7 @@ import type { Engine } from '../engine/engine.js';
 import type { Session } from '../engine/session.js';
 import { ident, literal } from '../engine/sql.js';
 import { LakewakeError } from '../errors/error.js';
-import { briefly, explain } from '../errors/explain.js';
+import { briefly, codeOf } from '../errors/explain.js';
 import { registerSecret } from '../errors/secrets.js';
 import type { Secret } from './settings.js';
 
@@ -25,7 +25,7 @@ export async function fileExists(session: Session, path: string): Promise<boolea
   try {
     return (await session.count(`SELECT count(size) FROM read_blob(${pathLiteral(path)})`)) > 0;
   } catch (error) {
-    if (explain(error).code === 'FILE_UNREADABLE') return false;
+    if (codeOf(error) === 'FILE_UNREADABLE') return false;
     throw error;
   }
 }

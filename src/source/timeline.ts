@@ -107,13 +107,13 @@ export class Timeline {
   }
 
   /**
-   * The earliest snapshot that can have committed a delete with this stamp. A second delete on one file is stamped
+   * The earliest snapshot that can have committed a delete with this date. A second delete on one file is dated
    * with its transaction's start + 1, which may be another writer's commit.
    */
-  commitOfStamp(stamp: number, tableId: number): number | undefined {
-    const index = this.#indexFrom(stamp);
+  commitOfDelete(recordedAt: number, tableId: number): number | undefined {
+    const index = this.#indexFrom(recordedAt);
     if (this.#actionsAt(index, tableId).has('inlined_delete')) return this.snapshots[index]?.id;
-    return this.nextDeleting(stamp, tableId);
+    return this.nextDeleting(recordedAt, tableId);
   }
 
   #actionsAt(index: number, tableId: number): ReadonlySet<Action> {

@@ -52,7 +52,7 @@ test.each([
   const { text, needed } = settingsText({
     settings: defineSettings({ lake: 'x' }),
     location: { kind: 'postgres', connection },
-    survey: { tables: [], stagingSchemas: [] },
+    profile: { tables: [], stagingSchemas: [] },
     target: undefined,
     folder: '/',
   });

@@ -67,8 +67,8 @@ test(
       ),
     );
 
-    const [, suggestion] = /^ {2}lakewake (history .*)$/m.exec(await expectDemoToRun(project, command))!;
-    expect(await succeed(project, 'sh', '-c', `"$0" ${suggestion}`, command)).toContain('pricing-job');
+    const [, suggestion] = /^ {2}(node .* history .*)$/m.exec(await expectDemoToRun(project, command))!;
+    expect(await succeed(project, 'sh', '-c', suggestion)).toContain('pricing-job');
 
     const TMPDIR = scratchFolder();
     const demo = startProcess(command, ['demo', '--ui', '--port', '0'], { cwd: project, env: { TMPDIR } });

@@ -45,7 +45,6 @@ describe('a file as people save it', () => {
       CRLF: SAMPLE.replaceAll('\n', '\r\n'),
       CR: SAMPLE.replaceAll('\n', '\r'),
       'UTF-16LE': utf16(`\uFEFF${SAMPLE}`),
-      'UTF-16LE without a BOM': utf16(SAMPLE),
       'UTF-16BE': utf16(`\uFEFF${SAMPLE}`).swap16(),
       'no-break spaces': SAMPLE.replaceAll('  ', '\u00a0\u00a0').replace('name: ', 'name:\u00a0'),
       'an end mark': `${SAMPLE}\x1a`,
@@ -104,7 +103,7 @@ describe('a mistake is named by its line and cause', () => {
     ['1.5s', '200', /:4: poll_interval: expected a duration/],
     ['1.5s', '0ms', /:4: poll_interval: expected at least 1ms/],
     ['1.5s', '30d', /:4: poll_interval: expected at most 1d/],
-    ['type: postgres', 'type: mysql', /:11: sinks.app.type: expected one of duckdb, postgres, kafka/],
+    ['type: postgres', 'type: mysql', /:11: sinks.app.type: expected one of duckdb, kafka, postgres/],
     ['type: postgres, url: "postgres://app"', 'type: duckdb', /:11: sinks.app.path: this is required/],
     ['settle: 5s', 'mode: changelog, settle: 5s', /:11: sinks.app.settle: this is for mirrors only/],
     ['settle: 5s', 'settle: 5s, settle_max: 1s', /settle_max: expected at least as long/],
@@ -132,6 +131,26 @@ describe('a mistake is named by its line and cause', () => {
 
   test('text that is not UTF-8', () => {
     expect(refusalOf(Buffer.from(SAMPLE, 'latin1'))).toMatch(/:3: .*Save the file as UTF-8/);
+  });
+
+  test('UTF-16 without a BOM', () => {
+    expect(() => load(Buffer.from(SAMPLE, 'utf16le'))).toThrow(/no byte order mark. Save it as UTF-8/);
+  });
+
+  test('aliases that multiply without end', () => {
+    const levels = Array.from(
+      { length: 12 },
+      (_, n) => `x-${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`).join(', ')}]`,
+    );
+    expect(refusalOf(['lake: a', 'x-0: &a0 [1]', ...levels].join('\n'))).toMatch(/an alias .* cannot be followed/);
+  });
+
+  test('two sinks with one DuckDB file, however they reach it', () => {
+    const folder = scratchFolder();
+    symlinkSync(folder, join(folder, 'link'));
+    const text =
+      'lake: a\nsinks:\n  one: { type: duckdb, path: m.duckdb }\n  two: { type: duckdb, path: link/m.duckdb }';
+    expect(() => load(text, {}, folder)).toThrow(/:4: sinks.two: sink one writes .*m.duckdb too/);
   });
 
   test('all mistakes at once, and no value', () => {
@@ -229,6 +248,11 @@ describe("a target's name", () => {
     ];
     expect([...namesOf(postgres)]).toEqual(['postgres-shop-63e2b7']);
     expect([...namesOf(['kafka://a:9092,b:9092', 'kafka://b,a/'])]).toEqual(['kafka-08bde6']);
+    expect([...namesOf(['postgres://a:1,B:2/shop', 'postgres://u@[::1]:5/shop', 'postgres://a,b/shop'])]).toEqual([
+      'postgres-shop-1e8d77',
+      'postgres-shop-291ca1',
+      'postgres-shop-5ff441',
+    ]);
     expect(namesOf(['postgres://db/shop', 'postgres://db2/shop', 'postgres://db:1/shop']).size).toBe(3);
   });
 

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { duckdbDriver } from '../../src/sinks/duckdb/settings.js';
+import { duckdbDriver } from '../../src/sinks/duckdb/index.js';
 import { lakewake, startLakewake, startProcess } from '../support/cli.js';
 import { follow, syncOnce } from '../support/follow.js';
 import { dumpMirror, TestLake, withDuckdbFile } from '../support/lake.js';
@@ -96,7 +96,7 @@ test("someone else's table or file is refused, and left as it was", async () => 
 test('an offset of a newer format is refused', async () => {
   const [lake, target] = [await lakeWithRows(), duckdbTarget()];
   await syncOnce(lake, target.driver);
-  await edit(target.path, `UPDATE _lakewake.offsets SET cursor = replace(cursor, '"format":1', '"format":99')`);
+  await edit(target.path, `UPDATE _lakewake.offsets SET cursor = replace(cursor, '"format":2', '"format":99')`);
   await expect(syncOnce(lake, target.driver)).rejects.toMatchObject({ code: 'OFFSET_FORMAT_NEWER' });
 });
 

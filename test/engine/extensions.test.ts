@@ -11,7 +11,7 @@ import { afterEach, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { Engine } from '../../src/engine/engine.js';
 import { loadExtensions } from '../../src/engine/extensions.js';
 import { literal } from '../../src/engine/sql.js';
-import { silentLogger } from '../../src/logger.js';
+import { silentLogger } from '../../src/util/logger.js';
 
 const FILE = 'httpfs.duckdb_extension';
 const PLATFORM_TAGS = ['manylinux2014_x86_64', 'manylinux2014_aarch64', 'macosx_11_0_arm64', 'macosx_11_0_x86_64'];

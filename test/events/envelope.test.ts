@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Engine } from '../../src/engine/engine.js';
 import { eventsOf } from '../../src/events/envelope.js';
 import type { StreamBatch, StreamPart } from '../../src/source/batch.js';
-import { version } from '../../src/version.js';
+import { version } from '../../src/util/version.js';
 import { batchOf, column, listOf, partOf } from './parts.js';
 
 let engine: Engine;

@@ -86,6 +86,6 @@ test('a half-delivered copy whose values a migration changed stops, and does not
     code: 'CHANGES_MISSING',
     context: { table: 'main.a' },
   });
-  await syncOnce(lake, stream.driver, { steering: { id: 'x', kind: 'resync', tables: ['main.a'] } });
+  await syncOnce(lake, stream.driver, { command: { id: 'x', kind: 'resync', tables: ['main.a'] } });
   expect(stream.store.events).toHaveLength(5 + 40);
 });

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect } from 'vitest';
+import { verify } from '../../src/admin/verify.js';
 import { ident } from '../../src/engine/sql.js';
-import { jsonRow } from '../../src/events/spelling.js';
-import { silentLogger } from '../../src/logger.js';
-import { verify } from '../../src/pipeline/verify.js';
+import { jsonRow } from '../../src/events/json-values.js';
 import type { SinkDriver } from '../../src/sinks/sink.js';
 import { duckdbType } from '../../src/source/columns.js';
+import { silentLogger } from '../../src/util/logger.js';
 import { sharedPostgres } from '../services/postgres.js';
 import { startProcess } from '../support/cli.js';
 import { follow, settingsFor, type FollowOptions } from '../support/follow.js';

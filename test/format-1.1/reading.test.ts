@@ -88,7 +88,7 @@ test('a top-level schema named like a nested one is refused with both names, unt
   await expectMirror(mirror.path, await lake.truth());
   // The stream would have to pass the snapshot in which two tables had one name.
   await expect(syncOnce(lake, stream.driver)).rejects.toMatchObject({ code: 'SCHEMA_NAMES_COLLIDE' });
-  await syncOnce(lake, stream.driver, { steering: { id: 'x', kind: 'resync' } });
+  await syncOnce(lake, stream.driver, { command: { id: 'x', kind: 'resync' } });
   expect(stream.store.events).toHaveLength(6);
 });
 

@@ -5,7 +5,7 @@ import { ensureProgram } from '../services/packages.js';
 
 /** Writes an authority and certificates that it signs: `<name>.crt` and `<name>.key`, and both in `<name>.pem`. */
 export async function makeCertificates(folder: string, authority: string, names: string[]) {
-  const openssl = await ensureProgram('openssl', 'openssl');
+  const openssl = await ensureProgram('openssl');
   const make = (name: string, ...args: string[]) => {
     const key = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-keyout', `${name}.key`];
     const certificate = ['-x509', '-days', '2', '-subj', `/CN=${name}`, '-out', `${name}.crt`];

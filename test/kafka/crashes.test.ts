@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { Follower } from '../../src/pipeline/follower.js';
-import { silentLogger } from '../../src/logger.js';
+import { Follower } from '../../src/daemon/follower.js';
+import { silentLogger } from '../../src/util/logger.js';
 import { readTopic } from '../services/kcat.js';
 import { lakewake, startLakewake } from '../support/cli.js';
 import { settingsFor, syncOnce } from '../support/follow.js';

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { expect, onTestFinished, test } from 'vitest';
-import type { Position } from '../../src/source/position.js';
-import { Cluster } from '../../src/sinks/kafka/client/cluster.js';
+import type { Cluster } from '../../src/sinks/kafka/client/cluster.js';
 import { Producer } from '../../src/sinks/kafka/client/producer.js';
 import { connect } from '../../src/sinks/kafka/destination.js';
-import { Ledger } from '../../src/sinks/kafka/ledger.js';
 import { OffsetTopic } from '../../src/sinks/kafka/offset-topic.js';
 import { kafkaSettings } from '../../src/sinks/kafka/settings.js';
+import { TopicRegistry } from '../../src/sinks/kafka/topic-registry.js';
+import type { Position } from '../../src/source/position.js';
 import { kcat, listTopics, readSettled } from '../services/kcat.js';
 import { lakewake } from '../support/cli.js';
 import { follow, syncOnce } from '../support/follow.js';
@@ -30,7 +30,7 @@ async function openOffsetTopic(sink: TestSink) {
   const destination = await connect({ settings, pipeline: 'lakewake', baseFolder: '.' }, await contextFor());
   onTestFinished(() => destination.cluster.close());
   const topic = await OffsetTopic.create(destination);
-  return { topic, ledger: new Ledger(destination, []), open: () => producerFor(destination.cluster, sink) };
+  return { topic, registry: new TopicRegistry(destination, []), open: () => producerFor(destination.cluster, sink) };
 }
 
 function positionAt(snapshotId: number, tableCount = 0): Position {
@@ -48,24 +48,24 @@ function positionAt(snapshotId: number, tableCount = 0): Position {
 }
 
 test('the offset of 20,000 tables fits its topic', async () => {
-  const { topic, ledger, open } = await openOffsetTopic(await TestSink.create());
+  const { topic, registry, open } = await openOffsetTopic(await TestSink.create());
   const [producer, position] = [await open(), positionAt(5, 20_000)];
   expect(JSON.stringify(position).length).toBeGreaterThan(2e6);
-  topic.add(producer, position, ledger);
+  topic.add(producer, position, registry);
   await producer.commit();
   expect((await topic.read(await open()))?.position).toEqual(position);
 });
 
 test('the last committed offset is found behind aborted ones and barriers', async () => {
-  const { topic, ledger, open } = await openOffsetTopic(await TestSink.create());
+  const { topic, registry, open } = await openOffsetTopic(await TestSink.create());
   expect(await topic.read(await open())).toBeUndefined();
   const first = await open();
-  topic.add(first, positionAt(1), ledger);
+  topic.add(first, positionAt(1), registry);
   await first.commit();
   for (let crash = 0; crash < 12; crash++) {
     const producer = await open();
     expect((await topic.read(producer))?.position.snapshotId).toBe(1);
-    for (let n = 0; n < crash; n++) topic.add(producer, positionAt(2), ledger);
+    for (let n = 0; n < crash; n++) topic.add(producer, positionAt(2), registry);
     await producer.flush();
     // The second flush waits for the first to be written.
     await producer.flush();

@@ -1,21 +1,22 @@
 import { describe, expect, test } from 'vitest';
+import { plannerFor } from '../../src/shape/selection.js';
+import { Lake } from '../../src/source/lake.js';
 import { kcat, listTopics, readSettled } from '../services/kcat.js';
+import { closeAfterTest } from '../support/cleanup.js';
 import { lakewake } from '../support/cli.js';
 import { follow, syncOnce } from '../support/follow.js';
 import { TestLake } from '../support/lake.js';
-import { Planner } from '../../src/source/planner.js';
-import { Lake } from '../../src/source/lake.js';
-import { silentLogger } from '../../src/logger.js';
 import { briefly, BY_ID, contextFor, eventsIn, TestSink } from './support.js';
 
 const tables = BY_ID;
-const steering = { id: 'first', kind: 'resync' as const, tables: ['main.t'] };
+const command = { id: 'first', kind: 'resync' as const, tables: ['main.t'] };
 
 /** What `check` and `verify` are given. */
 async function lookAt(lake: TestLake) {
-  const context = await contextFor();
-  const source = await Lake.open(context.engine, { catalog: lake.catalog });
-  return { context, planner: new Planner(source, { rules: tables, log: silentLogger }) };
+  const source = await Lake.open({ catalog: lake.catalog }, {});
+  closeAfterTest(() => source.close());
+  const context = await contextFor({ engine: source.engine });
+  return { context, planner: plannerFor(source, tables, context) };
 }
 
 /** Opens an inspection. The function that it returns compares the table `t`, and ends it. */
@@ -69,7 +70,7 @@ describe('verify', () => {
       '1 {"id":3,"n":9007199254740993}',
     ]);
 
-    await syncOnce(lake, sink.driver(), { tables, steering });
+    await syncOnce(lake, sink.driver(), { tables, command });
     expect(await differences(lake, sink)).toEqual([]);
   });
 
@@ -146,7 +147,7 @@ describe('resync', () => {
     const earlier = await sink.read('t');
     await lake.run('DELETE FROM t WHERE id = 1', `INSERT INTO t VALUES (5, 'new', 'hush')`);
     const rules = [{ match: 'main.t', key: ['id'], excludeColumns: ['secret'] }];
-    await syncOnce(lake, sink.driver(), { tables: rules, steering });
+    await syncOnce(lake, sink.driver(), { tables: rules, command });
     const later = (await sink.read('t')).slice(earlier.length);
     expect(briefly(later)).toEqual(['d 1/', 'tombstone {"id":1}', 'r 2/', 'r 3/', 'r 4/', 'r 5/new']);
     expect(eventsIn(later)[0].before).toEqual({ id: 1, v: null });
@@ -157,7 +158,7 @@ describe('resync', () => {
     await lake.run('CREATE TABLE t AS SELECT 1 AS id');
     await syncOnce(lake, sink.driver(), { tables });
     await lake.run('DELETE FROM t');
-    await syncOnce(lake, sink.driver(), { tables, steering });
+    await syncOnce(lake, sink.driver(), { tables, command });
     expect(briefly(await sink.read('t'))).toEqual(['r 1', 'd 1', 'tombstone {"id":1}']);
   });
 });

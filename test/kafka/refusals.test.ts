@@ -103,7 +103,7 @@ describe('a key whose bytes change', () => {
       code: 'KEY_CHANGED',
       context: { table: 'main.t', column: 'id', snapshot: 2 },
     });
-    await sync({}, { steering: resync });
+    await sync({}, { command: resync });
     const seen = (await sink.read('t')).map(({ key, value }) => {
       const { schema, payload } = JSON.parse(value ?? '{}');
       return [JSON.parse(key!).schema.fields[0].type, payload?.op, schema?.fields[0].fields[0].type];
@@ -123,7 +123,7 @@ describe('a key whose bytes change', () => {
       await lake.run(`CREATE OR REPLACE TABLE t AS SELECT CAST(${type === 'UUID' ? 'uuid()' : 1} AS ${type}) AS id`);
       await sync().catch((error) => {
         expect(error).toMatchObject({ code: 'KEY_CHANGED' });
-        return sync({}, { steering: resync });
+        return sync({}, { command: resync });
       });
       expect(replay(await sink.read('t'))).toEqual(await rowsOf(lake, 't'));
     },
@@ -157,6 +157,6 @@ test('a deleted topic stops the sink until a resync fills it again', async () =>
   await sink.deleteTopic(sink.topic('t'));
   await lake.run('INSERT INTO t VALUES (2)');
   await expect(sync()).rejects.toMatchObject({ code: 'TOPIC_LOST', remedy: 'Run `lakewake resync main.t`.' });
-  await sync({}, { steering: resync });
+  await sync({}, { command: resync });
   expect(briefly(await sink.read('t'))).toEqual(['r 1', 'r 2']);
 });

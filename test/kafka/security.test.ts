@@ -157,6 +157,6 @@ test('the ACLs that the manual lists are enough, and a missing one is named', as
   }
   await until(() => sync().catch((error) => void expect(error).toMatchObject({ code: 'KAFKA_DENIED' })));
   await lake.run('DELETE FROM t');
-  await sync({ steering: { id: 'first', kind: 'resync' } });
+  await sync({ command: { id: 'first', kind: 'resync' } });
   expect(briefly(await sink.read('t'))).toEqual(['r 1', 'd 1', 'tombstone {"id":1}']);
 });

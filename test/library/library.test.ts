@@ -10,7 +10,7 @@ import {
   type Change,
   type EventDestination,
 } from '../../src/index.js';
-import { commit } from '../past/stage.js';
+import { commit } from '../read/stage.js';
 import { startProcess } from '../support/cli.js';
 import { dumpMirror, TestLake } from '../support/lake.js';
 

@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { isDead, newHolder } from '../../src/offsets/holder.js';
-import { Lease } from '../../src/offsets/lease.js';
+import { isDead, newHolder } from '../../src/control/holder.js';
+import { Lease } from '../../src/control/lease.js';
 import { MemoryStore } from '../../src/offsets/memory-store.js';
 import { newRecord } from '../../src/offsets/record.js';
 import { until } from '../support/wait.js';

@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, utimesSync, 
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { give } from '../../src/control/commands.js';
 import { literal } from '../../src/engine/sql.js';
 import { tryEdit } from '../../src/offsets/file-lock.js';
 import { FileStore } from '../../src/offsets/file-store.js';
@@ -10,7 +11,6 @@ import { PostgresStore } from '../../src/offsets/postgres-store.js';
 import { QuackStore } from '../../src/offsets/quack-store.js';
 import { newRecord } from '../../src/offsets/record.js';
 import type { Change, OffsetStore } from '../../src/offsets/store.js';
-import { give } from '../../src/pipeline/steer.js';
 import { parseCatalog, type QuackLocation } from '../../src/source/catalog/location.js';
 import { query, sharedPostgres } from '../services/postgres.js';
 import { QUACK_TOKEN, startQuack } from '../services/quack.js';

@@ -1,13 +1,13 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { readStatus } from '../../src/admin/status.js';
 import type { Settings } from '../../src/config/settings.js';
+import { give } from '../../src/control/commands.js';
+import { QuietPeriod } from '../../src/daemon/quiet-period.js';
+import { run, type RunOptions } from '../../src/daemon/run.js';
 import { LakewakeError, type ErrorCode } from '../../src/errors/error.js';
 import { FileStore } from '../../src/offsets/file-store.js';
-import { run, type RunOptions } from '../../src/pipeline/run.js';
-import { Settler } from '../../src/pipeline/settler.js';
-import { readStatus } from '../../src/pipeline/status.js';
-import { give } from '../../src/pipeline/steer.js';
 import type { SinkContext } from '../../src/sinks/sink.js';
 import type { Batch } from '../../src/source/batch.js';
 import type { Position } from '../../src/source/position.js';
@@ -81,6 +81,49 @@ test('an error that lakewake does not know is retried too, though it is a TypeEr
   const sink = scriptedSink('a', () => (thrown++ ? undefined : (undefined as unknown as string).length));
   await (await setUp([sink])).start({ once: true }).ended;
   expect([thrown, sink.seen.snapshots]).toEqual([2, [2]]);
+});
+
+test('an unknown error that lasts stops a daemon too, and the log has its stack', async () => {
+  const sink = scriptedSink('a', function buggyCommit() {
+    throw new Error('It failed on a row\nwith a cell.');
+  });
+  const { start, lines } = await setUp([sink]);
+  await expect(start({ giveUpAfterMs: 300 }).ended).rejects.toMatchObject({ code: 'UNEXPECTED' });
+  const stack = expect.stringMatching(/^ {4}at buggyCommit /);
+  expect(lines.filter(({ code }) => code)).toMatchObject([
+    { level: 'warn', stack },
+    { level: 'error', stack },
+  ]);
+});
+
+test("a remedy's commands name the sink", async () => {
+  const { start, status } = await setUp([scriptedSink('a', failing('KEY_CHANGED'))]);
+  const remedy = expect.stringContaining('`lakewake resync --sink a`');
+  await expect(start({ once: true }).ended).rejects.toMatchObject({ remedy, scope: 'table' });
+  expect(await status()).toMatchObject([{ last_error: { remedy } }]);
+  expect(new LakewakeError('KEY_CHANGED', '').remedy).toContain('`lakewake resync`');
+});
+
+test('--until ends on a paused sink, and fails unless the sink is there already', async () => {
+  const sink = scriptedSink('a');
+  const { lake, start, status } = await setUp([sink]);
+  await start({ until: 1 }).ended;
+  await give(new FileStore(join(lake.folder, 'lake.sqlite')), { name: 'lakewake', sink: 'a' }, { command: 'pause' });
+  await start({ until: 1 }).ended;
+  await expect(start({ until: 2 }).ended).rejects.toMatchObject({ code: 'SINK_PAUSED' });
+  expect(await status()).toMatchObject([{ state: 'paused', snapshot_id: 1, last_error: null }]);
+});
+
+test('--until ends on a standby, once the instance that runs the sink is there', async () => {
+  const sink = scriptedSink('a');
+  const { lake, start, lines } = await setUp([sink]);
+  start();
+  await until(() => sink.seen.position);
+  const { ended } = start({ until: 3 });
+  await until(() => lines.some(({ message }) => message.startsWith('Standing by')));
+  await lake.run('DELETE FROM orders');
+  await ended;
+  expect(sink.seen.calls).toEqual(['open']);
 });
 
 test('--once gives up on a fault that lasts, after the other sinks have arrived', async () => {
@@ -180,8 +223,8 @@ test('settle holds changes back, until its upper bound', async () => {
 });
 
 test('settle lets a head go once it has been quiet, and never the middle of a burst', () => {
-  const settler = new Settler({ quietMs: 5, maxMs: 20 });
-  const seen = (id: number, nowMs: number) => settler.settled({ id, timeUs: 0 }, nowMs);
+  const quietPeriod = new QuietPeriod({ quietMs: 5, maxMs: 20 });
+  const seen = (id: number, nowMs: number) => quietPeriod.settled({ id, timeUs: 0 }, nowMs);
   expect([seen(1, 100), seen(2, 101), seen(3, 104), seen(3, 108), seen(3, 109)]).toEqual([1, 1, 1, 1, 3]);
   expect([4, 5, 6, 7, 8, 9, 10].map((id) => seen(id, 184 + id * 4))).toEqual([3, 3, 3, 3, 3, 9, 9]);
 });

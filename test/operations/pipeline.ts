@@ -1,10 +1,11 @@
 import assert from 'node:assert';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { statusThrough } from '../../src/admin/status.js';
 import { findSettings } from '../../src/config/find.js';
-import { silentLogger } from '../../src/logger.js';
-import { withLakeView } from '../../src/pipeline/lake-view.js';
-import { statusThrough, type SinkStatus, type Status } from '../../src/pipeline/status.js';
+import { withLakeView } from '../../src/control/lake-view.js';
+import type { SinkStatus, Status } from '../../src/control/status.js';
+import { silentLogger } from '../../src/util/logger.js';
 import { jsonLines, lakewake, startLakewake } from '../support/cli.js';
 import { dumpMirror, TestLake, type CatalogKind } from '../support/lake.js';
 import { until } from '../support/wait.js';
@@ -15,7 +16,7 @@ export const ORDERS = [
 ];
 
 /** Starts `lakewake run`, with ways to read its log and its port. */
-export function startDaemon(args: string[], cwd: string) {
+function startDaemon(args: string[], cwd: string) {
   const daemon = startLakewake(['run', ...args], { cwd });
   const logs = () => jsonLines(daemon.stderr.slice(0, daemon.stderr.lastIndexOf('\n') + 1));
   const logged = (pattern: RegExp) =>

@@ -1,12 +1,12 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { check } from '../../src/admin/check.js';
+import { readStatus } from '../../src/admin/status.js';
+import { verify } from '../../src/admin/verify.js';
 import { findSettings } from '../../src/config/find.js';
-import { silentLogger } from '../../src/logger.js';
-import { check } from '../../src/pipeline/check.js';
-import { run } from '../../src/pipeline/run.js';
-import { readStatus } from '../../src/pipeline/status.js';
-import { verify } from '../../src/pipeline/verify.js';
+import { run } from '../../src/daemon/run.js';
+import { silentLogger } from '../../src/util/logger.js';
 import { query, sharedPostgres } from '../services/postgres.js';
 import { TestLake, withDuckdbFile } from '../support/lake.js';
 import { scale } from '../support/scale.js';

@@ -1,12 +1,14 @@
 import { chmodSync, chownSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
-import { connect } from '../../src/sinks/postgres/connect.js';
-import { parseConnectionString } from '../../src/sinks/postgres/connection-string.js';
+import { connect } from '../../src/postgres/connect.js';
+import { parseConnectionString, withDefaults } from '../../src/postgres/connection-string.js';
+import { serverOf } from '../../src/sinks/postgres/workspace.js';
 import { makeCertificates } from '../kafka/certificates.js';
 import { freePort } from '../services/ports.js';
 import { query, startPostgres, type PrivatePostgres } from '../services/postgres.js';
-import { scratchFolder } from '../support/lake.js';
+import { lakewake } from '../support/cli.js';
+import { scratchFolder, withDuckdbFile } from '../support/lake.js';
 
 describe('a connection string', () => {
   test.for<[string, object]>([
@@ -16,10 +18,17 @@ describe('a connection string', () => {
     ],
     ['postgres://u:p@ss@[::1]:1,b:2', { user: 'u', password: 'p@ss', host: '::1,b', port: '1,2', dbname: 'env' }],
     ['postgres:///d?host=%2Frun&options=-c%20a%3Db', { host: '/run', dbname: 'd', options: '-c a=b' }],
-    [String.raw`host = h password='it\'s a \\' keepalives=1`, { host: 'h', password: "it's a \\", dbname: 'env' }],
+    [
+      String.raw`host = h password='it\'s a \\' user=a=b`,
+      { host: 'h', password: "it's a \\", user: 'a=b', dbname: 'env' },
+    ],
+    [
+      'postgres://u:a=b:c@h/d?sslrootcert=/etc/ca.pem',
+      { user: 'u', password: 'a=b:c', host: 'h', dbname: 'd', sslrootcert: '/etc/ca.pem' },
+    ],
     ['', { dbname: 'env' }],
   ])('"%s" is read as libpq reads it', ([text, keywords]) => {
-    expect(parseConnectionString(text, { PGDATABASE: 'env' })).toEqual(keywords);
+    expect(withDefaults(parseConnectionString(text), { PGDATABASE: 'env' })).toEqual(keywords);
   });
 
   test.for([
@@ -27,9 +36,18 @@ describe('a connection string', () => {
     'postgres://u:hunter2%@h',
     'postgres://u:hunter2@h?sslmod=require',
     "password='hunter2",
+    'postgres://u:hunter2/x@h/d',
   ])('"%s" is refused without its password', (text) => {
     const refusal = { code: 'SETTINGS_INVALID', message: expect.not.stringContaining('hunter2') };
-    expect(() => parseConnectionString(text, {})).toThrow(expect.objectContaining(refusal));
+    expect(() => serverOf(text, '.')).toThrow(expect.objectContaining(refusal));
+  });
+
+  test('the string wins over a service, and that over the environment', () => {
+    const file = join(scratchFolder(), 'services');
+    writeFileSync(file, '[other]\nport=1\n\n[lake]\nhost=served\nuser=served\n');
+    const env = { PGSERVICEFILE: file, PGHOST: 'env', PGPORT: '7' };
+    const keywords = withDefaults(parseConnectionString('service=lake user=given'), env);
+    expect(keywords).toMatchObject({ host: 'served', port: '7', user: 'given' });
   });
 });
 
@@ -73,7 +91,7 @@ describe('a server with TLS and passwords', () => {
   /** Whether the session is encrypted, or the code of the refusal. */
   async function outcome(url: string | undefined) {
     try {
-      const client = await connect({ url, baseFolder: folder }, new AbortController().signal);
+      const client = await connect(serverOf(url, folder));
       const { rows } = await client.query('SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()');
       await client.end();
       return rows[0].ssl ? 'tls' : 'plain';
@@ -117,6 +135,26 @@ describe('a server with TLS and passwords', () => {
     for (const [name, value] of Object.entries({ ...env, PGPASSFILE: passwords })) vi.stubEnv(name, value);
     expect(await outcome(undefined)).toBe('plain');
     expect(await outcome('postgres://secure@/postgres?sslmode=require')).toBe('tls');
+  });
+
+  test('passfile serves the catalog, its offsets and a sink alike', async () => {
+    const passfile = join(scratchFolder(), 'passwords');
+    writeFileSync(passfile, `127.0.0.1:${port}:*:either:p@ss word\n`, { mode: 0o600 });
+    await query(server.url, 'CREATE DATABASE owned OWNER either');
+    const connection = `host=127.0.0.1 port=${port} dbname=owned user=either passfile=${passfile}`;
+    await withDuckdbFile(
+      ':memory:',
+      (writer) =>
+        writer.run(`LOAD ducklake; LOAD postgres_scanner;
+      ATTACH 'ducklake:postgres:${connection}' AS lake (DATA_PATH '${scratchFolder()}/'); CREATE TABLE lake.t AS SELECT 1 AS id`),
+      'READ_WRITE',
+    );
+    const flags = ['--lake', `postgres:${connection}`, '--to', `postgres:${connection}`];
+    const { code, stderr } = await lakewake(['run', '--once', ...flags]);
+    expect(code, stderr).toBe(0);
+    expect(JSON.parse((await lakewake(['status', '--json', ...flags])).stdout).sinks).toMatchObject([
+      { snapshot_id: 1 },
+    ]);
   });
 
   test('of several hosts, one that is down is passed over', async () => {

@@ -13,7 +13,7 @@ export interface KafkaRecord {
 }
 
 export async function kcat(brokers: string, args: string[], input?: string) {
-  const program = await ensureProgram('kcat', 'kcat');
+  const program = await ensureProgram('kcat');
   const running = promisify(execFile)(program, ['-b', brokers, '-q', ...args], {
     maxBuffer: 2 ** 29,
     timeout: 120_000,

@@ -11,14 +11,14 @@ import { ensureProgram } from './packages.js';
 /** A small heap and a quick start matter more than peak speed, with several of these on two cores. */
 export const LIGHT_JVM = ['-XX:+UseSerialGC', '-XX:TieredStopAtLevel=1', '-XX:-UsePerfData'];
 
-export function javaFile(name: string) {
+function javaFile(name: string) {
   return fileURLToPath(new URL(`java/${name}`, import.meta.url));
 }
 
 /** Java 17 or later, with its compiler, which runs a program from its source. */
 export async function java() {
-  await ensureProgram('javac', 'default-jdk-headless');
-  return ensureProgram('java', 'default-jdk-headless');
+  await ensureProgram('javac');
+  return ensureProgram('java');
 }
 
 /** The class path of `java/<name>.pom.xml`. Its jars are fetched from Maven Central once, into `.cache`. */
@@ -27,7 +27,7 @@ export async function classPath(name: string) {
   const version = createHash('sha256').update(readFileSync(pom)).digest('hex').slice(0, 12);
   const folder = await cached(`maven-${name}-${version}`, async (jars) => {
     await java();
-    const maven = await ensureProgram('mvn', 'maven');
+    const maven = await ensureProgram('mvn');
     const folders = [`-DoutputDirectory=${jars}`, `-DmarkersDirectory=${jars}-markers`];
     // One Maven at a time, because its local repository has no lock.
     const lock = join(tmpdir(), `lakewake-maven-${process.getuid?.()}.lock`);

@@ -92,7 +92,7 @@ export async function postgresProgram(name: string) {
     (existsSync(DEBIAN_FOLDER) ? readdirSync(DEBIAN_FOLDER) : [])
       .sort((a, b) => Number(b) - Number(a))
       .map((version) => join(DEBIAN_FOLDER, version, 'bin'));
-  return join(dirname(realpathSync(await ensureProgram('initdb', 'postgresql', debianFolders))), name);
+  return join(dirname(realpathSync(await ensureProgram('initdb'))), name);
 }
 
 /** Postgres refuses to run as root. */

@@ -6,9 +6,9 @@ import { promisify } from 'node:util';
 import { cached } from './cache.js';
 import { ensureProgram, findProgram } from './packages.js';
 import { freePort } from './ports.js';
+import { Relay } from './relay.js';
 import { startServer } from './server-process.js';
 import { runFolder } from './shared.js';
-import { Relay } from './relay.js';
 
 const SEAWEEDFS_VERSION = '4.18';
 const REGION = 'us-east-1';
@@ -34,7 +34,7 @@ async function seaweedProgram() {
 
 /** Sends one signed request, and returns the body. */
 async function request(server: URL, method: string, path: string, body?: string) {
-  const { stdout } = await run(await ensureProgram('curl', 'curl'), [
+  const { stdout } = await run(await ensureProgram('curl'), [
     ...['-sS', '--fail', '--max-time', '60', '--noproxy', '*', '-X', method, '--aws-sigv4', `aws:amz:${REGION}:s3`],
     ...['--user', `${decodeURIComponent(server.username)}:${decodeURIComponent(server.password)}`],
     ...['-H', 'x-amz-content-sha256: UNSIGNED-PAYLOAD', ...(body ? ['--data-binary', body] : [])],

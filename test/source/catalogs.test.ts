@@ -119,7 +119,7 @@ test('a catalog restored from a backup stops every sink, behind them or past the
       await expect(syncOnce(lake, driver)).rejects.toMatchObject({ code: 'LAKE_REWOUND' });
   }
   const before = stream.store.events.length;
-  for (const { driver } of [mirror, stream]) await syncOnce(lake, driver, { steering: { id: 'x', kind: 'resync' } });
+  for (const { driver } of [mirror, stream]) await syncOnce(lake, driver, { command: { id: 'x', kind: 'resync' } });
   await mirror.expectEqualTo(lake);
   expect(stream.store.events.slice(before).map(({ op }) => op)).toEqual(Array(48).fill('r'));
 });

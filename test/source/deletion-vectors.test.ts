@@ -86,7 +86,7 @@ test.for([
   expect(await lakewake(['diff', 'a', '2', '4', '--lake', lake.catalog])).toMatchObject({ code: 0 });
 
   const before = stream.store.events.length;
-  await syncOnce(lake, stream.driver, { steering: { id: 'x', kind: 'resync', tables: ['main.a'] } });
+  await syncOnce(lake, stream.driver, { command: { id: 'x', kind: 'resync', tables: ['main.a'] } });
   await lake.run('DELETE FROM a WHERE id < 60');
   await syncOnce(lake, stream.driver);
   expect(stream.store.events.slice(before).filter(({ op }) => op === 'r')).toHaveLength(

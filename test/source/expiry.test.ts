@@ -39,7 +39,7 @@ test('with deletes gone, a mirror reconciles and says so, and a stream stops unt
     remedy: expect.stringContaining('lakewake resync'),
   });
   expect(stream.store.events).toEqual([]);
-  await syncOnce(lake, stream.driver, { tables, steering: { id: 'x', kind: 'resync' } });
+  await syncOnce(lake, stream.driver, { tables, command: { id: 'x', kind: 'resync' } });
   expect(stream.store.events.map(({ op }) => op)).toEqual(Array(31).fill('r'));
 });
 

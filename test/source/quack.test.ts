@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { literal } from '../../src/engine/sql.js';
 import { pipelineOn } from '../operations/pipeline.js';
 import { QUACK_SECRET, QUACK_TOKEN, startQuack } from '../services/quack.js';
 import { lakewake } from '../support/cli.js';
+import { syncOnce } from '../support/follow.js';
 import { loadHistories } from '../support/history.js';
 import { scratchFolder, TestLake, withDuckdbFile } from '../support/lake.js';
 import { play } from '../support/play.js';
@@ -86,4 +88,47 @@ test('a read-only server is followed with `offsets: none`, and says so otherwise
   configure({ offsets: 'none' });
   await ok('run', '--once');
   await ok('verify');
+});
+
+/** A stream and a mirror that have 100 rows, and a way to take rows out of the catalog for a while. */
+async function followedLake() {
+  const lake = await TestLake.create('quack');
+  await lake.run('CREATE TABLE t AS SELECT range::INT AS id FROM range(100)');
+  const [mirror, stream] = [duckdbTarget(), memoryTarget()];
+  for (const { driver } of [mirror, stream]) await syncOnce(lake, driver);
+  const onServer = (sql: string) => lake.run(`FROM quack_query(${literal(lake.catalog)}, ${literal(sql)})`);
+  const withhold = async (table: string, where: string) => {
+    await onServer(`CREATE TABLE ${table}_aside AS FROM ${table} WHERE ${where}; DELETE FROM ${table} WHERE ${where}`);
+    return () => onServer(`INSERT INTO ${table} FROM ${table}_aside`);
+  };
+  return { lake, mirror, stream, withhold };
+}
+
+// Over Quack, each statement of a writer's commit is a transaction of its own.
+test('a commit is not read until its last statement is there', async () => {
+  const { lake, mirror, stream, withhold } = await followedLake();
+  await lake.run('INSERT INTO t VALUES (100)', 'CREATE TABLE later (id INT)');
+  const rest = [
+    await withhold('ducklake_inlined_data_1_1', 'true'),
+    await withhold('ducklake_snapshot_changes', 'snapshot_id = 2'),
+  ];
+  for (const write of rest) {
+    await expect(syncOnce(lake, mirror.driver)).rejects.toThrow('Snapshot 2 is only partly written');
+    await write();
+  }
+  for (const { driver } of [mirror, stream]) await syncOnce(lake, driver);
+  await mirror.expectEqualTo(lake);
+  expect(stream.store.events).toHaveLength(101);
+});
+
+test('a read in the gap of a flush, where the rows are nowhere, is repaired in a mirror and stops a stream', async () => {
+  const { lake, mirror, stream, withhold } = await followedLake();
+  await lake.run('INSERT INTO t VALUES (100)');
+  const putBack = await withhold('ducklake_inlined_data_1_1', 'true');
+  for (const { driver } of [mirror, stream]) await syncOnce(lake, driver);
+  await putBack();
+  await lake.run(`CALL ducklake_flush_inlined_data('lake')`);
+  await syncOnce(lake, mirror.driver);
+  await mirror.expectEqualTo(lake);
+  await expect(syncOnce(lake, stream.driver)).rejects.toMatchObject({ code: 'CHANGES_MISSING' });
 });

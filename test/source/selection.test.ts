@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { defineSettings } from '../../src/config/library.js';
-import { Planner } from '../../src/source/planner.js';
+import { plannerFor } from '../../src/shape/selection.js';
+import { silentLogger } from '../../src/util/logger.js';
 import { follow, syncOnce } from '../support/follow.js';
 import { dumpMirror, TestLake } from '../support/lake.js';
 import { duckdbTarget, memoryTarget } from '../support/targets.js';
@@ -100,7 +101,7 @@ test('a new exclusion takes the column out of a mirror, and stops a stream until
   expect((await dumpMirror(mirror.path))['main.people'].columns).toEqual(['id INTEGER', 'v INTEGER']);
   await expect(syncOnce(lake, stream.driver, { tables })).rejects.toMatchObject({ code: 'EXCLUSIONS_CHANGED' });
   stream.store.events = [];
-  await syncOnce(lake, stream.driver, { tables, steering: { id: 'x', kind: 'resync', tables: ['main.people'] } });
+  await syncOnce(lake, stream.driver, { tables, command: { id: 'x', kind: 'resync', tables: ['main.people'] } });
   expect(stream.store.events.map(({ after }) => Object.keys(after!))).toEqual(Array(30).fill(['id', 'v']));
 });
 
@@ -118,8 +119,8 @@ test('an exclusion outlives a rename, a rebuild and the expiry of both', async (
   ]) {
     await lake.run(...commits);
     await syncOnce(lake, mirror.driver, { tables });
-    const steering = commits.at(-1) === expire ? ({ id: 'x', kind: 'resync' } as const) : undefined;
-    await syncOnce(lake, stream.driver, { tables, steering });
+    const command = commits.at(-1) === expire ? ({ id: 'x', kind: 'resync' } as const) : undefined;
+    await syncOnce(lake, stream.driver, { tables, command });
     expect(JSON.stringify([await dumpMirror(mirror.path), stream.store.events])).not.toContain('secret');
   }
   expect(stream.store.events).toHaveLength(60);
@@ -132,7 +133,7 @@ test('a mistyped exclusion is refused before any row leaves, whenever its table 
   await lake.run(PEOPLE, 'DELETE FROM people');
   for (const { driver } of [mirror, stream, memoryTarget()])
     await expect(syncOnce(lake, driver, { tables })).rejects.toThrow(/no column "crad"/);
-  const planner = new Planner((await follow(lake, stream.driver)).follower.lake, { rules: tables });
+  const planner = plannerFor((await follow(lake, stream.driver)).follower.lake, tables, { log: silentLogger });
   await expect(planner.between(1, 2, { net: true })).rejects.toThrow(/no column "crad"/);
   expect([stream.store.events, await dumpMirror(mirror.path)]).toEqual([[], {}]);
 });

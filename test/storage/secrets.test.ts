@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { Engine } from '../../src/engine/engine.js';
+import { redact, registerSecret } from '../../src/errors/secrets.js';
 import type { Secret } from '../../src/source/settings.js';
 import { createSecrets } from '../../src/source/storage.js';
 
@@ -34,4 +35,19 @@ test('an option that DuckDB does not know is named, without the secret', async (
   const error = await secretsOf([{ type: 's3', secret: 'hunter2', regoin: 'eu-west-1' }]).catch((error) => error);
   expect(error).toMatchObject({ code: 'SETTINGS_INVALID', message: expect.stringContaining('regoin') });
   expect(error.message).not.toContain('hunter2');
+});
+
+test('a password that is an ordinary word is hidden where it is a password, and nowhere else', () => {
+  for (const secret of ['orders', 'postgres', '5432', 'Tr0ub4dor&3']) registerSecret(secret);
+  const harmless = 'Table main.orders failed at db:5432 for user "postgres": the key of orders is not unique.';
+  expect(redact(harmless)).toBe(harmless);
+  const echoes = [
+    'postgres://me:orders@db',
+    'password=orders',
+    "SECRET 'orders'",
+    '{"token": "5432"}',
+    '<AWSAccessKeyId>orders<',
+  ];
+  for (const echo of [...echoes, 'refused Tr0ub4dor&3'])
+    expect(redact(echo)).toBe(echo.replace(/orders|5432|Tr0ub4dor&3/, '***'));
 });

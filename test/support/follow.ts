@@ -1,8 +1,8 @@
 import type { Settings, SinkSettings } from '../../src/config/settings.js';
-import type { Logger } from '../../src/logger.js';
-import { Follower, type Delivered, type StepOptions } from '../../src/pipeline/follower.js';
+import { Follower, type Delivered, type StepOptions } from '../../src/daemon/follower.js';
 import type { SinkDriver } from '../../src/sinks/sink.js';
 import type { LakeSettings } from '../../src/source/settings.js';
+import type { Logger } from '../../src/util/logger.js';
 import { QUACK_TOKEN } from '../services/quack.js';
 import { closeAfterTest } from './cleanup.js';
 

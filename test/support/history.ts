@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import type { TableRule } from '../../src/source/settings.js';
+import type { TableRule } from '../../src/shape/rules.js';
 import type { CatalogKind } from './lake.js';
 
 export interface Counts {

@@ -4,7 +4,7 @@ import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
 import { loadExtension } from '../../src/engine/extensions.js';
 import { Session } from '../../src/engine/session.js';
 import { ident, literal } from '../../src/engine/sql.js';
-import { silentLogger } from '../../src/logger.js';
+import { silentLogger } from '../../src/util/logger.js';
 import { sharedPostgres } from '../services/postgres.js';
 import { QUACK_SECRET, startQuack } from '../services/quack.js';
 import { runFolder } from '../services/shared.js';
@@ -25,7 +25,7 @@ export interface TableDump {
 }
 
 /** Every table of an attached database, by `schema.table`. */
-export async function dumpDatabase(connection: DuckDBConnection, database: string) {
+async function dumpDatabase(connection: DuckDBConnection, database: string) {
   const read = async (sql: string) => (await connection.runAndReadAll(sql)).getRowsJS() as string[][];
   const dump: Record<string, TableDump> = {};
   const tables = await read(`SELECT schema_name, table_name FROM duckdb_tables()

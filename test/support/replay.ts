@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { duckdbType } from '../../src/source/columns.js';
 import type { Counts } from './history.js';
 import { canonical, projectRow, type Row, type TrueTable, type Truth } from './truth.js';
 
@@ -23,8 +24,11 @@ function nameOf({ source }: ChangeEvent) {
 function carryOver(held: TrueTable | undefined, now: TrueTable | undefined, removed: string[]): Row[] {
   if (!held || !now) return held?.rows ?? [];
   if (held.id === now.id) return held.rows.map((row) => projectRow(row, held.columns, now.columns));
-  // Rows that do not fit a successor's types are all deleted in their own columns.
-  if (removed.toSorted().join() === held.rows.map(canonical).sort().join()) return held.rows;
+  // Rows that do not fit a successor's types are all deleted in their own columns. With the same types they fit.
+  const isRetyped = held.columns.some((old) =>
+    now.columns.some((column) => column.name === old.name && duckdbType(column) !== duckdbType(old)),
+  );
+  if (isRetyped && removed.toSorted().join() === held.rows.map(canonical).sort().join()) return held.rows;
   const lost = held.columns.filter(({ name }) => !now.columns.some((column) => column.name === name));
   if (held.rows.some((row) => lost.some(({ name }) => row[name] !== null))) return held.rows;
   return held.rows.map((row) => Object.fromEntries(now.columns.map(({ name }) => [name, row[name] ?? null])));

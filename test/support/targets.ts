@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { eventsOf } from '../../src/events/envelope.js';
-import { duckdbDriver } from '../../src/sinks/duckdb/settings.js';
 import { LakewakeError } from '../../src/errors/error.js';
+import { eventsOf } from '../../src/events/envelope.js';
 import { decodeCursor, encodeCursor } from '../../src/offsets/cursor.js';
+import { duckdbDriver } from '../../src/sinks/duckdb/index.js';
 import type { MirrorDriver, StreamDriver } from '../../src/sinks/sink.js';
 import { parseExactly } from './exact-json.js';
 import { dumpMirror, scratchFolder, type TestLake } from './lake.js';

@@ -1,11 +1,11 @@
 import { chromium, type Browser, type Locator } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { defineSettings, type SettingsInput } from '../../src/config/library.js';
+import { run } from '../../src/daemon/run.js';
 import { literal } from '../../src/engine/sql.js';
-import { startViewer } from '../../src/http/viewer/server.js';
-import { silentLogger } from '../../src/logger.js';
-import { run } from '../../src/pipeline/run.js';
-import { commit } from '../past/stage.js';
+import { silentLogger } from '../../src/util/logger.js';
+import { startViewer } from '../../src/viewer/server.js';
+import { commit } from '../read/stage.js';
 import { ensureProgram } from '../services/packages.js';
 import { closeAfterTest } from '../support/cleanup.js';
 import { TestLake } from '../support/lake.js';
@@ -14,7 +14,7 @@ const LIMIT_MS = 120_000;
 let browser: Browser;
 
 beforeAll(async () => {
-  const executablePath = process.env.LAKEWAKE_TEST_CHROMIUM ?? (await ensureProgram('chromium', 'chromium'));
+  const executablePath = process.env.LAKEWAKE_TEST_CHROMIUM ?? (await ensureProgram('chromium'));
   browser = await chromium.launch({ executablePath, timeout: LIMIT_MS });
 });
 afterAll(() => browser?.close());

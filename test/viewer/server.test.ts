@@ -1,6 +1,6 @@
 import { request } from 'node:http';
 import { expect, test } from 'vitest';
-import { settingsFile } from '../past/stage.js';
+import { settingsFile } from '../read/stage.js';
 import { lakewake, startLakewake } from '../support/cli.js';
 import { TestLake } from '../support/lake.js';
 import { until } from '../support/wait.js';

@@ -12,7 +12,7 @@ const run = promisify(execFile);
 
 /** A Python that has the pinned writers, or what another file of requirements lists. */
 export async function writersPython(requirements = join(import.meta.dirname, 'requirements.txt')) {
-  const python = await ensureProgram('python3', 'python3');
+  const python = await ensureProgram('python3');
   const { stdout: version } = await run(python, ['--version']);
   const digest = createHash('sha256').update(version).update(readFileSync(requirements)).digest('hex');
   const venv = await cached(`writers-${digest.slice(0, 12)}`, async (folder) => {

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { ident, literal } from '../../src/engine/sql.js';
-import { duckdbDriver } from '../../src/sinks/duckdb/settings.js';
-import type { TableRule } from '../../src/source/settings.js';
+import type { TableRule } from '../../src/shape/rules.js';
+import { duckdbDriver } from '../../src/sinks/duckdb/index.js';
 import { newDatabase } from '../postgres/support/database.js';
 import { driverFor } from '../postgres/support/direct.js';
 import { follow, syncOnce } from '../support/follow.js';

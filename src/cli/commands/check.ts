@@ -9,14 +9,14 @@ export function register(program: Command): void {
   withSinkFlags(program.command('check'))
     .description('try everything that `run` will need, and change nothing')
     .action(async (flags: SinkFlags) => {
-      const { check } = await import('../../pipeline/check.js');
+      const { check } = await import('../../admin/check.js');
       const results = await check(await loadSettings(flags), { log: createLogger('warn') });
       const colors = colorsFor(process.stdout);
       const paint = { ok: colors.green, warning: colors.yellow, error: colors.red };
       const safe = (text: string): string => printable(redact(text));
       const lines = results.flatMap(({ level, subject, code, message, remedy }) => [
         `${paint[level](level.padEnd(7))} ${safe(`${subject}: ${code ? `[${code}] ` : ''}${message}`)}`,
-        ...(remedy ? [`${' '.repeat(8)}${safe(remedy.replace(/^lakewake keeps trying\. /, ''))}`] : []),
+        ...(remedy ? [`${' '.repeat(8)}${safe(remedy)}`] : []),
       ]);
       const faults = results.filter(({ level }) => level === 'error');
       await printLines([...lines, '', faults.length ? `${counted(faults.length, 'problem')} found.` : 'Ready to run.']);

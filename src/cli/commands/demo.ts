@@ -9,6 +9,8 @@ export function register(program: Command): void {
     .description('try it on a small lake in a temporary folder; needs no server')
     .option('--ui', 'show the web page, on a lake that keeps changing');
   withListenFlags(command).action(async (flags: ListenFlags & { ui?: boolean }) => {
+    // The demo is for people, also where its output is piped.
+    process.env.LAKEWAKE_LOG_FORMAT ??= 'text';
     const options = { signal: stopSignal(), log: createLogger('warn'), setUpLog: createLogger() };
     const listen = await listenAddressOf(flags);
     const { browserDemo, terminalDemo } = await import('../demo/demo.js');

@@ -22,7 +22,7 @@ export function register(program: Command): void {
     .action(async (name: string, fromText: string, toText: string | undefined, flags: Flags) => {
       const points = { from: parsePoint(fromText), to: optionalPoint(toText) };
       await withReader(flags, async (reader) => {
-        const { diffTable } = await import('../../past/diff.js');
+        const { diffTable } = await import('../../read/diff.js');
         const { EventPrinter } = await import('../event-printer.js');
         const { describeCounts } = await import('../terminal/commit-lines.js');
         const { table, from, to, counts, staged } = await diffTable(reader, { table: name, key: flags.key, ...points });

@@ -17,8 +17,8 @@ export function register(program: Command): void {
     .option('--json', 'print one Debezium event a line')
     .action((name: string, flags: Flags) =>
       withReader(flags, async (reader) => {
-        const { rowHistory } = await import('../../past/history.js');
-        const { findTable } = await import('../../pipeline/feed/choice.js');
+        const { rowHistory } = await import('../../read/history.js');
+        const { findTable } = await import('../../read/find-tables.js');
         const { EventPrinter } = await import('../event-printer.js');
         const [table, oldest] = await reader.read(
           async ({ lake }) => [await findTable(lake, name), await lake.oldest()] as const,

@@ -3,7 +3,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
-import { resolvePath } from '../../source/local-path.js';
+import { resolvePath } from '../../util/local-path.js';
 import { print, printLines } from '../output.js';
 import { withReader } from '../reading.js';
 import { showStatus } from '../terminal/status-line.js';
@@ -42,12 +42,12 @@ export function register(program: Command): void {
       }
       await withReader(source, async (reader) => {
         const { parseTarget } = await import('../../config/target.js');
-        const { surveyLake } = await import('../init/survey.js');
+        const { profileLake } = await import('../init/profile.js');
         const { settingsText } = await import('../init/settings-text.js');
         const target = flags.to === undefined ? undefined : parseTarget(flags.to, process.cwd());
         const findings = await reader.read(async (reading) => ({
           location: reading.lake.location,
-          survey: await surveyLake(reading, (index, count) =>
+          profile: await profileLake(reading, (index, count) =>
             showStatus(`Looking for keys: table ${index + 1} of ${count}`),
           ),
         }));
@@ -61,7 +61,7 @@ export function register(program: Command): void {
         if (file === '-') return print(text);
         await mkdir(dirname(path), { recursive: true });
         await writeFile(path, text, { flag: flags.force ? 'w' : 'wx' });
-        const { tables } = findings.survey;
+        const { tables } = findings.profile;
         const flag = file === DEFAULT_FILE ? '' : ` --config ${shellWord(printable(file))}`;
         await printLines([
           `Wrote ${printable(file)}: ${counted(tables.length, 'table')}, ${tables.filter(({ key }) => key?.isSure).length} with a key.`,

@@ -39,7 +39,7 @@ export function register(program: Command): void {
       const [since, after, until] = [flags.since, flags.after, flags.until].map(optionalPoint);
       const limit = flags.limit ?? (process.stdout.isTTY && !flags.all && !flags.json ? SHOWN_ON_A_TERMINAL : Infinity);
       await withReader(flags, async (reader) => {
-        const { readLog } = await import('../../past/log.js');
+        const { readLog } = await import('../../read/log.js');
         const { inertJson } = await import('../event-printer.js');
         const { commitLines } = await import('../terminal/commit-lines.js');
         const colors = colorsFor(process.stdout);

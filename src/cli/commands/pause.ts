@@ -1,12 +1,19 @@
 import type { Command } from 'commander';
-import { ownerOf, say, steer, withSteeringFlags, type SteeringFlags } from '../operate/steering.js';
+import {
+  ownerOf,
+  say,
+  withChosenSinks,
+  withSinkCommandFlags,
+  type SinkCommandFlags,
+} from '../operate/sink-commands.js';
 
 export function register(program: Command): void {
-  withSteeringFlags(program.command('pause'))
+  withSinkCommandFlags(program.command('pause'))
     .description('hold a sink where it is, through restarts, until `resume`')
-    .action((flags: SteeringFlags) =>
-      steer(flags, 'Stop the process instead. It goes on from the same place.', async ({ view, sinks }) => {
-        const { give, untilPaused } = await import('../../pipeline/steer.js');
+    .action((flags: SinkCommandFlags) =>
+      withChosenSinks(flags, 'Stop the process instead. It goes on from the same place.', async ({ view, sinks }) => {
+        const { give } = await import('../../control/commands.js');
+        const { untilPaused } = await import('../../admin/carry-out.js');
         const store = await view.store();
         // All are told before any is waited for, so that one slow sink does not leave the rest running.
         const told = [];

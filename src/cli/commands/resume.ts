@@ -1,6 +1,12 @@
 import type { Command } from 'commander';
-import type { SinkStatus } from '../../pipeline/status.js';
-import { ownerOf, say, steer, withSteeringFlags, type SteeringFlags } from '../operate/steering.js';
+import type { SinkStatus } from '../../control/status.js';
+import {
+  ownerOf,
+  say,
+  withChosenSinks,
+  withSinkCommandFlags,
+  type SinkCommandFlags,
+} from '../operate/sink-commands.js';
 
 function outcome({ state, instance }: SinkStatus): string {
   if (state === 'stopped')
@@ -10,15 +16,19 @@ function outcome({ state, instance }: SinkStatus): string {
 }
 
 export function register(program: Command): void {
-  withSteeringFlags(program.command('resume'))
+  withSinkCommandFlags(program.command('resume'))
     .description('let a paused sink go on, or a stopped one try again')
-    .action((flags: SteeringFlags) =>
-      steer(flags, 'Restart the process instead. A stopped sink then tries again.', async ({ view, sinks }) => {
-        const { give } = await import('../../pipeline/steer.js');
-        for (const sink of sinks) {
-          if (sink.state !== 'new') await give(await view.store(), ownerOf(sink), { command: 'resume' });
-          await say(sink, outcome(sink));
-        }
-      }),
+    .action((flags: SinkCommandFlags) =>
+      withChosenSinks(
+        flags,
+        'Restart the process instead. A stopped sink then tries again.',
+        async ({ view, sinks }) => {
+          const { give } = await import('../../control/commands.js');
+          for (const sink of sinks) {
+            if (sink.state !== 'new') await give(await view.store(), ownerOf(sink), { command: 'resume' });
+            await say(sink, outcome(sink));
+          }
+        },
+      ),
     );
 }

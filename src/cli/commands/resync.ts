@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { request, say, steer, withRequestFlags, type SteeringFlags } from '../operate/steering.js';
+import { request, say, withChosenSinks, withRequestFlags, type SinkCommandFlags } from '../operate/sink-commands.js';
 
 const NAMES_SHOWN = 20;
 
@@ -12,10 +12,10 @@ export function register(program: Command): void {
   withRequestFlags(program.command('resync'))
     .description("copy the lake's current rows to a sink again")
     .argument('[tables...]', 'names or patterns (default: every selected table)')
-    .action((patterns: string[], flags: SteeringFlags) =>
-      steer(flags, undefined, async (helm) => {
-        const { settings, sinks, view } = helm;
-        const { chooseTables } = await import('../../pipeline/choose-tables.js');
+    .action((patterns: string[], flags: SinkCommandFlags) =>
+      withChosenSinks(flags, undefined, async (context) => {
+        const { settings, sinks, view } = context;
+        const { chooseTables } = await import('../../admin/choose-tables.js');
         const chosen = await view.read((lake) => chooseTables(lake, settings, { sinks, patterns }));
         const requests = [];
         for (const [index, sink] of sinks.entries()) {
@@ -29,7 +29,7 @@ export function register(program: Command): void {
           if (tables?.length === 0) await say(sink, 'has none of those tables, and is left alone.');
           else requests.push({ sink, effect, order: { command: 'resync', tables } as const });
         }
-        await request(helm, flags, requests);
+        await request(context, flags, requests);
       }),
     );
 }

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Logger } from '../../logger.js';
+import type { Logger } from '../../util/logger.js';
 import { loadSettings, withSinkFlags, type SinkFlags } from '../lake-flags.js';
 import { createLogger } from '../log.js';
 import { optionalPoint } from '../point.js';
@@ -32,7 +32,7 @@ export function register(program: Command): void {
       const signal = stopSignal();
       const until = optionalPoint(flags.until);
       const settings = await loadSettings(flags);
-      const { run } = await import('../../pipeline/run.js');
+      const { run } = await import('../../daemon/run.js');
       const progress = new Progress();
       try {
         await run(settings, {

@@ -9,8 +9,8 @@ export function register(program: Command): void {
     .description("each sink's snapshot, lag, state and last error, and the oldest snapshot still needed")
     .option('--json', 'print one JSON object')
     .action(async (flags: SinkFlags & { json?: boolean }) => {
-      const { readStatus } = await import('../../pipeline/status.js');
-      const { unknownSink } = await import('../../pipeline/choose-sinks.js');
+      const { readStatus } = await import('../../admin/status.js');
+      const { unknownSink } = await import('../../admin/choose-sinks.js');
       const { statusLines } = await import('../operate/status-text.js');
       const whole = await readStatus(await loadSettings({ ...flags, sink: undefined }), { log: createLogger() });
       const shown = ({ sink }: { sink: string }): boolean => flags.sink === undefined || sink === flags.sink;

@@ -26,7 +26,7 @@ export function register(program: Command): void {
       await withReader(
         flags,
         async (reader, signal) => {
-          const { followBatches } = await import('../../pipeline/changes.js');
+          const { followBatches } = await import('../../read/changes.js');
           const { EventPrinter } = await import('../event-printer.js');
           const printer = new EventPrinter(reader.settings.name, flags);
           for await (const staged of followBatches(reader, { tables, key: flags.key, after, until, follow, signal })) {

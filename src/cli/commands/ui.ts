@@ -43,8 +43,8 @@ export function register(program: Command): void {
       const signal = stopSignal();
       const listen = await listenAddressOf(flags);
       const settings = await loadSettings(flags);
-      const { narrowRules } = await import('../../pipeline/feed/choice.js');
-      const { startViewer } = await import('../../http/viewer/server.js');
+      const { narrowRules } = await import('../../shape/rules.js');
+      const { startViewer } = await import('../../viewer/server.js');
       const tables = narrowRules(settings.tables, [], flags.key);
       const viewer = await startViewer(
         { ...settings, tables },

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
-import type { Undo } from '../../past/undo/undo.js';
+import type { Undo } from '../../read/undo/undo.js';
 import { withLakeFlags, type LakeFlags } from '../lake-flags.js';
 import { print } from '../output.js';
 import { parsePoint } from '../point.js';
@@ -38,7 +38,7 @@ export function register(program: Command): void {
     .action(async (point: string, flags: Flags) => {
       const options = { ...flags, snapshot: parsePoint(point) };
       await withReader(flags, async (reader) => {
-        const { planUndo } = await import('../../past/undo/undo.js');
+        const { planUndo } = await import('../../read/undo/undo.js');
         const { snapshot, conflicts, notes, script } = await planUndo(reader, options);
         const lines = conflicts.map(describeConflict);
         if (lines.length > CONFLICTS_SHOWN)

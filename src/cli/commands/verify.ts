@@ -13,7 +13,7 @@ export function register(program: Command): void {
     .action(async (flags: SinkFlags & { repair?: boolean }) => {
       const signal = stopSignal();
       const settings = await loadSettings(flags);
-      const { verify } = await import('../../pipeline/verify.js');
+      const { verify } = await import('../../admin/verify.js');
       const verdicts = await verify(settings, { repair: flags.repair, log: createLogger('warn'), signal });
       const isMirror = (index: number): boolean => settings.sinks[index]?.driver.kind === 'mirror';
       const colors = colorsFor(process.stdout);

@@ -1,14 +1,14 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { verify } from '../../admin/verify.js';
 import { findSettings } from '../../config/find.js';
 import type { Settings } from '../../config/settings.js';
-import type { Logger } from '../../logger.js';
-import { followBatches } from '../../pipeline/changes.js';
-import { LakeReader } from '../../pipeline/feed/reader.js';
-import { run } from '../../pipeline/run.js';
-import { verify } from '../../pipeline/verify.js';
+import { run } from '../../daemon/run.js';
+import { followBatches } from '../../read/changes.js';
+import { LakeReader } from '../../read/reader.js';
+import type { Logger } from '../../util/logger.js';
 import { openInBrowser } from '../browser.js';
 import { EventPrinter } from '../event-printer.js';
 import { verdictLines } from '../operate/verdict-text.js';
@@ -82,20 +82,28 @@ export async function terminalDemo({ log, setUpLog, signal }: DemoOptions): Prom
 }
 
 function nextSteps(folder: string, wrongPriceId: number): [command: string, why: string][] {
-  const command = process.env.npm_command ? 'npx lakewake' : 'lakewake';
+  const script = process.argv[1] ?? '';
+  const isOnPath =
+    basename(script) === 'lakewake' &&
+    !process.env.npm_command &&
+    process.env.PATH?.split(delimiter).includes(dirname(script));
+  const command = isOnPath ? 'lakewake' : `node ${shellWord(script)}`;
   const config = `-c ${shellWord(join(folder, 'lakewake.yaml'))}`;
   return [
     [`${command} history products --where "id = 4" ${config}`, 'who made espresso beans cost 1.25?'],
     [`${command} undo ${wrongPriceId} ${config}`, 'the SQL that puts the prices back'],
     [`${command} demo --ui`, 'the same in the browser, on a lake that keeps changing'],
-    [`${command} init --lake sqlite:path/to/catalog.sqlite`, 'settings for a lake of your own'],
+    [
+      `${command} init --lake ${shellWord(join(folder, 'shop.ducklake'))} --output -`,
+      'settings; try it on a lake of your own',
+    ],
   ];
 }
 
 /** Serves the page on a lake that keeps changing, with its mirror following, until the signal. */
 export async function browserDemo(options: DemoOptions & { listen?: { host: string; port: number } }): Promise<void> {
   const { log, setUpLog, listen } = options;
-  const { startViewer } = await import('../../http/viewer/server.js');
+  const { startViewer } = await import('../../viewer/server.js');
   const { folder, settings } = await prepare();
   const ended = new AbortController();
   const signal = AbortSignal.any([options.signal, ended.signal]);

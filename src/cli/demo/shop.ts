@@ -3,7 +3,7 @@ import { Engine } from '../../engine/engine.js';
 import { loadExtensions } from '../../engine/extensions.js';
 import type { Session } from '../../engine/session.js';
 import { literal } from '../../engine/sql.js';
-import type { Logger } from '../../logger.js';
+import type { Logger } from '../../util/logger.js';
 
 export interface Commit {
   author: string;

@@ -2,14 +2,15 @@ import { isAbsolute, relative, sep } from 'node:path';
 import type { Settings } from '../../config/settings.js';
 import type { Target } from '../../config/target.js';
 import { ident } from '../../engine/sql.js';
+import { SINK_TYPES } from '../../sinks/lookup.js';
 import type { CatalogLocation } from '../../source/catalog/location.js';
 import { counted, printable } from '../terminal/text.js';
-import type { LakeSurvey, TableSurvey } from './survey.js';
+import type { LakeProfile, TableProfile } from './profile.js';
 
 export interface Findings {
   settings: Settings;
   location: CatalogLocation;
-  survey: LakeSurvey;
+  profile: LakeProfile;
   target: Target | undefined;
   /** Where the file will lie. */
   folder: string;
@@ -47,7 +48,7 @@ function withoutPassword(connection: string, variable: string, needed: string[])
   return scalar(marked).replaceAll(mark, () => `\${${variable}}`);
 }
 
-function tableLines({ table, rowsRead, isWhole, key, remark, sensitive }: TableSurvey): string[] {
+function tableLines({ table, rowsRead, isWhole, key, remark, sensitive }: TableProfile): string[] {
   const evidence =
     rowsRead === 0 ? 'by its name alone' : `unique in ${isWhole ? 'all' : 'the first'} ${counted(rowsRead, 'row')}`;
   return [
@@ -59,19 +60,18 @@ function tableLines({ table, rowsRead, isWhole, key, remark, sensitive }: TableS
   ];
 }
 
+/** The target, or else a DuckDB mirror, with an example of each other kind in a comment. */
 function sinkLines({ target, folder }: Findings, needed: string[]): string[] {
-  const {
-    type = 'duckdb',
-    path,
-    url,
-    brokers,
-  } = (target?.settings ?? {}) as { type?: string; path?: string; url?: string; brokers?: string[] };
-  const sinks = {
-    duckdb: `mirror: { type: duckdb, path: ${scalar(path ? pathFrom(folder, path) : 'mirror.duckdb')} }`,
-    postgres: `app: { type: postgres, url: ${url ? withoutPassword(url, 'APP_PASSWORD', needed) : '"${APP_URL}"'} }`,
-    kafka: `events: { type: kafka, brokers: ${list(brokers ?? ['localhost:9092'])} }`,
-  };
-  return Object.entries(sinks).map(([kind, line]) => `  ${kind === type ? '' : '# '}${line}`);
+  const { type: chosen = 'duckdb', ...given } = target?.settings ?? {};
+  const written = Object.entries(given).map(([setting, value]) => {
+    if (Array.isArray(value)) return `${setting}: ${list(value as string[])}`;
+    const text = String(value);
+    return `${setting}: ${setting === 'path' ? scalar(pathFrom(folder, text)) : withoutPassword(text, 'APP_PASSWORD', needed)}`;
+  });
+  return Object.entries(SINK_TYPES).map(([type, { example }]) => {
+    const settings = type === chosen && target ? written.join(', ') : example.settings;
+    return `  ${type === chosen ? '' : '# '}${example.name}: { type: ${type}, ${settings} }`;
+  });
 }
 
 function catalogLines({ settings, location, folder }: Findings, needed: string[]): string[] {
@@ -87,7 +87,7 @@ function catalogLines({ settings, location, folder }: Findings, needed: string[]
 
 /** A commented settings file, and the variables that it needs because it holds no password. */
 export function settingsText(findings: Findings): { text: string; needed: string[] } {
-  const { settings, survey } = findings;
+  const { settings, profile } = findings;
   const { metadataSchema, dataPath } = settings.lake;
   const needed: string[] = [];
   const lines = [
@@ -108,8 +108,8 @@ export function settingsText(findings: Findings): { text: string; needed: string
     '# Kafka records get a key. It is your promise that no two rows will ever share it, so confirm each.',
     'tables:',
     '  - match: "*.*" # every table, new ones too',
-    ...survey.tables.flatMap(tableLines),
-    ...survey.stagingSchemas.flatMap((schema) => [
+    ...profile.tables.flatMap(tableLines),
+    ...profile.stagingSchemas.flatMap((schema) => [
       `  - match: ${scalar(`${namePart(schema)}.*`)} # dlt's staging copies`,
       '    skip: true',
     ]),

@@ -1,6 +1,6 @@
 import stringWidth from 'string-width';
+import type { SinkStatus, Status } from '../../control/status.js';
 import type { Command, LoggedCommand } from '../../offsets/record.js';
-import type { SinkStatus, Status } from '../../pipeline/status.js';
 import { counted, formatDuration, formatTime, printable, type Colors } from '../terminal/text.js';
 
 const COMMANDS_SHOWN = 5;
@@ -9,7 +9,7 @@ function since(time: string): string {
   return `${formatTime(new Date(time))} (${formatDuration(Math.max(0, Date.now() - Date.parse(time)))} ago)`;
 }
 
-function spelled({ command, tables, snapshot_id }: Command): string {
+function formatCommand({ command, tables, snapshot_id }: Command): string {
   return [command, tables ?? snapshot_id ?? []].flat().join(' ');
 }
 
@@ -31,11 +31,10 @@ function notesOn(sink: SinkStatus, status: Status): [fact: string, advice?: stri
   const retire = `If it is no longer wanted: \`lakewake forget ${flags}\`.`;
   const notes: ReturnType<typeof notesOn> = [];
   if (error) {
-    const again = state === 'stopped' && !/lakewake (?:resume|resync)/.test(error.remedy);
-    const advice = `${error.remedy}${again ? ` Then run \`lakewake resume ${flags}\`, or restart.` : ''}`;
+    const again = state === 'stopped' ? ` To try again as it is: \`lakewake resume ${flags}\`.` : '';
     notes.push([
       `${state === 'running' ? 'trying again, after ' : ''}failing since ${since(error.since)}: [${error.code}] ${error.message}`,
-      advice,
+      error.remedy + again,
     ]);
   }
   if (state === 'down' && sink.updated_at) {
@@ -45,7 +44,7 @@ function notesOn(sink: SinkStatus, status: Status): [fact: string, advice?: stri
   }
   if (paused) notes.push([`paused by ${paused.by} since ${since(paused.at)}.`, `Run \`lakewake resume ${flags}\`.`]);
   if (pending)
-    notes.push([`\`${spelled(pending)}\` is still to be done. ${pending.by} asked at ${since(pending.at)}.`]);
+    notes.push([`\`${formatCommand(pending)}\` is still to be done. ${pending.by} asked at ${since(pending.at)}.`]);
   if (expiry === 'near') {
     const limit = formatDuration((status.lake.expire_older_than_seconds ?? 0) * 1000);
     const fact = `warning: its lag nears the lake's expire_older_than of ${limit}.`;
@@ -95,7 +94,7 @@ export function statusLines(status: Status, colors: Colors): string[] {
     ]),
   );
   const logged = (entry: LoggedCommand): string =>
-    `  ${formatTime(new Date(entry.at))}  ${label(entry)}: ${printable(`${spelled(entry)}, by ${entry.by}`)}`;
+    `  ${formatTime(new Date(entry.at))}  ${label(entry)}: ${printable(`${formatCommand(entry)}, by ${entry.by}`)}`;
   const sections = [
     [
       `The lake is at snapshot ${lake.head_snapshot_id}, of ${since(lake.head_time)}. Its oldest is ${lake.oldest_snapshot_id}.`,

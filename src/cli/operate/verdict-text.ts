@@ -1,6 +1,6 @@
+import type { Surplus, TableVerdict } from '../../admin/table-verifier.js';
+import type { SinkVerdict } from '../../admin/verify.js';
 import { redact } from '../../errors/secrets.js';
-import type { Surplus, TableVerdict } from '../../pipeline/judge.js';
-import type { SinkVerdict } from '../../pipeline/verify.js';
 import { counted, formatCount, printable, type Colors } from '../terminal/text.js';
 
 const LONGEST_ROW = 2000;
@@ -53,8 +53,11 @@ export function verdictLines(verdict: SinkVerdict, isMirror: boolean, colors: Co
       : section(`repaired, at snapshot ${afterRepair.snapshotId}:`, afterRepair.tables)),
   ];
   if (error) {
-    const remedy = error.remedy.replace(/^lakewake keeps trying\. /, '');
-    return [...lines, `${name}: ${printable(redact(`[${error.code}] ${error.message}`))}`, `  ${printable(remedy)}`];
+    return [
+      ...lines,
+      `${name}: ${printable(redact(`[${error.code}] ${error.message}`))}`,
+      `  ${printable(error.remedy)}`,
+    ];
   }
   return ok ? lines : [...lines, `  ${printable(advice(verdict, isMirror))}`];
 }

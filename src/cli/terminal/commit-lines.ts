@@ -1,7 +1,7 @@
 import stringWidth from 'string-width';
-import { maintenanceOf } from '../../past/commits.js';
-import type { LogEntry } from '../../past/log.js';
-import type { Counts } from '../../past/walk.js';
+import { maintenanceOf } from '../../read/commits.js';
+import type { LogEntry } from '../../read/log.js';
+import type { Counts } from '../../read/walk.js';
 import { commitHeading } from './event-lines.js';
 import { formatCount, printable, type Colors } from './text.js';
 

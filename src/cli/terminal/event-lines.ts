@@ -1,7 +1,8 @@
 import stringWidth from 'string-width';
-import { describeShapeChange } from '../../past/shapes.js';
-import { namingColumns, splitCells } from '../../pipeline/feed/cells.js';
-import type { RawEvent } from '../../pipeline/feed/events.js';
+import { splitCells } from '../../events/cells.js';
+import type { RawEvent } from '../../events/change.js';
+import { describeShapeChange } from '../../read/column-changes.js';
+import { namingColumns } from '../../read/naming-columns.js';
 import type { ShapeChange } from '../../source/batch.js';
 import type { Column } from '../../source/columns.js';
 import { snapshotTime, type Snapshot } from '../../source/snapshots.js';

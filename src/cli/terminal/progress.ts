@@ -1,5 +1,5 @@
 import type { Batch } from '../../source/batch.js';
-import { sumBy } from '../../source/grouping.js';
+import { sumBy } from '../../util/grouping.js';
 import { showStatus } from './status-line.js';
 import { formatCount, formatDuration, printable } from './text.js';
 

@@ -3,10 +3,12 @@ import { literal } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
 import { decodeCursor, encodeCursor, type Owner } from '../../offsets/cursor.js';
 import type { Position } from '../../source/position.js';
+import type { SinkContext } from '../sink.js';
 import { MIRROR } from './mirror-file.js';
 
-const OFFSETS = `${MIRROR}._lakewake.offsets`;
+export const OFFSETS = `${MIRROR}._lakewake.offsets`;
 export const TABLES = `${MIRROR}._lakewake.tables`;
+export const FORMER_SINKS = `${MIRROR}._lakewake.former_sinks`;
 const WRITER = `${MIRROR}._lakewake.writer`;
 
 /** Which opening of the mirror may write, and how many batches it has committed. */
@@ -26,13 +28,22 @@ export async function readPosition(session: Session, owner: Owner): Promise<Posi
   return row && decodeCursor(owner, row.cursor);
 }
 
-/** Fences every earlier opening. */
-export async function claim(session: Session): Promise<Claim> {
+/** Fences every earlier opening, and gives the mirror to this sink. */
+export async function claim(session: Session, { owner, log }: SinkContext): Promise<Claim> {
   const epoch = crypto.randomUUID();
   await session.run(`CREATE SCHEMA IF NOT EXISTS ${MIRROR}._lakewake;
     CREATE TABLE IF NOT EXISTS ${OFFSETS} (name VARCHAR, sink VARCHAR, snapshot_id BIGINT, snapshot_time TIMESTAMPTZ, cursor VARCHAR);
     CREATE TABLE IF NOT EXISTS ${TABLES} (schema_name VARCHAR, table_name VARCHAR);
     CREATE OR REPLACE TABLE ${WRITER} AS SELECT '${epoch}' AS epoch, 0::BIGINT AS batches`);
+  const [former] = await session.rows<{ sink: string }>(
+    `SELECT sink FROM ${OFFSETS} WHERE sink <> ${literal(owner.sink)}`,
+  );
+  if (former) {
+    await session.run(`CREATE TABLE IF NOT EXISTS ${FORMER_SINKS} (sink VARCHAR);
+      INSERT INTO ${FORMER_SINKS} VALUES (${literal(former.sink)}); UPDATE ${OFFSETS} SET sink = ${literal(owner.sink)}`);
+    const remedy = `\`lakewake forget --sink ${former.sink}\` keeps the old name from holding snapshots back.`;
+    log.warn({ remedy }, `The mirror was made by sink ${former.sink}, and now belongs to this one.`);
+  }
   return { epoch, batches: 0 };
 }
 

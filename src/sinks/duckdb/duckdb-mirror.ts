@@ -1,21 +1,20 @@
-import { statSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Session } from '../../engine/session.js';
 import { Workspace } from '../../engine/workspace.js';
 import { hasCode, LakewakeError } from '../../errors/error.js';
-import { briefly, explain } from '../../errors/explain.js';
+import { briefly, codeOf } from '../../errors/explain.js';
 import type { MirrorBatch, MirrorChange } from '../../source/batch.js';
 import { contains } from '../../source/columns.js';
 import type { Position } from '../../source/position.js';
 import { nameKey } from '../../source/tables.js';
-import { applyChanges } from '../mirror/apply-changes.js';
+import { MirrorWriter } from '../mirror/mirror-writer.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
-import { checkClaim, claim, readPosition, storePosition, type Claim } from './bookkeeping.js';
+import { checkClaim, claim, storePosition, type Claim } from './bookkeeping.js';
+import { DuckdbDialect, HasEqualRows } from './dialect.js';
 import { Inventory } from './inventory.js';
 import { hasDatabase, MIRROR, withFile } from './mirror-file.js';
-import { DuckdbTransaction, HasEqualRows } from './mirror-transaction.js';
-import { withProgress } from './progress.js';
+import { readOwnPosition, refuseCatalog } from './ownership.js';
 import { moveIntoPlace, swapInCopy, workingCopyOf, writtenFile } from './publishing.js';
 import type { MirrorOptions } from './settings.js';
 
@@ -26,21 +25,13 @@ function involvesNames(change: MirrorChange): boolean {
   return change.kind !== 'delta' || nameKey(change.previous) !== nameKey(change.table);
 }
 
-export function refuseCatalog(path: string, catalogFile: string | undefined): void {
-  const [mirror, catalog] = [path, catalogFile].map((file) => file && statSync(file, { throwIfNoEntry: false }));
-  if (!mirror || !catalog || mirror.ino !== catalog.ino || mirror.dev !== catalog.dev) return;
-  throw new LakewakeError('SETTINGS_INVALID', `${path} is the lake's own catalog, and cannot be its mirror.`, {
-    remedy: 'Choose another path.',
-  });
-}
-
 /** Makes the file under another name, because a crash in its first moments leaves one that DuckDB refuses. */
 async function createDatabase(session: Session, path: string, signal: AbortSignal): Promise<void> {
   const spare = `${path}.${process.pid}.new`;
   try {
     await mkdir(dirname(path), { recursive: true });
   } catch (error) {
-    if (explain(error).code === 'DISK_FULL') throw error;
+    if (codeOf(error) === 'DISK_FULL') throw error;
     throw new LakewakeError('SINK_UNAVAILABLE', `Cannot make the mirror's folder: ${briefly(error)}`, {
       remedy: 'Check the path and its permissions.',
     });
@@ -84,28 +75,23 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
   }
 
   static async open(context: SinkContext, options: MirrorOptions): Promise<DuckdbMirror> {
-    const { signal, owner } = context;
+    const { signal } = context;
     refuseCatalog(options.path, context.catalogFile);
     const session = await context.engine.connect();
     // Run-length encoding takes -0.0 for 0.0.
-    await session.run(
-      `SET disabled_compression_methods = 'rle'; SET enable_progress_bar = true; SET enable_progress_bar_print = false`,
-    );
+    await session.run(`SET disabled_compression_methods = 'rle'`);
     const path = writtenFile(options);
     if (!hasDatabase(path) && hasDatabase(options.path)) {
       await withFile(session, { path: options.path, options: ['READ_ONLY'], signal }, async () => {
-        await readPosition(session, owner);
+        await readOwnPosition(session, context);
         await swapInCopy(options.path, path);
       });
     }
     if (!hasDatabase(path)) await createDatabase(session, path, signal);
-    const opened = await withFile(session, { path, signal }, () =>
-      session.transaction(async () => ({
-        session,
-        position: await readPosition(session, owner),
-        claim: await claim(session),
-      })),
-    );
+    const opened = await withFile(session, { path, signal }, async () => {
+      const position = await readOwnPosition(session, context);
+      return { session, position, claim: await session.transaction(() => claim(session, context)) };
+    });
     // A working copy from a time with `publish_every` would go stale.
     if (path === options.path) await rm(workingCopyOf(path), { force: true });
     return new DuckdbMirror(context, options, opened);
@@ -171,11 +157,9 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
     const workspace = new Workspace(session, 'temp');
     const inventory = new Inventory(session);
     if (batch.changes.some(involvesNames)) await inventory.take();
-    const transaction = new DuckdbTransaction(workspace, inventory, this.#context.log, this.#withEqualRows);
+    const dialect = new DuckdbDialect(workspace, inventory, this.#context.log, this.#withEqualRows);
     const events = await session.transaction(async () => {
-      const counts = await withProgress(session, batch, this.#context, (context) =>
-        applyChanges(transaction, batch, context, this.#options.onDrop),
-      );
+      const counts = await new MirrorWriter(dialect, batch, this.#context).write(this.#options.onDrop);
       await storePosition(session, this.#context.owner, batch.to);
       await workspace.clear();
       return counts;

@@ -2,16 +2,16 @@ import { accessSync, constants, existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { Workspace } from '../../engine/workspace.js';
 import { hasCode } from '../../errors/error.js';
-import { jsonRow } from '../../events/spelling.js';
+import { jsonRow } from '../../events/json-values.js';
 import { alias } from '../../source/columns.js';
 import type { Table } from '../../source/tables.js';
 import type { Finding, Inspection, SinkContext } from '../sink.js';
 import { readPosition } from './bookkeeping.js';
+import { tableExistsError } from './dialect.js';
 import { Inventory } from './inventory.js';
-import { refuseCatalog } from './duckdb-mirror.js';
 import { hasDatabase, holdFile, withFile } from './mirror-file.js';
 import { differenceTo, hasColumns } from './mirror-rows.js';
-import { tableExistsError } from './mirror-transaction.js';
+import { readOwnPosition, refuseCatalog } from './ownership.js';
 import { writtenFile } from './publishing.js';
 import type { MirrorOptions } from './settings.js';
 
@@ -44,7 +44,7 @@ export async function checkMirror(context: SinkContext, options: MirrorOptions, 
   try {
     await context.engine.withSession((session) =>
       withFile(session, { path, options: ['READ_ONLY'], signal: context.signal }, async () => {
-        await readPosition(session, context.owner);
+        await readOwnPosition(session, context);
         const inventory = await new Inventory(session).take();
         for (const table of tables) {
           if (inventory.occupant(table) !== 'theirs') continue;

@@ -1,11 +1,11 @@
 import { closeSync, openSync, statSync } from 'node:fs';
 import pRetry from 'p-retry';
-import { Mutex } from '../../engine/mutex.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { hasCode, LakewakeError, messageOf } from '../../errors/error.js';
-import { briefly, explain } from '../../errors/explain.js';
+import { briefly, codeOf } from '../../errors/explain.js';
 import type { TableName } from '../../source/tables.js';
+import { Mutex } from '../../util/mutex.js';
 
 /** The name that the mirror is attached under. */
 export const MIRROR = 'lakewake_mirror';
@@ -46,7 +46,7 @@ function explainAttach(error: unknown, path: string): unknown {
       },
     );
   }
-  if (!/^IO Error/.test(message) || explain(error).code === 'DISK_FULL') return error;
+  if (!/^IO Error/.test(message) || codeOf(error) === 'DISK_FULL') return error;
   return new LakewakeError('SINK_UNAVAILABLE', `Cannot open the mirror: ${briefly(error)}`, {
     remedy: 'Check the path and its permissions.',
   });

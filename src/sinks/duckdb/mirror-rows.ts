@@ -1,12 +1,11 @@
 import type { Session } from '../../engine/session.js';
 import { ident, unionAll, type Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
-import { LakewakeError } from '../../errors/error.js';
 import type { SignedRows } from '../../source/batch.js';
 import { alias, aliases, duckdbType } from '../../source/columns.js';
 import { identityOf } from '../../source/identity.js';
 import { net, signed } from '../../source/rows/netting.js';
-import { displayName, type Table } from '../../source/tables.js';
+import type { Table } from '../../source/tables.js';
 import { mirrorTable } from './mirror-file.js';
 
 function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {
@@ -38,20 +37,13 @@ export async function hasColumns(session: Session, table: Table): Promise<boolea
   return (await describe(`SELECT * FROM ${mirrorTable(table)}`)) === (await describe(`SELECT ${wanted}`));
 }
 
-export async function insertRows(session: Session, table: Table, rows: Relation, expected: number): Promise<void> {
-  if (expected === 0) return;
+export function insertRows(session: Session, table: Table, rows: Relation): Promise<number> {
   const names = table.columns.map((column) => ident(column.name)).join(', ');
-  const inserted = await session.run(`INSERT INTO ${mirrorTable(table)} (${names}) ${rows}`);
-  if (inserted === expected) return;
-  throw new LakewakeError(
-    'FILE_UNREADABLE',
-    `The files of ${displayName(table)} gave ${inserted} rows where the catalog lists ${expected}.`,
-    { table: displayName(table) },
-  );
+  return session.run(`INSERT INTO ${mirrorTable(table)} (${names}) ${rows}`);
 }
 
-export function insertAdded(session: Session, table: Table, rows: SignedRows): Promise<void> {
-  return insertRows(session, table, withSign(table, rows, 1), rows.added);
+export async function insertAdded(session: Session, table: Table, rows: SignedRows): Promise<number> {
+  return rows.added && insertRows(session, table, withSign(table, rows, 1));
 }
 
 /** Deletes every row that equals one to remove, and says how many that was. */
@@ -61,15 +53,14 @@ export function deleteEqual(session: Session, table: Table, rows: SignedRows): P
   return session.run(`DELETE FROM ${mirrorTable(table)} m USING (${removed}) r WHERE ${sameRow(table)}`);
 }
 
-/** Removes exactly the rows, where equal ones may have to stay. False, with nothing done, if one is not there. */
-export async function deleteExactly(workspace: Workspace, table: Table, rows: SignedRows): Promise<boolean> {
+/** Removes exactly the rows, where equal ones may have to stay. It removes none if one is not there. */
+export async function deleteExactly(workspace: Workspace, table: Table, rows: SignedRows): Promise<number> {
   const removed = withSign(table, rows, -1);
   const equal = `${mirrorRows(table)} SEMI JOIN (${distinctIdentities(table, removed)}) r ON ${sameRow(table)}`;
   const surplus = await net(workspace, unionAll([signed(equal, 1, 0), signed(removed, -1, 0)]), table.columns);
-  if (surplus.removed > 0) return false;
-  await deleteEqual(workspace.session, table, rows);
-  await insertAdded(workspace.session, table, surplus);
-  return true;
+  if (surplus.removed > 0) return 0;
+  const deleted = await deleteEqual(workspace.session, table, rows);
+  return deleted - (await insertAdded(workspace.session, table, surplus));
 }
 
 /** What the mirror's table lacks (+1) and has too many of (-1). */

@@ -1,7 +1,6 @@
 import { z } from 'zod';
-import type { OnDrop } from '../mirror/apply-changes.js';
-import { duration, oneOf, resolvePath } from '../setting-types.js';
-import type { MirrorDriver } from '../sink.js';
+import { duration, oneOf } from '../../util/setting-types.js';
+import type { OnDrop } from '../mirror/dialect.js';
 
 export const duckdbSettings = z.strictObject({
   type: z.literal('duckdb'),
@@ -21,21 +20,4 @@ export interface MirrorOptions {
   path: string;
   onDrop: OnDrop;
   publishEveryMs: number | undefined;
-}
-
-export function duckdbDriver(
-  settings: z.output<typeof duckdbSettings>,
-  { baseFolder }: { pipeline?: string; baseFolder: string },
-): MirrorDriver {
-  const options: MirrorOptions = {
-    path: resolvePath(settings.path, baseFolder),
-    onDrop: settings.on_drop ?? 'drop',
-    publishEveryMs: settings.publish_every,
-  };
-  return {
-    kind: 'mirror',
-    open: async (context) => (await import('./duckdb-mirror.js')).DuckdbMirror.open(context, options),
-    check: async (context, tables) => (await import('./inspection.js')).checkMirror(context, options, tables),
-    inspect: async (context) => (await import('./inspection.js')).inspectMirror(context, options),
-  };
 }

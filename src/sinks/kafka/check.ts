@@ -5,11 +5,11 @@ import type { Finding, SinkContext } from '../sink.js';
 import { findCoordinator } from './client/coordinator.js';
 import type { Topic, TopicSpec } from './client/topics.js';
 import { connect, tableTopicSpec, type Destination } from './destination.js';
-import { Ledger } from './ledger.js';
 import { noticeTopicSpecs } from './notices.js';
 import { OffsetTopic, offsetTopicLost, offsetTopicSpec } from './offset-topic.js';
 import type { KafkaOptions } from './settings.js';
 import { topicsLost } from './table-topics.js';
+import { TopicRegistry } from './topic-registry.js';
 
 /** Room for the envelope and a little data. */
 const SMALLEST_EVENT_BYTES = 500;
@@ -32,16 +32,16 @@ async function attempt(group: () => Finding[] | Promise<Finding[]>): Promise<Fin
 }
 
 function checkTypes({ format, settings }: Destination, table: Table): Finding[] {
-  format.spellRow(table.columns, alias);
+  format.formatRow(table.columns, alias);
   if (settings.format !== 'debezium-connect') return [];
   const list = (test: (column: Table['columns'][number]) => boolean): string =>
     table.columns.flatMap((column) => (test(column) ? [column.name] : [])).join(', ');
   const floats = list(
-    (column) => contains(column, (part) => part.type.startsWith('float')) && !!format.isLost(column, 'x'),
+    (column) => contains(column, (part) => part.type.startsWith('float')) && !!format.isLost(column, 'x', false),
   );
   const nested = list((column) => isNested(column) && (column.type !== 'list' || column.children.some(isNested)));
   const findings: Finding[] = [];
-  if (floats && settings.on_non_finite === 'stop') {
+  if (floats) {
     const message = `A NaN or an infinity in ${displayName(table)} (${floats}) would stop the sink.`;
     findings.push(warning(message, 'If they can occur, set `on_non_finite: null`.'));
   }
@@ -86,7 +86,7 @@ function checkTopic({ format, settings }: Destination, table: Table, topic: Topi
   return findings;
 }
 
-async function checkTopics(destination: Destination, tables: Table[], ledger: Ledger): Promise<Finding[]> {
+async function checkTopics(destination: Destination, tables: Table[], registry: TopicRegistry): Promise<Finding[]> {
   const { names, topics } = destination;
   const own = [offsetTopicSpec(destination), ...Object.values(noticeTopicSpecs(destination))];
   const specOf = (table: Table): TopicSpec => tableTopicSpec(destination, names.topicOf(table), table.key.length > 0);
@@ -95,7 +95,9 @@ async function checkTopics(destination: Destination, tables: Table[], ledger: Le
   const findings = tables.flatMap((table) => {
     const topic = found.get(names.topicOf(table));
     if (topic) return checkTopic(destination, table, topic);
-    return ledger.of(table)?.written?.topic === names.topicOf(table) ? [failure(topicsLost(destination, [table]))] : [];
+    return registry.of(table)?.written?.topic === names.topicOf(table)
+      ? [failure(topicsLost(destination, [table]))]
+      : [];
   });
   const limits = [...found.values()].filter((topic) => !own.some((spec) => spec.name === topic.name));
   if (limits.length > 0) {
@@ -112,14 +114,14 @@ async function checkTopics(destination: Destination, tables: Table[], ledger: Le
 
 async function checkConnected(destination: Destination, tables: Table[]): Promise<Finding[]> {
   const { cluster, names, context, settings } = destination;
-  let ledger = new Ledger(destination, []);
+  let registry = new TopicRegistry(destination, []);
   const findings = [ok(`Connected to Kafka at ${settings.brokers.join(', ')}.`)];
   const offset = await attempt(async () => {
     const stored = await (await OffsetTopic.find(destination))?.peek();
     if (!stored && context.snapshotInLake !== undefined) throw offsetTopicLost(destination, 'is missing or empty');
     if (!stored) return [ok(`There is no offset in ${names.offsets} yet.`)];
-    ledger = new Ledger(destination, stored.ledger);
-    const changes = tables.flatMap((table) => ledger.conflict(table, stored.position.snapshotId) ?? []);
+    registry = new TopicRegistry(destination, stored.registry);
+    const changes = tables.flatMap((table) => registry.conflict(table, stored.position.snapshotId) ?? []);
     return [
       ok(`The offset in ${names.offsets} is at snapshot ${stored.position.snapshotId}.`),
       ...changes.map(failure),
@@ -141,7 +143,11 @@ async function checkConnected(destination: Destination, tables: Table[]): Promis
   for (const table of tables) findings.push(...(await attempt(() => checkTypes(destination, table))));
   const conflicts = names.conflicts(tables);
   const nameable = tables.filter((table) => !conflicts.some(({ context }) => context.table === displayName(table)));
-  return [...findings, ...conflicts.map(failure), ...(await attempt(() => checkTopics(destination, nameable, ledger)))];
+  return [
+    ...findings,
+    ...conflicts.map(failure),
+    ...(await attempt(() => checkTopics(destination, nameable, registry))),
+  ];
 }
 
 /** Tries what the sink will need. It writes nothing and fences nobody. */

@@ -1,4 +1,7 @@
-import { connectFormat, plainFormat, type EventFormat } from '../../events/formats.js';
+import type { EventFormat } from '../../events/format.js';
+import { eventFormat } from '../../events/formats.js';
+import { alias } from '../../source/columns.js';
+import type { Table } from '../../source/tables.js';
 import type { SinkContext } from '../sink.js';
 import { Cluster } from './client/cluster.js';
 import { Topics, type TopicSpec } from './client/topics.js';
@@ -26,8 +29,13 @@ export async function connect(options: KafkaOptions, context: SinkContext): Prom
     cluster,
     topics: new Topics(cluster, settings.max_message_bytes),
     names: new Names(options, context.owner.sink),
-    format: settings.format === 'debezium' ? plainFormat() : connectFormat(settings.nested),
+    format: eventFormat(settings),
   };
+}
+
+/** SQL for the record's key of a `c<id>` row, as a BLOB. */
+export function keyBytes({ format, names }: Destination, table: Table): string {
+  return `encode(${format.recordKey(table, names.topicOf(table), format.formatRow(table.key, alias))})`;
 }
 
 /** A topic of lakewake's own. */

@@ -3,11 +3,10 @@ import { alias } from '../../source/columns.js';
 import type { Position } from '../../source/position.js';
 import type { Table } from '../../source/tables.js';
 import type { Inspection, SinkContext } from '../sink.js';
-import { connect, type Destination } from './destination.js';
-import { recordKey } from './event-rows.js';
-import { Ledger, type LedgerEntry } from './ledger.js';
+import { connect, keyBytes, type Destination } from './destination.js';
 import { OffsetTopic, offsetTopicLost, type StoredOffset } from './offset-topic.js';
 import type { KafkaOptions } from './settings.js';
+import { TopicRegistry, type TopicEntry } from './topic-registry.js';
 import { loadTopicRows, type TopicRows } from './topic-rows.js';
 
 function pointerTo(name: string): string {
@@ -18,7 +17,7 @@ function pointerTo(name: string): string {
  * SQL for whether the rows `l._row` and `t._row` differ. Both have passed through DuckDB's JSON writer. A change of
  * columns is no event, so a row is not judged on a column that changed after it was sent.
  */
-function differs(table: Table, changed: LedgerEntry['changed']): string {
+function differs(table: Table, changed: TopicEntry['changed']): string {
   const since = new Map(changed);
   const pointers = `[${table.columns.map((column) => pointerTo(column.name)).join(', ')}]`;
   const cells = (row: string): string => `CAST(json_extract(${row}, ${pointers}) AS VARCHAR[])`;
@@ -32,14 +31,14 @@ function differs(table: Table, changed: LedgerEntry['changed']): string {
 class KafkaInspection implements Inspection {
   readonly position: Position;
   readonly #destination: Destination;
-  readonly #ledger: Ledger;
+  readonly #registry: TopicRegistry;
   readonly #timeMs: number;
   #loaded: TopicRows | undefined;
 
-  constructor(destination: Destination, { position, ledger, timeMs }: StoredOffset) {
+  constructor(destination: Destination, { position, registry, timeMs }: StoredOffset) {
     this.position = position;
     this.#destination = destination;
-    this.#ledger = new Ledger(destination, ledger);
+    this.#registry = new TopicRegistry(destination, registry);
     this.#timeMs = timeMs;
   }
 
@@ -56,13 +55,12 @@ class KafkaInspection implements Inspection {
       upToMs: this.#timeMs,
       onProgress,
     }));
-    const entry = this.#ledger.of(table);
+    const entry = this.#registry.of(table);
     // Rows that were never sent, or that retention has removed, cannot be told from lost ones.
     const mayLack = entry?.isPartial ?? (inTopic.isTrimmed && topic.config['cleanup.policy'] !== 'compact');
     if (mayLack)
       context.log.warn({ topic: name }, 'The topic lacks the oldest rows, so only its own keys are compared.');
-    const key = recordKey(this.#destination, table, format.spellRow(table.key, alias));
-    const inLake = `SELECT encode(${key}) AS _key, json(${format.spellRow(table.columns, alias)}) AS _row FROM (${lakeRows})`;
+    const inLake = `SELECT ${keyBytes(this.#destination, table)} AS _key, json(${format.formatRow(table.columns, alias)}) AS _row FROM (${lakeRows})`;
     const strange = `json_object('key', TRY(decode(t._key)))`;
     return {
       differences: `SELECT _side._sign, _side._row FROM (

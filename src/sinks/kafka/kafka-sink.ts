@@ -1,20 +1,25 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LakewakeError } from '../../errors/error.js';
-import type { StreamBatch } from '../../source/batch.js';
+import type { EventFormat } from '../../events/format.js';
+import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
-import { nameKey } from '../../source/tables.js';
-import type { EventCount, Sink, SinkContext } from '../sink.js';
-import { BatchWriter, type BatchOutput } from './batch-writer.js';
+import { displayName, nameKey } from '../../source/tables.js';
+import type { Sink, SinkContext } from '../sink.js';
+import { streamSink } from '../stream/stream-writer.js';
+import type { ByteChannel, PartStart, Transport } from '../stream/transport.js';
 import { Producer } from './client/producer.js';
 import type { Topic } from './client/topics.js';
 import { connect, type Destination } from './destination.js';
-import { Ledger } from './ledger.js';
 import { addHeartbeat, addShapeChange, noticeTopicSpecs } from './notices.js';
 import { OffsetTopic, offsetTopicLost, type StoredOffset } from './offset-topic.js';
 import type { KafkaOptions } from './settings.js';
+import { deleteStaleKeys } from './stale-keys.js';
 import { TableTopics } from './table-topics.js';
+import { topicChannel, type Output } from './topic-channel.js';
+import { TopicRegistry } from './topic-registry.js';
 
 const ABORT_LIMIT_MS = 1500;
+/** A split batch commits at least this often, so that wide rows or a slow link never meet the time-out. */
+const COMMIT_EVERY_MS = 10_000;
 
 interface Opened {
   producer: Producer;
@@ -46,99 +51,127 @@ async function fenceAndRead(destination: Destination): Promise<Opened> {
   return { producer, offsetTopic, stored, notices };
 }
 
-function placeOf(position: Position | undefined): string {
-  return JSON.stringify([position?.snapshotId, position?.split?.part, position?.split?.events]);
+export async function openKafka(options: KafkaOptions, context: SinkContext): Promise<Sink<StreamBatch>> {
+  const destination = await connect(options, context);
+  try {
+    return streamSink(context, new KafkaTransport(destination, await fenceAndRead(destination)));
+  } catch (error) {
+    destination.cluster.close();
+    throw error;
+  }
 }
 
 /**
  * Publishes events and their offset in one Kafka transaction. A crash can leave a transaction open, which
  * `read_committed` consumers never see and the next instance aborts, and new topics that are still empty.
  */
-export class KafkaSink implements Sink<StreamBatch> {
+class KafkaTransport implements Transport, Output {
+  readonly checksKeys = true;
   readonly position: Position | undefined;
-  readonly #output: BatchOutput;
+  readonly format: EventFormat;
+  readonly batchRows: number;
+  readonly destination: Destination;
+  readonly producer: Producer;
+  readonly deadLetters: Topic | undefined;
   readonly #offsetTopic: OffsetTopic;
   readonly #notices: Opened['notices'];
-  #committed: Position | undefined;
+  readonly #registry: TopicRegistry;
+  readonly #tableTopics: TableTopics;
+  #batch: StreamBatch | undefined;
   #lastHeartbeatMs = -Infinity;
 
-  private constructor(destination: Destination, { producer, offsetTopic, stored, notices }: Opened) {
-    this.position = this.#committed = stored?.position;
+  constructor(destination: Destination, { producer, offsetTopic, stored, notices }: Opened) {
+    this.position = stored?.position;
+    this.format = destination.format;
+    this.batchRows = destination.settings.transaction_rows;
+    this.destination = destination;
+    this.producer = producer;
+    this.deadLetters = notices.deadLetters;
     this.#offsetTopic = offsetTopic;
     this.#notices = notices;
-    const ledger = new Ledger(destination, stored?.ledger ?? []);
-    this.#output = {
-      destination,
-      producer,
-      ledger,
-      tableTopics: new TableTopics(destination, ledger),
-      deadLetters: notices.deadLetters,
-      commit: (position) => this.#commit(position),
-    };
+    this.#registry = new TopicRegistry(destination, stored?.registry ?? []);
+    this.#tableTopics = new TableTopics(destination, this.#registry);
   }
 
-  static async open(options: KafkaOptions, context: SinkContext): Promise<KafkaSink> {
-    const destination = await connect(options, context);
-    try {
-      return new KafkaSink(destination, await fenceAndRead(destination));
-    } catch (error) {
-      destination.cluster.close();
-      throw error;
-    }
+  get timeMs(): number {
+    return this.producer.timeMs;
   }
 
-  async apply(batch: StreamBatch): Promise<EventCount[]> {
-    if (placeOf(batch.from) !== placeOf(this.#committed)) {
-      throw new LakewakeError('FENCED', 'The sink does not stand where the batch starts.');
-    }
-    const { ledger, tableTopics } = this.#output;
-    await tableTopics.prepare(batch);
-    if (!batch.from) ledger.noteStart(batch);
-    const writer = new BatchWriter(this.#output, batch);
-    if (!batch.split?.resumeAt) this.#announceShapes(batch, writer);
-    const counts = await writer.write();
+  get isOverdue(): boolean {
+    return this.producer.openForMs > Math.min(COMMIT_EVERY_MS, this.destination.settings.transaction_timeout / 4);
+  }
+
+  get isFull(): boolean {
+    return this.producer.isFull;
+  }
+
+  flush(): Promise<void> {
+    return this.producer.flush();
+  }
+
+  async begin(batch: StreamBatch): Promise<void> {
+    this.#batch = batch;
+    await this.#tableTopics.prepare(batch);
+    if (!batch.from) this.#registry.noteStart(batch);
+    if (batch.split?.resumeAt) return;
+    const withParts = new Set(batch.parts.map((part) => nameKey(part.table)));
+    const snapshot = batch.snapshots.at(-1) ?? batch.head;
     for (const change of batch.shapeChanges) {
-      ledger.noteShape(change, batch.to.snapshotId);
-      if (change.before && !change.after) tableTopics.forget(change.before);
+      // A changed key stops the sink at the snapshot that changed it, and not at some later row.
+      if (change.after && !withParts.has(nameKey(change.after)))
+        this.#registry.requireContinuity(change.after, batch, 0);
+      if (this.#notices.schemaChanges) addShapeChange(this, this.#notices.schemaChanges, change, snapshot);
     }
-    await this.#commit(batch.to);
-    return counts;
+  }
+
+  async channel(part: StreamPart, start: PartStart): Promise<ByteChannel> {
+    const { table, isCopy } = part;
+    const registry = this.#registry;
+    const written = registry.of(table)?.written;
+    const topic = this.#tableTopics.of(table);
+    const partitions = topic.leaders.length;
+    const mayHaveStaleKeys = isCopy && (written ? !!written.key : part.isResync && table.key.length > 0);
+    // Reading a topic takes a while, and no transaction should wait for that.
+    if (mayHaveStaleKeys) await start.commit();
+    const halfSent = start.events > 0 && registry.conflict(table, start.batch.to.snapshotId);
+    if (halfSent) throw halfSent;
+    if (!isCopy) registry.requireContinuity(table, start.batch, start.part);
+    if (mayHaveStaleKeys && start.events === 0) await deleteStaleKeys(this, part, topic, start);
+    if (written?.key && written.partitions !== partitions) {
+      const message = `The topic now has ${partitions} partitions, not ${written.partitions}, so keys have moved among them.`;
+      const consequence = "A consumer that lags may see a key's events out of order.";
+      this.destination.context.log.warn({ table: displayName(table) }, `${message} ${consequence}`);
+    }
+    registry.noteEvents(table, { partitions, isCopy });
+    return topicChannel(this, table, topic);
+  }
+
+  async commit(position: Position): Promise<void> {
+    for (const change of position === this.#batch?.to ? this.#batch.shapeChanges : []) {
+      this.#registry.noteShape(change, position.snapshotId);
+      if (change.before && !change.after) this.#tableTopics.forget(change.before);
+    }
+    this.#beatIfDue(position);
+    this.#offsetTopic.add(this.producer, position, this.#registry);
+    await this.producer.commit();
   }
 
   async idle(position: Position): Promise<void> {
-    if (this.#beatIfDue(position)) await this.#output.producer.commit();
+    if (this.#beatIfDue(position)) await this.producer.commit();
   }
 
   async close(): Promise<void> {
     const limit = new AbortController();
-    const attempts = [this.#output.producer.abandon(), sleep(ABORT_LIMIT_MS, undefined, { signal: limit.signal })];
+    const attempts = [this.producer.abandon(), sleep(ABORT_LIMIT_MS, undefined, { signal: limit.signal })];
     await Promise.race(attempts).catch(() => undefined);
     limit.abort();
-    this.#output.destination.cluster.close();
-  }
-
-  /** A changed key stops the sink at the snapshot that changed it, and not at some later row. */
-  #announceShapes(batch: StreamBatch, writer: BatchWriter): void {
-    const withParts = new Set(batch.parts.map((part) => nameKey(part.table)));
-    const snapshot = batch.snapshots.at(-1) ?? batch.head;
-    for (const change of batch.shapeChanges) {
-      if (change.after && !withParts.has(nameKey(change.after))) writer.requireContinuity(change.after, []);
-      if (this.#notices.schemaChanges) addShapeChange(this.#output, this.#notices.schemaChanges, change, snapshot);
-    }
-  }
-
-  async #commit(position: Position): Promise<void> {
-    const { producer, ledger } = this.#output;
-    this.#beatIfDue(position);
-    this.#offsetTopic.add(producer, position, ledger);
-    await producer.commit();
-    this.#committed = position;
+    this.destination.cluster.close();
   }
 
   #beatIfDue(position: Position): boolean {
-    const intervalMs = this.#output.destination.settings.heartbeat_interval ?? Infinity;
+    const intervalMs = this.destination.settings.heartbeat_interval ?? Infinity;
     if (!this.#notices.heartbeats || performance.now() - this.#lastHeartbeatMs < intervalMs) return false;
-    addHeartbeat(this.#output, this.#notices.heartbeats, position);
+    addHeartbeat(this, this.#notices.heartbeats, position);
     this.#lastHeartbeatMs = performance.now();
     return true;
   }

@@ -1,6 +1,6 @@
+import { ident } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
 import { sourceOf } from '../../events/envelope.js';
-import { ident } from '../../engine/sql.js';
 import type { ShapeChange } from '../../source/batch.js';
 import { declaredType } from '../../source/columns.js';
 import type { Position } from '../../source/position.js';
@@ -8,7 +8,7 @@ import type { Snapshot } from '../../source/snapshots.js';
 import type { Table } from '../../source/tables.js';
 import type { Topic, TopicSpec } from './client/topics.js';
 import { ownTopicSpec, type Destination } from './destination.js';
-import type { Output } from './event-records.js';
+import type { Output } from './topic-channel.js';
 
 /** The topics beside the tables' that a sink's settings ask for. */
 export function noticeTopicSpecs(

@@ -3,12 +3,13 @@ import { z } from 'zod';
 import { LakewakeError } from '../../errors/error.js';
 import { decodeCursor, encodeCursor } from '../../offsets/cursor.js';
 import type { Position } from '../../source/position.js';
+import { parseJson } from '../../util/json.js';
 import { PartitionReader } from './client/partition-reader.js';
 import type { Producer } from './client/producer.js';
 import type { Compression } from './client/record-batch.js';
 import type { Topic, TopicSpec } from './client/topics.js';
 import { ownTopicSpec, type Destination } from './destination.js';
-import { ledgerEntry, type Ledger, type LedgerEntry } from './ledger.js';
+import { topicEntry, type TopicEntry, type TopicRegistry } from './topic-registry.js';
 
 const OFFSET_FORMAT = 1;
 const OFFSET_KEY = Buffer.from('offset');
@@ -18,14 +19,15 @@ const FIRST_WINDOW = 16;
 const offsetRecord = z.object({
   format: z.literal(OFFSET_FORMAT),
   timeMs: z.int(),
-  ledger: z.array(ledgerEntry),
+  /** The topic registry. */
+  ledger: z.array(topicEntry),
   cursor: z.looseObject({}),
 });
 
 /** What a transaction stores with its events. */
 export interface StoredOffset {
   position: Position;
-  ledger: LedgerEntry[];
+  registry: TopicEntry[];
   /** The timestamp of that transaction's records. */
   timeMs: number;
 }
@@ -93,10 +95,10 @@ export class OffsetTopic {
   }
 
   /** Adds an offset to the producer's transaction. */
-  add(producer: Producer, position: Position, ledger: Ledger): void {
+  add(producer: Producer, position: Position, registry: TopicRegistry): void {
     const cursor = encodeCursor(this.#destination.context.owner, position);
     const head = `"format":${OFFSET_FORMAT},"timeMs":${producer.timeMs}`;
-    const value = [Buffer.from(`{${head},"cursor":${cursor},"ledger":${ledger.json}}`)];
+    const value = [Buffer.from(`{${head},"cursor":${cursor},"ledger":${registry.json}}`)];
     const tries: Compression[] = [cursor.length < 4096 ? 'none' : 'lz4', 'gzip'];
     if (tries.some((compression) => producer.addAlone(this.#topic, 0, { key: OFFSET_KEY, value, compression }))) return;
     const message = `The offset of ${position.tables.length} tables is over the limit of ${this.#topic.name}, even compressed.`;
@@ -118,12 +120,7 @@ export class OffsetTopic {
 
   #decode(value: Buffer): StoredOffset {
     const damaged = new LakewakeError('OFFSET_DAMAGED', `The last offset in ${this.#topic.name} cannot be read.`);
-    let json: { format?: unknown } | null;
-    try {
-      json = JSON.parse(value.toString()) as typeof json;
-    } catch {
-      throw damaged;
-    }
+    const json = parseJson(value.toString()) as { format?: unknown } | null | undefined;
     if (typeof json?.format === 'number' && json.format > OFFSET_FORMAT) {
       const message = `The offset in ${this.#topic.name} has format ${json.format}, and this lakewake reads up to ${OFFSET_FORMAT}.`;
       throw new LakewakeError('OFFSET_FORMAT_NEWER', message);
@@ -131,6 +128,6 @@ export class OffsetTopic {
     const { data } = offsetRecord.safeParse(json);
     if (!data) throw damaged;
     const position = decodeCursor(this.#destination.context.owner, JSON.stringify(data.cursor));
-    return { position, ledger: data.ledger, timeMs: data.timeMs };
+    return { position, registry: data.ledger, timeMs: data.timeMs };
   }
 }

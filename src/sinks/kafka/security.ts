@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import { registerSecret } from '../../errors/secrets.js';
-import { resolvePath } from '../setting-types.js';
+import { resolvePath } from '../../util/local-path.js';
 import type { Security } from './client/kafkajs.js';
 import type { KafkaOptions } from './settings.js';
 

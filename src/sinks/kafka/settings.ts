@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { duration, flag, integer, oneOf, oneOrMany, size } from '../setting-types.js';
-import type { StreamDriver } from '../sink.js';
+import { formatSettings } from '../../events/formats.js';
+import { duration, flag, integer, oneOf, oneOrMany, size } from '../../util/setting-types.js';
+import type { SinkPlace } from '../sink-type.js';
 
 const address = z
   .string()
@@ -53,16 +54,7 @@ export const kafkaSettings = z.strictObject({
     .record(z.string(), z.union([z.string(), z.number(), z.boolean()]))
     .default({})
     .describe("Kafka's settings for a new table topic, such as `retention.ms`."),
-  format: oneOf(['debezium', 'debezium-connect'])
-    .default('debezium')
-    .describe('Plain JSON, or JSON with embedded schemas for Kafka Connect.'),
-  nested: oneOf(['native', 'json'])
-    .default('native')
-    .describe('For debezium-connect: whether lists, structs and maps keep their types or become JSON text.'),
-  on_non_finite: z
-    .preprocess((value) => (value === null ? 'null' : value), oneOf(['stop', 'null']))
-    .default('stop')
-    .describe('For debezium-connect, which has no NaN and no infinite number or date: stop, or send null.'),
+  ...formatSettings.shape,
   tombstones: flag.default(true).describe('Whether a keyed delete is followed by a record with a null value.'),
   compression: oneOf(['none', 'lz4', 'gzip']).default('none').describe('How record batches are compressed.'),
   on_oversize: oneOf(['stop', 'dead_letter'])
@@ -104,22 +96,4 @@ export const kafkaSettings = z.strictObject({
 export type KafkaSettings = z.output<typeof kafkaSettings>;
 
 /** The sink's settings, and what they are relative to. */
-export interface KafkaOptions {
-  settings: KafkaSettings;
-  pipeline: string;
-  baseFolder: string;
-}
-
-export function kafkaDriver(
-  settings: KafkaSettings,
-  { pipeline, baseFolder }: { pipeline: string; baseFolder: string },
-): StreamDriver {
-  const options: KafkaOptions = { settings, pipeline, baseFolder };
-  return {
-    kind: 'stream',
-    batchRows: settings.transaction_rows,
-    open: async (context) => (await import('./kafka-sink.js')).KafkaSink.open(options, context),
-    check: async (context, tables) => (await import('./check.js')).checkKafka(options, context, tables),
-    inspect: async (context) => (await import('./inspection.js')).inspectKafka(options, context),
-  };
-}
+export type KafkaOptions = SinkPlace & { settings: KafkaSettings };

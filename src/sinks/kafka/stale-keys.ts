@@ -1,14 +1,18 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
 import { literal, type Relation } from '../../engine/sql.js';
+import { bytesOf, numbersOf, readAhead } from '../../engine/vectors.js';
+import { envelopeEncoder } from '../../events/debezium-format.js';
+import type { EventRow } from '../../events/format.js';
 import type { StreamPart } from '../../source/batch.js';
-import { alias } from '../../source/columns.js';
-import type { Destination } from './destination.js';
-import { recordKey } from './event-rows.js';
-import { bytesOf, numbersOf } from './text-vector.js';
-import type { TopicRows } from './topic-rows.js';
+import { EventChecks } from '../stream/event-checks.js';
+import type { PartStart } from '../stream/transport.js';
+import type { Topic } from './client/topics.js';
+import { keyBytes, type Destination } from './destination.js';
+import { topicChannel, type Output } from './topic-channel.js';
+import { loadTopicRows, type TopicRows } from './topic-rows.js';
 
 /** A key that a topic still has a row for, and that a copy of the table lacks. */
-export interface StaleKey {
+interface StaleKey {
   key: Uint8Array | null;
   /** Where its records are, which is not where its hash points if partitions were added. */
   partition: number;
@@ -18,19 +22,18 @@ export interface StaleKey {
   row: Uint8Array | null;
 }
 
-export function staleKeyQuery(destination: Destination, { table, rows }: StreamPart, inTopic: TopicRows): Relation {
+function staleKeyQuery(destination: Destination, { table, rows }: StreamPart, inTopic: TopicRows): Relation {
   // A column may have been excluded since, and must not be sent again.
   const names = `CAST([${table.columns.map((column) => literal(column.name)).join(', ')}] AS VARCHAR[])`;
   const others = `list_distinct(list_filter(json_keys(_row), lambda name: NOT list_contains(${names}, name)))`;
   const removal = `to_json(map_from_entries(list_transform(${others}, lambda name: (name, CAST(NULL AS INTEGER)))))`;
-  const key = recordKey(destination, table, destination.format.spellRow(table.key, alias));
-  const live = `ANTI JOIN (SELECT encode(${key}) AS _key FROM (${rows.relation})) USING (_key)`;
+  const live = `ANTI JOIN (SELECT ${keyBytes(destination, table)} AS _key FROM (${rows.relation})) USING (_key)`;
   return `SELECT _key, CAST(_partition AS DOUBLE), CAST(_wrapping AS DOUBLE),
       CASE WHEN _row IS NOT NULL THEN json_merge_patch(_row, ${removal}) END
     FROM (${inTopic.relation}) ${table.key.length > 0 && rows.added > 0 ? live : ''}`;
 }
 
-export function staleKeysOf(chunk: DuckDBDataChunk): StaleKey[] {
+function staleKeysOf(chunk: DuckDBDataChunk): StaleKey[] {
   const [partitions, wrappings, rows] = [numbersOf(chunk, 1), numbersOf(chunk, 2), bytesOf(chunk, 3)];
   return bytesOf(chunk, 0).map((key, index) => ({
     key,
@@ -38,4 +41,44 @@ export function staleKeysOf(chunk: DuckDBDataChunk): StaleKey[] {
     wrapping: wrappings[index] ?? 0,
     row: rows[index] ?? null,
   }));
+}
+
+/** Deletes the keys that a copy lacks. It asks the topic what is left to delete, so it can be cut short and done again. */
+export async function deleteStaleKeys(
+  output: Output & { readonly isOverdue: boolean },
+  part: StreamPart,
+  topic: Topic,
+  start: PartStart,
+): Promise<void> {
+  const { destination, producer } = output;
+  const { context, format } = destination;
+  const onProgress = (): void => {
+    context.signal.throwIfAborted();
+    context.onAlive?.();
+  };
+  const inTopic = await loadTopicRows(destination, topic, { upToMs: producer.timeMs - 1, onProgress });
+  const encoders = inTopic.wrappings.map((wrapping) => envelopeEncoder(part.table, wrapping, start.origin));
+  const checks = new EventChecks(part.table, format);
+  const snapshot = start.batch.snapshots.at(-1)?.id ?? start.batch.to.snapshotId;
+  let count = 0;
+  for await (const chunk of readAhead(context.engine, staleKeyQuery(destination, part, inTopic), staleKeysOf)) {
+    for (const { key, partition, wrapping, row: before } of chunk) {
+      const row: EventRow = { snapshot, part: start.part, op: 'd', key, before, after: null, fault: null };
+      const value = before && encoders[wrapping]?.(row, 'false', producer.timeMs);
+      if (value)
+        checks.send(
+          topicChannel(output, part.table, topic, () => partition),
+          row,
+          value,
+        );
+      else producer.add(topic, partition, key, null);
+      if (producer.isFull) await producer.flush();
+    }
+    count += chunk.length;
+    if (output.isOverdue) await start.commit({ force: true });
+    onProgress();
+  }
+  await inTopic.drop();
+  if (count > 0) await start.commit({ force: true });
+  start.count('d', count);
 }

@@ -1,10 +1,11 @@
 import { LakewakeError } from '../../errors/error.js';
+import { onSink } from '../../errors/policy.js';
 import type { StreamBatch } from '../../source/batch.js';
 import type { TableState } from '../../source/position.js';
 import { displayName, nameKey, type TableName } from '../../source/tables.js';
 import type { Topic } from './client/topics.js';
 import { tableTopicSpec, type Destination } from './destination.js';
-import type { Ledger } from './ledger.js';
+import type { TopicRegistry } from './topic-registry.js';
 
 type Named = TableName & { key: readonly unknown[] };
 
@@ -13,21 +14,21 @@ export function topicsLost(destination: Destination, tables: TableName[]): Lakew
   const topics = tables.map((table) => destination.names.topicOf(table)).join(', ');
   return new LakewakeError('TOPIC_LOST', `Events were sent to ${topics}, and Kafka no longer has them.`, {
     table: names[0],
-    remedy: `Run \`lakewake resync ${names.join(' ')}\`.`,
+    remedy: `Run ${onSink(`resync ${names.join(' ')}`)}.`,
   });
 }
 
 /** The topic of each table. An empty table gets one too, so that consumers can subscribe before its first row. */
 export class TableTopics {
   readonly #destination: Destination;
-  readonly #ledger: Ledger;
+  readonly #registry: TopicRegistry;
   readonly #topics = new Map<string, Topic>();
   /** A batch shares the states of the tables that it leaves alone, so most are passed over at a glance. */
   readonly #seen = new WeakSet<TableState>();
 
-  constructor(destination: Destination, ledger: Ledger) {
+  constructor(destination: Destination, registry: TopicRegistry) {
     this.#destination = destination;
-    this.#ledger = ledger;
+    this.#registry = registry;
   }
 
   of(table: TableName): Topic {
@@ -84,7 +85,7 @@ export class TableTopics {
       'SINK_FOREIGN',
       `The topic ${topic} already has records, and the sink ${other} writes under the same prefix.`,
       {
-        remedy: `To go on where it stopped, name this sink ${other}. To send a fresh copy instead, run \`lakewake resync\`.`,
+        remedy: `To go on where it stopped, name this sink ${other}. To send a fresh copy instead, run ${onSink('resync')}.`,
       },
     );
   }
@@ -101,7 +102,7 @@ export class TableTopics {
     const withRows = new Set(from?.tables.filter(({ rows }) => rows > 0).map(nameKey));
     for (const table of unused) {
       const topic = names.topicOf(table);
-      if (copiedNames.has(nameKey(table)) || this.#ledger.of(table)?.written?.topic !== topic) continue;
+      if (copiedNames.has(nameKey(table)) || this.#registry.of(table)?.written?.topic !== topic) continue;
       if (found.has(topic) ? withRows.has(nameKey(table)) : await topics.isMissing(topic)) lost.push(table);
     }
     if (lost.length > 0) throw topicsLost(this.#destination, lost);

@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { DuckDBAppender } from '@duckdb/node-api';
 import { ident, type Relation } from '../../engine/sql.js';
-import { PAYLOAD_MEMBER, type Wrapping } from '../../events/formats.js';
+import { Unwrapper } from '../../events/connect-format.js';
+import type { Wrapping } from '../../events/format.js';
 import { PartitionReader } from './client/partition-reader.js';
 import type { Topic } from './client/topics.js';
 import type { Destination } from './destination.js';
-
-const SCHEMA_START = Buffer.from('{"schema":');
 
 /** The rows that a consumer of a keyed topic ends up with. */
 export interface TopicRows {
@@ -19,24 +18,6 @@ export interface TopicRows {
   /** Retention has removed the topic's oldest records. */
   isTrimmed: boolean;
   drop(): Promise<void>;
-}
-
-/** Splits values into their embedded schema, which few differ in, and their payload. */
-class Unwrapper {
-  readonly wrappings: Wrapping[] = [['', '']];
-  #last: { index: number; opening: Buffer } | undefined;
-
-  unwrap(value: Buffer): [wrapping: number, payload: string] {
-    const startsWith = (opening: Buffer): boolean => opening.equals(value.subarray(0, opening.length));
-    if (!this.#last || !startsWith(this.#last.opening)) {
-      const payloadAt = startsWith(SCHEMA_START) ? value.indexOf(PAYLOAD_MEMBER) : -1;
-      if (payloadAt < 0) return [0, value.toString()];
-      const opening = Buffer.from(value.subarray(0, payloadAt + PAYLOAD_MEMBER.length));
-      const known = this.wrappings.findIndex(([before]) => before === opening.toString());
-      this.#last = { index: known < 0 ? this.wrappings.push([opening.toString(), '}']) - 1 : known, opening };
-    }
-    return [this.#last.index, value.toString('utf8', this.#last.opening.length, value.length - 1)];
-  }
 }
 
 async function appendPartition(
@@ -79,15 +60,12 @@ export async function loadTopicRows(
   await context.engine.withSession(async (session) => {
     await session.run(`CREATE TABLE ${records} (
       _key BLOB, _partition INTEGER, _time DOUBLE, _offset DOUBLE, _wrapping INTEGER, _value VARCHAR)`);
-    const appender = await session.connection.createAppender(name, 'main', 'memory');
-    try {
+    await session.append(name, async (appender) => {
       for (const partition of topic.leaders.keys()) {
         const reader = new PartitionReader(cluster, topic, partition);
         if (await appendPartition(appender, { reader, partition, unwrapper, upToMs, onProgress })) isTrimmed = true;
       }
-    } finally {
-      appender.closeSync();
-    }
+    });
   });
   const place = 'CAST(_time AS HUGEINT) * 9007199254740992 + CAST(_offset AS HUGEINT)';
   const relation = `SELECT _key, _partition, _wrapping, TRY_CAST(_event[2] AS BIGINT) AS _lsn,

@@ -1,11 +1,11 @@
 import { ident, literal, postgresLiteral } from '../../engine/sql.js';
 import { duckdbType, type Column } from '../../source/columns.js';
 import type { Table } from '../../source/tables.js';
-import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
+import type { ColumnStep } from '../mirror/column-steps.js';
 import { cellText } from './cells.js';
 import { dropRowIndex, lockForDdl, MOST_HASHED_COLUMNS, rowIndexOf } from './ddl.js';
 import { columnName, quoted, shortName } from './names.js';
-import { findOwn, register, type Found } from './registry.js';
+import { findOwn, register, type Found } from './own-tables.js';
 import { postgresType, widensInPlace } from './types.js';
 import type { Workspace } from './workspace.js';
 
@@ -23,8 +23,8 @@ export function hasColumns(found: Found, table: Table): boolean {
   );
 }
 
-export function alterationsById(previous: Table, table: Table): Alteration[] {
-  return columnSteps(previous.columns, table.columns).map((step) => {
+export function alterationsOf(steps: ColumnStep[]): Alteration[] {
+  return steps.map((step) => {
     const name = shortName(step.name);
     if (step.kind === 'rename') return { ...step, name, newName: shortName(step.newName) };
     if (step.kind !== 'retype') return { ...step, name };

@@ -1,5 +1,5 @@
 import { literal } from '../../engine/sql.js';
-import { spellPlain } from '../../events/spelling.js';
+import { formatValue } from '../../events/json-values.js';
 import { alias, contains, decimalOf, isNested, type Column } from '../../source/columns.js';
 import type { Table } from '../../source/tables.js';
 import { arrayElement, postgresType } from './types.js';
@@ -46,7 +46,7 @@ function keepingNegativeZero(json: string): string {
   return `list_transform([${json}], lambda _json: if(contains(_json, '-0.0'), ${mended}, _json))[1]`;
 }
 
-/** JSON text as it goes to jsonb. `columns` are those that it spells, and `nul` stands in for U+0000. */
+/** JSON text as it goes to jsonb. `columns` are those that it holds, and `nul` stands in for U+0000. */
 export function jsonbText(json: string, columns: readonly Column[], nul: string | undefined): string {
   const text = columns.some((column) => contains(column, isFloat)) ? keepingNegativeZero(json) : json;
   if (nul === undefined) return text;
@@ -65,7 +65,7 @@ function arrayText(element: Column, list: string, nul: string | undefined): stri
 export function cellText(column: Column, value: string, nul: string | undefined): string {
   const element = arrayElement(column);
   if (element) return arrayText(element, value, nul);
-  if (isNested(column)) return jsonbText(spellPlain(column, value), [column], nul);
+  if (isNested(column)) return jsonbText(formatValue(column, value), [column], nul);
   const text = `CAST(${value} AS VARCHAR)`;
   const inMicroseconds = String.raw`regexp_replace(${text}, '(\.\d{6})\d+', '\1')`;
   switch (column.type) {
@@ -74,7 +74,7 @@ export function cellText(column: Column, value: string, nul: string | undefined)
     case 'json':
       return jsonbText(text, [], nul);
     case 'variant':
-      return jsonbText(`json_extract_string(${spellPlain(column, value)}, '$')`, [], nul);
+      return jsonbText(`json_extract_string(${formatValue(column, value)}, '$')`, [], nul);
     case 'float32':
       return `if(isnan(${value}), 'NaN', ${text})`;
     // DuckDB's own cast misprints 2^81 and a few others.

@@ -1,20 +1,20 @@
-import { literal } from '../../engine/sql.js';
+import { literal, type Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
-import { eventsOf } from '../../events/envelope.js';
-import { spellPlain } from '../../events/spelling.js';
+import { formatValue } from '../../events/json-values.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import { alias, type Column } from '../../source/columns.js';
 import type { Position } from '../../source/position.js';
-import { displayName } from '../../source/tables.js';
-import type { EventCount } from '../sink.js';
+import { displayName, type Table } from '../../source/tables.js';
+import type { Sink } from '../sink.js';
+import { streamSink } from '../stream/stream-writer.js';
 import { jsonbField, jsonbText, type Field } from './cells.js';
 import { KEY_PREFIX, moveTable, uniqueName } from './ddl.js';
 import { explainPostgres } from './explain-postgres.js';
 import { findRefusedCell, isRefusedValue } from './faults.js';
 import { changelogPlace, placeName, quoted } from './names.js';
-import type { Writer } from './open.js';
-import { findOwn, ownTables, register } from './registry.js';
-import { ensureSchema, type Store } from './store.js';
+import type { Opened } from './open.js';
+import { findOwn, ownTables, register } from './own-tables.js';
+import { ensureSchema } from './store.js';
 import type { Workspace } from './workspace.js';
 
 const COLUMNS = {
@@ -58,91 +58,65 @@ async function prepareTable(workspace: Workspace, position: Position | undefined
   }
 }
 
+function eventFields({ snapshots }: StreamBatch, table: Table, nul: string | undefined): Field[] {
+  const text = (name: string, sql: string): Field => ({ name, type: 'text', text: sql, binary: sql });
+  const json = (name: string, columns: Column[], replacement: string | undefined): Field =>
+    jsonbField(name, jsonbText(`_${name}`, columns, replacement));
+  const ofSnapshot = (valueOf: (snapshot: StreamBatch['snapshots'][number]) => string | number | undefined): string => {
+    const all = snapshots.map(valueOf);
+    if (all.every((value) => value === all[0])) return literal(all[0]);
+    return `[${all.map(literal).join(', ')}][list_position([${snapshots.map(({ id }) => id).join(', ')}], _snapshot)]`;
+  };
+  // A commit's own words are not the lake's data, and must not stop the log for ever.
+  const words = (name: string, property: 'author' | 'message' | 'extraInfo'): Field =>
+    text(name, `CAST(${ofSnapshot((snapshot) => snapshot[property]?.replaceAll('\0', nul ?? '\uFFFD'))} AS VARCHAR)`);
+  const time = `make_timestamp(CAST(${ofSnapshot((snapshot) => snapshot.timeUs)} AS BIGINT))`;
+  return [
+    { name: 'snapshot_id', type: 'bigint', text: '_snapshot', binary: 'CAST(_snapshot AS BIGINT)' },
+    { name: 'snapshot_time', type: 'timestamptz', text: `CAST(${time} AS VARCHAR) || '+00'`, binary: time },
+    words('author', 'author'),
+    words('commit_message', 'message'),
+    words('commit_extra_info', 'extraInfo'),
+    text('schema_name', literal(table.schema)),
+    text('table_name', literal(table.name)),
+    text('op', '_op'),
+    json('key', table.key, undefined),
+    json('before', table.columns, nul),
+    json('after', table.columns, nul),
+  ];
+}
+
+async function append(
+  workspace: Workspace,
+  batch: StreamBatch,
+  { table, rows }: StreamPart,
+  relation: Relation,
+): Promise<number> {
+  const { transfer, settings } = workspace;
+  const fields = eventFields(batch, table, settings.replace_nul);
+  const target = `${quoted(changelogPlace(settings))} (${fields.map(({ name }) => name).join(', ')})`;
+  try {
+    return await transfer.copy(target, { fields, relation, count: rows.added + rows.removed });
+  } catch (error) {
+    const suspects = table.columns.map((column) => {
+      const nul = table.key.some(({ id }) => id === column.id) ? undefined : settings.replace_nul;
+      return { column, type: 'jsonb', text: jsonbText(formatValue(column, alias(column)), [column], nul) };
+    });
+    const cell = isRefusedValue(error) && (await findRefusedCell(workspace, table, rows.relation, suspects));
+    throw cell || explainPostgres(error, { table: displayName(table), snapshot: batch.to.snapshotId });
+  }
+}
+
 /** Appends every event to one table, in the transaction of its offset. */
-export class PostgresChangelog implements Writer<StreamBatch> {
-  readonly position: Position | undefined;
-  readonly #workspace: Workspace;
-  readonly #store: Store;
-
-  private constructor(workspace: Workspace, store: Store, position: Position | undefined) {
-    this.#workspace = workspace;
-    this.#store = store;
-    this.position = position;
-  }
-
-  static async open(workspace: Workspace, store: Store, position: Position | undefined): Promise<PostgresChangelog> {
-    await store.transaction(() => prepareTable(workspace, position));
-    return new PostgresChangelog(workspace, store, position);
-  }
-
-  apply(batch: StreamBatch): Promise<EventCount[]> {
-    return this.#store.transaction(async () => {
-      const counts: EventCount[] = [];
-      let rowsDone = 0;
-      for (const part of batch.parts) {
-        const { added, removed } = part.rows;
-        if (added + removed === 0) continue;
-        this.#workspace.advance(rowsDone, added + removed);
-        // Each update stands for one removed and one added row.
-        const updates = added + removed - (await this.#append(batch, part));
-        const table = displayName(part.table);
-        counts.push(
-          { table, op: 'd', count: removed - updates },
-          { table, op: 'u', count: updates },
-          { table, op: part.isCopy ? 'r' : 'c', count: added - updates },
-        );
-        this.#workspace.advance((rowsDone += added + removed));
-      }
-      return counts.filter(({ count }) => count > 0);
-    }, batch);
-  }
-
-  async #append(batch: StreamBatch, part: StreamPart): Promise<number> {
-    const { transfer, settings, context } = this.#workspace;
-    const { table, rows } = part;
-    const fields = this.#fieldsOf(batch, part);
-    const relation = eventsOf(batch, part, { pipeline: context.owner.name });
-    const target = `${quoted(changelogPlace(settings))} (${fields.map(({ name }) => name).join(', ')})`;
-    try {
-      return await transfer.copy(target, { fields, relation, count: rows.added + rows.removed });
-    } catch (error) {
-      const suspects = table.columns.map((column) => {
-        const nul = table.key.some(({ id }) => id === column.id) ? undefined : settings.replace_nul;
-        return { column, type: 'jsonb', text: jsonbText(spellPlain(column, alias(column)), [column], nul) };
-      });
-      const cell = isRefusedValue(error) && (await findRefusedCell(this.#workspace, table, rows.relation, suspects));
-      throw cell || explainPostgres(error, { table: displayName(table), snapshot: batch.to.snapshotId });
-    }
-  }
-
-  #fieldsOf({ snapshots }: StreamBatch, { table }: StreamPart): Field[] {
-    const nul = this.#workspace.settings.replace_nul;
-    const text = (name: string, sql: string): Field => ({ name, type: 'text', text: sql, binary: sql });
-    const json = (name: string, columns: Column[], replacement: string | undefined): Field =>
-      jsonbField(name, jsonbText(`_${name}`, columns, replacement));
-    const ofSnapshot = (
-      valueOf: (snapshot: StreamBatch['snapshots'][number]) => string | number | undefined,
-    ): string => {
-      const all = snapshots.map(valueOf);
-      if (all.every((value) => value === all[0])) return literal(all[0]);
-      return `[${all.map(literal).join(', ')}][list_position([${snapshots.map(({ id }) => id).join(', ')}], _snapshot)]`;
-    };
-    // A commit's own words are not the lake's data, and must not stop the log for ever.
-    const words = (name: string, property: 'author' | 'message' | 'extraInfo'): Field =>
-      text(name, `CAST(${ofSnapshot((snapshot) => snapshot[property]?.replaceAll('\0', nul ?? '\uFFFD'))} AS VARCHAR)`);
-    const time = `make_timestamp(CAST(${ofSnapshot((snapshot) => snapshot.timeUs)} AS BIGINT))`;
-    return [
-      { name: 'snapshot_id', type: 'bigint', text: '_snapshot', binary: 'CAST(_snapshot AS BIGINT)' },
-      { name: 'snapshot_time', type: 'timestamptz', text: `CAST(${time} AS VARCHAR) || '+00'`, binary: time },
-      words('author', 'author'),
-      words('commit_message', 'message'),
-      words('commit_extra_info', 'extraInfo'),
-      text('schema_name', literal(table.schema)),
-      text('table_name', literal(table.name)),
-      text('op', '_op'),
-      json('key', table.key, undefined),
-      json('before', table.columns, nul),
-      json('after', table.columns, nul),
-    ];
-  }
+export async function openChangelog({ workspace, store, position }: Opened): Promise<Sink<StreamBatch>> {
+  await store.transaction(() => prepareTable(workspace, position));
+  return streamSink(workspace.context, {
+    position,
+    begin: (batch) => store.begin(batch),
+    channel: (part, { batch }) => ({
+      load: (events) => store.within(() => append(workspace, batch, part, events)),
+      shareDone: () => workspace.transfer.shareDone,
+    }),
+    commit: (reached) => store.commit(reached),
+  });
 }

@@ -15,7 +15,7 @@ import {
   shortName,
   type Place,
 } from './names.js';
-import { describe, objection, sharedPlace } from './registry.js';
+import { describe, objection, sharedPlace } from './own-tables.js';
 import { hasStore, readPosition } from './store.js';
 import { arrayElement } from './types.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';

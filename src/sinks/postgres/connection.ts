@@ -3,8 +3,8 @@ import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { LakewakeError } from '../../errors/error.js';
 import { briefly } from '../../errors/explain.js';
+import { connect, disconnect, type Server } from '../../postgres/connect.js';
 import type { SinkContext } from '../sink.js';
-import { connect, disconnect, type Address } from './connect.js';
 
 const OLDEST_SERVER = 14;
 /** Below this, a busy machine would be taken for a frozen one. */
@@ -27,12 +27,11 @@ interface Link {
  * Errors that Postgres raises pass unchanged, and may quote cells: give them to `explainPostgres`.
  */
 export class Connection {
-  /** Called while Postgres is seen to be working on a long statement. */
-  onAlive: (() => void) | undefined;
   /** How long either side bears with the other's silence. */
   readonly patienceMs: number;
-  readonly #address: Address;
+  readonly #server: Server;
   readonly #signal: AbortSignal;
+  readonly #onAlive: (() => void) | undefined;
   #link: Link | undefined;
   #watchdog: NodeJS.Timeout | undefined;
   /** Set inside a transaction. */
@@ -40,8 +39,9 @@ export class Connection {
   #waiting: { sinceMs: number; probing?: boolean } | undefined;
   #ping: Promise<unknown> | undefined;
 
-  constructor(address: Address, context: Pick<SinkContext, 'signal' | 'leaseMs'>) {
-    this.#address = address;
+  constructor(server: Server, context: Pick<SinkContext, 'signal' | 'leaseMs' | 'onAlive'>) {
+    this.#onAlive = context.onAlive;
+    this.#server = server;
     this.#signal = context.signal;
     this.patienceMs = Math.max(context.leaseMs, SHORTEST_PATIENCE_MS);
   }
@@ -90,6 +90,12 @@ export class Connection {
     this.#backendPid = row?.pid;
   }
 
+  async commit(): Promise<void> {
+    // Postgres answers the COMMIT of a failed transaction with ROLLBACK, and no error.
+    if ((await this.#query('COMMIT')).command !== 'COMMIT') throw new Error('Postgres rolled a transaction back.');
+    this.#backendPid = undefined;
+  }
+
   async rollback(): Promise<void> {
     if (this.#link) await this.run('ROLLBACK').catch(this.#drop);
     this.#backendPid = undefined;
@@ -100,9 +106,7 @@ export class Connection {
     try {
       await this.begin();
       const result = await work();
-      // Postgres answers the COMMIT of a failed transaction with ROLLBACK, and no error.
-      if ((await this.#query('COMMIT')).command !== 'COMMIT') throw new Error('Postgres rolled a transaction back.');
-      this.#backendPid = undefined;
+      await this.commit();
       return result;
     } catch (error) {
       await this.rollback();
@@ -132,25 +136,25 @@ export class Connection {
   }
 
   async #connect(): Promise<Link> {
-    const client = await connect(this.#address, this.#signal);
+    const client = await connect(this.#server, this.#signal);
     const link = (this.#link = { client, settings: '' });
     for (const event of ['error', 'end'] as const) client.on(event, () => this.#link === link && this.#drop());
     this.#signal.addEventListener('abort', this.#drop);
     this.#watchdog = setInterval(() => void this.#watch(), this.patienceMs / 4).unref();
-    const [server] = await this.rows<{ major: number; onWindows: boolean }>(
+    const [found] = await this.rows<{ major: number; onWindows: boolean }>(
       `SELECT current_setting('server_version_num')::int / 10000 AS major,
          version() ~* 'visual c|msvc|mingw|windows' AS "onWindows"`,
     );
-    if (!server || server.major < OLDEST_SERVER) {
+    if (!found || found.major < OLDEST_SERVER) {
       this.#drop();
-      throw new LakewakeError('POSTGRES_UNSUPPORTED', `The server is Postgres ${server?.major}.`);
+      throw new LakewakeError('POSTGRES_UNSUPPORTED', `The server is Postgres ${found?.major}.`);
     }
     link.settings = [
       `idle_in_transaction_session_timeout = ${this.patienceMs}`,
       `lock_timeout = ${2 * this.patienceMs}`,
       'statement_timeout = 0',
-      ...(server.major >= 17 ? ['transaction_timeout = 0'] : []),
-      ...(server.onWindows ? [] : ['client_connection_check_interval = 1000']),
+      ...(found.major >= 17 ? ['transaction_timeout = 0'] : []),
+      ...(found.onWindows ? [] : ['client_connection_check_interval = 1000']),
       `DateStyle = ISO`,
       `IntervalStyle = postgres`,
       'extra_float_digits = 3',
@@ -184,6 +188,7 @@ export class Connection {
       this.#drop();
       throw new LakewakeError('SINK_UNAVAILABLE', `The connection to Postgres was lost: ${briefly(error)}.`);
     } finally {
+      this.#onAlive?.();
       this.#waiting = undefined;
     }
   }
@@ -202,7 +207,7 @@ export class Connection {
     }
     if (waiting.probing || performance.now() - waiting.sinceMs < this.patienceMs) return;
     waiting.probing = true;
-    if (await this.#isAtWork()) this.onAlive?.();
+    if (await this.#isAtWork()) this.#onAlive?.();
     else if (this.#waiting === waiting) this.#drop();
     Object.assign(waiting, { probing: false, sinceMs: performance.now() });
   }
@@ -212,7 +217,7 @@ export class Connection {
     const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(2 * this.patienceMs)]);
     signal.addEventListener('abort', () => client && disconnect(client));
     try {
-      client = await connect(this.#address, signal);
+      client = await connect(this.#server, signal);
       const { rowCount } = await client.query(
         `SELECT FROM pg_stat_activity
          WHERE pid = $1 AND (state NOT LIKE 'idle%' OR state_change > now() - interval '1 second') IS NOT FALSE`,

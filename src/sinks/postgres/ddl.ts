@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { ident } from '../../engine/sql.js';
 import type { Table } from '../../source/tables.js';
 import { columnName, quoted, type Place } from './names.js';
-import type { Found, Index } from './registry.js';
+import type { Found, Index } from './own-tables.js';
 import { ensureSchema } from './store.js';
 import { postgresType } from './types.js';
 import type { Workspace } from './workspace.js';
@@ -56,7 +56,7 @@ export async function moveTable(workspace: Workspace, from: Place, to: Place): P
   );
 }
 
-export function primaryKeyOf(found: Found): Index | undefined {
+function primaryKeyOf(found: Found): Index | undefined {
   return found.indexes.find((index) => index.isPrimary);
 }
 

@@ -1,10 +1,11 @@
 import pg from 'pg';
 import { LakewakeError, type ErrorCode, type ErrorContext } from '../../errors/error.js';
 import { briefly } from '../../errors/explain.js';
+import { onSink } from '../../errors/policy.js';
 
 /** By the start of the SQLSTATE. The first match wins, and any other state is `UNEXPECTED`. */
 const STATES: [RegExp, ErrorCode, remedy?: string][] = [
-  [/^(?:55P03|40)/, 'SINK_BUSY', 'lakewake keeps trying. End the long transaction that holds the lock.'],
+  [/^(?:55P03|40)/, 'SINK_BUSY', 'End the long transaction that holds the lock.'],
   [/^53100/, 'DISK_FULL', "Free space on the Postgres server's disk."],
   [/^53200/, 'SINK_UNAVAILABLE', 'With thousands of tables, raise `max_locks_per_transaction` on the server.'],
   [/^(?:53|57|58|25006)/, 'SINK_UNAVAILABLE'],
@@ -13,7 +14,7 @@ const STATES: [RegExp, ErrorCode, remedy?: string][] = [
   [
     /^(?:2BP01|0A000)/,
     'SINK_REFUSED',
-    'Drop what the message names, run `lakewake resume`, and create it again. `on_drop: keep` spares dropped tables.',
+    `Drop what the message names, run ${onSink('resume')}, and create it again. \`on_drop: keep\` spares dropped tables.`,
   ],
   [/^(?:22|23|27|09|P0|44|42701|42710|42P07|42P16|42804|428C9|55000|55006)/, 'SINK_REFUSED'],
 ];

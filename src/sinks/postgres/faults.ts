@@ -1,11 +1,11 @@
 import type { Relation } from '../../engine/sql.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
-import { jsonRow } from '../../events/spelling.js';
+import { onSink } from '../../errors/policy.js';
+import { jsonRow } from '../../events/json-values.js';
 import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
 import { alias, type Column } from '../../source/columns.js';
-import { identityOf } from '../../source/identity.js';
 import { displayName, type Table } from '../../source/tables.js';
-import { Diverged } from '../sink.js';
+import { findBrokenKey } from '../broken-key.js';
 import { fieldsOf } from './cells.js';
 import { hasState } from './connection.js';
 import { KEY_PREFIX } from './ddl.js';
@@ -26,14 +26,6 @@ function shortened(key: string): string {
   return key.length > LONGEST_KEY ? `${key.slice(0, LONGEST_KEY)}…` : key;
 }
 
-export function missingRows(table: Table): Diverged {
-  return new Diverged(table, `The mirror of ${displayName(table)} lacks a row that the lake removed or changed.`);
-}
-
-export function unexpectedRow(table: Table): Diverged {
-  return new Diverged(table, `The mirror of ${displayName(table)} already has a key that the lake added.`);
-}
-
 export function keyViolation(table: Table, fullKey: string, kind: 'shared' | 'null' | 'merged'): LakewakeError {
   const context = { table: displayName(table), key: shortened(fullKey) };
   const message = {
@@ -46,15 +38,8 @@ export function keyViolation(table: Table, fullKey: string, kind: 'shared' | 'nu
 
 /** Throws if the rows hold a key twice, or a NULL in one. */
 export async function assertKeyHolds({ duckdb }: Workspace, table: Table, rows: Relation): Promise<void> {
-  if (!table.key.length) return;
-  const hasNull = table.key.map((column) => `${alias(column)} IS NULL`).join(' OR ');
-  const cells = table.key.map((column) => `first(${alias(column)}) AS key${column.id}`);
-  const [broken] = await duckdb.rows<{ key: string; has_null: boolean }>(
-    `SELECT ${jsonRow(table.key, (column) => `key${column.id}`)} AS key, has_null
-     FROM (SELECT ${cells.join(', ')}, first(${hasNull}) AS has_null FROM (${rows})
-       GROUP BY ${table.key.map((column) => identityOf(column)).join(', ')} HAVING has_null OR count(*) > 1 LIMIT 1)`,
-  );
-  if (broken) throw keyViolation(table, broken.key, broken.has_null ? 'null' : 'shared');
+  const broken = await findBrokenKey(duckdb, table, rows);
+  if (broken) throw keyViolation(table, broken.key, broken.hasNull ? 'null' : 'shared');
 }
 
 /** Whether the error may mean that Postgres cannot hold some cell. DuckDB's binary writer refuses some itself. */
@@ -119,7 +104,7 @@ export async function findRefusedCell(
         column: column.name,
         key,
         snapshot: Number(snapshot),
-        remedy: `${isNul ? "Set the sink's `replace_nul`, mend" : 'Mend'} the value in the lake, or leave the column out with \`exclude_columns\`. Then run \`lakewake resume\`, or for a change log that must pass the value by, \`lakewake resync\`.`,
+        remedy: `${isNul ? "Set the sink's `replace_nul`, mend" : 'Mend'} the value in the lake, or leave the column out with \`exclude_columns\`. Then run ${onSink('resume')}, or for a change log that must pass the value by, ${onSink('resync')}.`,
       },
     );
   }

@@ -1,10 +1,26 @@
 import { createHash } from 'node:crypto';
 import type { MirrorBatch, ReconcileChange } from '../../source/batch.js';
-import { moveTable, uniqueName } from './ddl.js';
-import { buildTable } from './mirror-tables.js';
-import { columnName, mirrorPlace, OWN_SCHEMA, quoted, type Place } from './names.js';
-import { register } from './registry.js';
+import { requirePlannedRows } from '../row-counts.js';
+import { fieldsOf } from './cells.js';
+import { addKey, addRowIndex, createTable, moveTable, uniqueName } from './ddl.js';
+import { columnName, OWN_SCHEMA, quoted, type Place } from './names.js';
+import { intoTable } from './row-sql.js';
 import type { Workspace } from './workspace.js';
+
+export function copyContents(workspace: Workspace, place: Place, change: ReconcileChange): Promise<number> {
+  const { table, contents: relation, rowCount: count } = change;
+  const fields = fieldsOf(table, workspace.settings.replace_nul);
+  return count ? workspace.transfer.copy(intoTable(place, table), { fields, relation, count }) : Promise.resolve(0);
+}
+
+/** Creates a table, fills it, and only then builds its index. */
+export async function buildTable(workspace: Workspace, place: Place, change: ReconcileChange): Promise<void> {
+  const { table, rowCount } = change;
+  await createTable(workspace, place, table);
+  requirePlannedRows(table, await copyContents(workspace, place, change), rowCount);
+  if (table.key.length) await addKey(workspace, place, table);
+  else if (rowCount) await addRowIndex(workspace, place, table.columns.map(columnName));
+}
 
 /** A table of the first copy that is finished, and waits in `_lakewake` for the others. */
 export interface StagedCopy {
@@ -71,10 +87,8 @@ async function grantDefaults({ postgres }: Workspace, place: Place): Promise<voi
 }
 
 /** Moves a staged table to where readers look for it. */
-export async function publishCopy(workspace: Workspace, copy: StagedCopy, { table }: ReconcileChange): Promise<void> {
-  const place = mirrorPlace(table, workspace.settings);
+export async function publishCopy(workspace: Workspace, copy: StagedCopy, place: Place): Promise<void> {
   await forget(workspace, copy);
   await moveTable(workspace, copy.place, place);
   await grantDefaults(workspace, place);
-  await register(workspace, place, table, table.columns.map(columnName));
 }

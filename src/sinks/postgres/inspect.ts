@@ -9,7 +9,7 @@ import { hasColumns } from './alter-columns.js';
 import { fieldsOf } from './cells.js';
 import { explainPostgres } from './explain-postgres.js';
 import { columnName, mirrorPlace, placeName, quoted } from './names.js';
-import { describe, objection, type Found } from './registry.js';
+import { describe, objection, type Found } from './own-tables.js';
 import { bagDifference, mirrored, staged } from './row-sql.js';
 import { hasStore, readPosition } from './store.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';

@@ -2,12 +2,14 @@ import { ident, type Relation } from '../../engine/sql.js';
 import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
 import { alias, aliases } from '../../source/columns.js';
 import { identityOf } from '../../source/identity.js';
-import type { Table } from '../../source/tables.js';
+import { displayName, type Table } from '../../source/tables.js';
+import type { Written } from '../mirror/dialect.js';
+import { Diverged } from '../sink.js';
 import { fieldsOf } from './cells.js';
 import { hasState } from './connection.js';
-import { assertKeyHolds, keyViolation, missingRows, unexpectedRow } from './faults.js';
+import { assertKeyHolds, keyViolation } from './faults.js';
 import { columnName, quoted } from './names.js';
-import type { Found } from './registry.js';
+import type { Found } from './own-tables.js';
 import { intoTable, sameKey, sameRow, staged } from './row-sql.js';
 import { byIndex, type Staged } from './transfer.js';
 import type { Workspace } from './workspace.js';
@@ -35,7 +37,7 @@ async function update(workspace: Workspace, found: Found, table: Table, rows: St
 }
 
 /** Deletes, then updates, then inserts, in a table whose primary key is the configured key. */
-export async function applyKeyed(workspace: Workspace, found: Found, { table, rows }: DeltaChange): Promise<void> {
+export async function applyKeyed(workspace: Workspace, found: Found, { table, rows }: DeltaChange): Promise<Written> {
   const { postgres, duckdb, transfer, settings } = workspace;
   const side = (sign: number): Relation => `SELECT * FROM (${rows.relation}) WHERE _sign = ${sign}`;
   const identities = (name: string): string[] =>
@@ -70,20 +72,22 @@ export async function applyKeyed(workspace: Workspace, found: Found, { table, ro
       byIndex(postgres, () => update(workspace, found, table, changed, sameKey(table))),
     );
   }
-  if (updated !== updates || removed + updated !== rows.removed) {
+  if (removed + updated !== rows.removed) {
     await assertKeyHolds(workspace, table, side(1));
-    throw missingRows(table);
+    return { added: 0, removed: removed + updated };
   }
-  if (rows.added === updates) return;
+  const count = rows.added - updates;
   try {
-    await transfer.copy(intoTable(found.place, table), { fields, relation: unpaired(1), count: rows.added - updates });
+    const inserted =
+      count && (await transfer.copy(intoTable(found.place, table), { fields, relation: unpaired(1), count }));
+    return { added: updated + inserted, removed: removed + updated };
   } catch (error) {
     if (!hasState(error, '23505') || !found.indexes.some((key) => key.isPrimary && key.name === error.constraint)) {
       throw error;
     }
     await assertKeyHolds(workspace, table, side(1));
     // Only the whole table can tell whether the lake has the key twice, or the mirror has a stray row.
-    throw unexpectedRow(table);
+    throw new Diverged(table, `The mirror of ${displayName(table)} already has a key that the lake added.`);
   }
 }
 
@@ -92,7 +96,7 @@ export async function reconcileKeyed(
   workspace: Workspace,
   found: Found,
   { table, contents, rowCount }: ReconcileChange,
-): Promise<{ added: number; removed: number }> {
+): Promise<Written> {
   const { postgres, transfer, settings } = workspace;
   const target = `${quoted(found.place)} t`;
   const rows = { fields: fieldsOf(table, settings.replace_nul), relation: contents, count: rowCount };

@@ -1,10 +1,10 @@
 import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
 import { aliases } from '../../source/columns.js';
+import type { Written } from '../mirror/dialect.js';
 import { fieldsOf } from './cells.js';
 import { addRowIndex, rowHash, rowIndexOf } from './ddl.js';
-import { missingRows } from './faults.js';
 import { columnName, quoted } from './names.js';
-import type { Found } from './registry.js';
+import type { Found } from './own-tables.js';
 import { bagDifference, intoTable, mirrored, rowDigest, sameRow, staged } from './row-sql.js';
 import { byIndex } from './transfer.js';
 import type { Workspace } from './workspace.js';
@@ -31,16 +31,17 @@ async function removeRows(workspace: Workspace, found: Found, { table, rows }: D
 }
 
 /** Removes as many copies of each row as the lake did, then adds rows. */
-export async function applyKeyless(workspace: Workspace, found: Found, change: DeltaChange): Promise<void> {
+export async function applyKeyless(workspace: Workspace, found: Found, change: DeltaChange): Promise<Written> {
   const { table, rows } = change;
-  if (rows.removed && (await removeRows(workspace, found, change)) !== rows.removed) throw missingRows(table);
-  if (!rows.added) return;
-  await workspace.transfer.copy(intoTable(found.place, table), {
+  const removed = rows.removed && (await removeRows(workspace, found, change));
+  if (removed !== rows.removed || !rows.added) return { added: 0, removed };
+  const added = await workspace.transfer.copy(intoTable(found.place, table), {
     fields: fieldsOf(table, workspace.settings.replace_nul),
     relation: `SELECT * FROM (${rows.relation}) WHERE _sign = 1`,
     count: rows.added,
   });
   if (!rows.removed && !rowIndexOf(found)) await addRowIndex(workspace, found.place, [...found.columns.keys()]);
+  return { added, removed };
 }
 
 /** Changes only the rows that differ from `contents`. */
@@ -48,7 +49,7 @@ export async function reconcileKeyless(
   { postgres, transfer, settings }: Workspace,
   { place }: Found,
   { table, contents, rowCount }: ReconcileChange,
-): Promise<{ added: number; removed: number }> {
+): Promise<Written> {
   const rows = { fields: fieldsOf(table, settings.replace_nul), relation: contents, count: rowCount };
   return transfer.stageInTable(rows, [], async ({ source }) => {
     const difference = 'pg_temp.lakewake_difference';

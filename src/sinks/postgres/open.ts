@@ -5,12 +5,16 @@ import { explainPostgres } from './explain-postgres.js';
 import { Store } from './store.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';
 
-/** The part of a sink in which a mirror and a change log differ. */
-export type Writer<B extends Batch> = Omit<Sink<B>, 'idle' | 'close'>;
+/** A connected and fenced sink, before it is a mirror or a change log. */
+export interface Opened {
+  workspace: Workspace;
+  store: Store;
+  position: Position | undefined;
+}
 
 /** Connects and fences, then hands over to a mirror or a change log. No raw error of Postgres gets past it. */
 export async function openSink<B extends Batch>(
-  kind: { open(workspace: Workspace, store: Store, position: Position | undefined): Promise<Writer<B>> },
+  open: (opened: Opened) => Promise<Omit<Sink<B>, 'close'>>,
   target: Target,
   context: SinkContext,
 ): Promise<Sink<B>> {
@@ -20,7 +24,7 @@ export async function openSink<B extends Batch>(
   const workspace = await openWorkspace(target, context);
   try {
     const store = new Store(workspace.postgres, context.owner);
-    const sink = await kind.open(workspace, store, await store.fence(target.settings));
+    const sink = await open({ workspace, store, position: await store.fence(target.settings) });
     return {
       ...sink,
       apply: (batch) => sink.apply(batch).catch(explained),

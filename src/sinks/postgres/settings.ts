@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import { duration, oneOf } from '../setting-types.js';
-import type { SinkDriver } from '../sink.js';
+import { duration, oneOf } from '../../util/setting-types.js';
 
 export const postgresSettings = z.strictObject({
   type: z.literal('postgres'),
@@ -34,28 +33,3 @@ export const postgresSettings = z.strictObject({
 });
 
 export type PostgresSettings = z.output<typeof postgresSettings>;
-
-export function postgresDriver(
-  settings: PostgresSettings,
-  { baseFolder }: { pipeline: string; baseFolder: string },
-): SinkDriver {
-  const target = { settings, baseFolder };
-  const looking: Pick<SinkDriver, 'check' | 'inspect'> = {
-    check: async (context, tables) => (await import('./check.js')).check(target, context, tables),
-    inspect: async (context) => (await import('./inspect.js')).inspect(target, context),
-  };
-  if (settings.mode === 'changelog') {
-    return {
-      kind: 'stream',
-      open: async (context) =>
-        (await import('./open.js')).openSink((await import('./changelog.js')).PostgresChangelog, target, context),
-      ...looking,
-    };
-  }
-  return {
-    kind: 'mirror',
-    open: async (context) =>
-      (await import('./open.js')).openSink((await import('./mirror.js')).PostgresMirror, target, context),
-    ...looking,
-  };
-}

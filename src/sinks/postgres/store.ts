@@ -133,24 +133,37 @@ export class Store {
 
   /** A transaction that commits only if no other instance has opened the sink. With a batch, it stores the offset. */
   async transaction<Result>(work: () => Promise<Result>, batch?: Batch): Promise<Result> {
-    if (batch && !isDeepStrictEqual(batch.from, this.#position)) {
-      throw new LakewakeError('FENCED', `Sink ${this.#owner.sink} does not stand where the batch begins.`);
-    }
+    await this.begin(batch);
+    const result = await this.within(work);
+    await this.commit(batch?.to);
+    return result;
+  }
+
+  begin(batch?: Batch): Promise<void> {
+    return this.within(async () => {
+      if (batch && !isDeepStrictEqual(batch.from, this.#position))
+        throw new LakewakeError('FENCED', `Sink ${this.#owner.sink} does not stand where the batch begins.`);
+      await this.#connection.begin();
+      // A user's deferrable constraints are judged on whole snapshots.
+      await this.#connection.run(
+        `SET CONSTRAINTS ALL DEFERRED; SELECT pg_advisory_xact_lock(${LOCK_CLASS}, ${this.#lockId})`,
+      );
+      await this.#assertUnchanged();
+    });
+  }
+
+  async commit(position?: Position): Promise<void> {
+    await this.within(() => this.#seal(position).then(() => this.#connection.commit()));
+    this.#position = position ?? this.#position;
+    this.#commits++;
+  }
+
+  /** Runs a part of the open transaction, and rolls all of it back if that fails. */
+  async within<Result>(work: () => Promise<Result>): Promise<Result> {
     try {
-      const result = await this.#connection.transaction(async () => {
-        // A user's deferrable constraints are judged on whole snapshots.
-        await this.#connection.run(
-          `SET CONSTRAINTS ALL DEFERRED; SELECT pg_advisory_xact_lock(${LOCK_CLASS}, ${this.#lockId})`,
-        );
-        await this.#assertUnchanged();
-        const result = await work();
-        await this.#seal(batch?.to);
-        return result;
-      });
-      if (batch) this.#position = batch.to;
-      this.#commits++;
-      return result;
+      return await work();
     } catch (error) {
+      await this.#connection.rollback();
       // A rival ends this session as it takes over, which must not pass for an outage.
       if (hasCode(error, 'SINK_UNAVAILABLE') && !this.#connection.isConnected) {
         await this.#check().catch((cause: Error) => (hasCode(cause, 'FENCED') ? Promise.reject(cause) : undefined));

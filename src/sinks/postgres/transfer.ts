@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Session } from '../../engine/session.js';
 import { literal, type Relation } from '../../engine/sql.js';
+import { LakewakeError } from '../../errors/error.js';
 import type { SinkContext } from '../sink.js';
 import type { Field } from './cells.js';
 import type { Connection } from './connection.js';
@@ -49,8 +50,8 @@ export async function byIndex<Result>(connection: Connection, work: () => Promis
 
 /** Moves rows from DuckDB into the open transaction of a connection. No cell passes through JavaScript by itself. */
 export class Transfer {
-  /** Called as a COPY goes on, with the share of it that is known to be done. */
-  onProgress: ((share: number) => void) | undefined;
+  /** How much of the COPY in hand is known to be done. */
+  shareDone = 0;
   readonly #connection: Connection;
   readonly #session: Session;
   readonly #context: SinkContext;
@@ -84,10 +85,12 @@ export class Transfer {
     try {
       const sql = `COPY ${target} FROM STDIN (FORMAT ${isBinary ? 'binary' : 'csv'})`;
       const taken = await this.#connection.copy(sql, this.#follow(file, writing));
-      if (taken !== (await writing)) throw new Error(`Postgres took ${taken} of ${await writing} rows.`);
-      return taken;
+      if (taken === (await writing)) return taken;
+      const message = `Postgres took ${taken} of ${await writing} rows for ${target}. A trigger may skip some.`;
+      throw new LakewakeError('SINK_REFUSED', message);
     } finally {
       while (!(await Promise.race([ended, sleep(FOLLOW_MS, false)]))) this.#session.connection.interrupt();
+      this.shareDone = 0;
       await file.close();
       await rm(path, { force: true });
     }
@@ -139,7 +142,8 @@ export class Transfer {
       if (bytesRead) yield buffer.subarray(0, bytesRead);
       else await Promise.race([written, sleep(FOLLOW_MS)]);
       sentBytes += bytesRead;
-      if (bytesRead) this.onProgress?.(totalBytes ? sentBytes / totalBytes : 0);
+      if (bytesRead) this.#context.onAlive?.();
+      this.shareDone = totalBytes ? sentBytes / totalBytes : 0;
     }
   }
 

@@ -1,4 +1,13 @@
+import { existsSync } from 'node:fs';
 import type { Session } from '../../engine/session.js';
+import type { Server } from '../../postgres/connect.js';
+import {
+  invalidConnection,
+  parseConnectionString,
+  refuseUnknownKeywords,
+  withDefaults,
+} from '../../postgres/connection-string.js';
+import { resolvePath } from '../../util/local-path.js';
 import type { SinkContext } from '../sink.js';
 import { Connection } from './connection.js';
 import type { PostgresSettings } from './settings.js';
@@ -17,35 +26,26 @@ export interface Workspace {
   transfer: Transfer;
   settings: PostgresSettings;
   context: SinkContext;
-  /** Tells the pipeline how many of the batch's rows are written, and how many the next step will write. */
-  advance(rowsDone: number, rowsInHand?: number): void;
   close(): Promise<void>;
 }
 
+/** DuckDB's libpq checks a catalog's string. Nothing but this checks a sink's. */
+export function serverOf(url: string | undefined, baseFolder: string): Server {
+  const given = parseConnectionString(url ?? '');
+  refuseUnknownKeywords(given);
+  // A service that is set for the catalog must not lend its port or password to a sink that has a url.
+  const keywords = withDefaults(given, { ...process.env, ...(url && { PGSERVICE: undefined }) });
+  for (const keyword of ['sslrootcert', 'sslcrl', 'sslcert', 'sslkey'] as const) {
+    const file = keywords.sslmode === 'disable' ? undefined : keywords[keyword];
+    if (file && file !== 'system' && !existsSync(resolvePath(file, baseFolder)))
+      throw invalidConnection(`gives ${resolvePath(file, baseFolder)} as ${keyword}, and there is no such file`);
+  }
+  return { keywords, baseFolder, acceptsStandby: false, denied: 'POSTGRES_DENIED', unavailable: 'SINK_UNAVAILABLE' };
+}
+
 export async function openWorkspace({ settings, baseFolder }: Target, context: SinkContext): Promise<Workspace> {
-  const postgres = new Connection({ url: settings.url, baseFolder }, context);
+  const postgres = new Connection(serverOf(settings.url, baseFolder), context);
   const duckdb = await context.engine.connect();
-  const transfer = new Transfer(postgres, duckdb, context);
-  const progress = { done: 0, inHand: 0, share: 0 };
-  const report = (): void => context.onProgress(progress.done + Math.floor(progress.inHand * progress.share));
-  postgres.onAlive = report;
-  transfer.onProgress = (share) => {
-    progress.share = Math.max(progress.share, share);
-    report();
-  };
-  return {
-    postgres,
-    duckdb,
-    transfer,
-    settings,
-    context,
-    advance(done, inHand = 0) {
-      Object.assign(progress, { done, inHand, share: 0 });
-      report();
-    },
-    async close() {
-      await postgres.close();
-      duckdb.close();
-    },
-  };
+  const close = (): Promise<void> => postgres.close().then(() => duckdb.close());
+  return { postgres, duckdb, transfer: new Transfer(postgres, duckdb, context), settings, context, close };
 }

@@ -91,8 +91,7 @@ export async function checkedCopy(path: string, parentFolder: string): Promise<C
     'CATALOG_UNAVAILABLE',
     `The catalog ${path} never stood still for long enough to be copied.`,
     {
-      remedy:
-        "lakewake keeps trying. A SQLite catalog needs no copying if its writers attach it with META_JOURNAL_MODE 'WAL'.",
+      remedy: "A SQLite catalog needs no copying if its writers attach it with META_JOURNAL_MODE 'WAL'.",
     },
   );
 }

@@ -1,6 +1,6 @@
 import { LakewakeError } from '../../errors/error.js';
-import { groupBy } from '../grouping.js';
-import type { Boundary } from '../lifetimes/survey.js';
+import { groupBy } from '../../util/grouping.js';
+import type { Boundary } from '../snapshots.js';
 import { displayName } from '../tables.js';
 import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
 import { storedPath, type SchemaHistory, type StoredPath } from './schema-history.js';
@@ -206,3 +206,6 @@ export async function readRowsWritten(
   );
   return new Map(rows.map((row) => [Number(row.begin_snapshot), Number(row.written)]));
 }
+
+/** Gives the path by which this process opens a file. */
+export type Locate = (file: StoredFile) => string;

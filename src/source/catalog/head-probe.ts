@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ident } from '../../engine/sql.js';
-import type { PlainConnection } from './plain-connection.js';
+import type { PlainConnection } from '../../postgres/plain-connection.js';
 
 const ANSWER_WITHIN_MS = 500;
 const REST_AFTER_FAILURE_MS = 60_000;
@@ -75,6 +75,6 @@ export class HeadProbe {
   }
 
   async #connect(): Promise<PlainConnection> {
-    return new (await import('./plain-connection.js')).PlainConnection(this.#connectionString);
+    return new (await import('../../postgres/plain-connection.js')).PlainConnection(this.#connectionString);
   }
 }

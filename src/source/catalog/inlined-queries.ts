@@ -1,10 +1,12 @@
 import { ident } from '../../engine/sql.js';
+import type { Workspace } from '../../engine/workspace.js';
+import { groupBy } from '../../util/grouping.js';
 import { alias, type Column } from '../columns.js';
-import { groupBy } from '../grouping.js';
-import type { Boundary, SurveyContext } from '../lifetimes/survey.js';
+import type { Boundary, Head } from '../snapshots.js';
 import type { LakeTable } from '../tables.js';
 import { asNumber, queryRows, queryUnion, type CatalogView } from './catalog.js';
 import type { LakeFormat } from './format.js';
+import type { SchemaHistory } from './schema-history.js';
 
 export interface InlinedTable {
   name: string;
@@ -85,7 +87,7 @@ function storedForm(view: CatalogView, column: Column): string {
 
 /** Copies out the inlined rows that are there at `to`; or, with `from`, those born or dead after it. By table id. */
 export async function readInlinedRows(
-  { view, history, workspace, inlinedCatalog }: SurveyContext,
+  { view, history, workspace, inlinedCatalog }: ListingContext,
   { from, to, tables }: { from: Boundary | undefined; to: Boundary; tables: LakeTable[] },
 ): Promise<Map<number, InlinedRows[]>> {
   const inlinedTables = await inlinedCatalog.dataTables(tables.map((table) => table.id));
@@ -131,4 +133,13 @@ export async function readInlinedRows(
     result.set(tableId, [...(result.get(tableId) ?? []), rows]);
   }
   return result;
+}
+
+/** What one transaction of the catalog gives to all who list rows in it. */
+export interface ListingContext {
+  head: Head;
+  view: CatalogView;
+  history: SchemaHistory;
+  workspace: Workspace;
+  inlinedCatalog: InlinedCatalog;
 }

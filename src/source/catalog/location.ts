@@ -1,6 +1,6 @@
 import { LakewakeError } from '../../errors/error.js';
-import { registerSecret } from '../../errors/secrets.js';
-import { resolvePath } from '../local-path.js';
+import { parseConnectionString } from '../../postgres/connection-string.js';
+import { resolvePath } from '../../util/local-path.js';
 import type { LakeSettings, Secret } from '../settings.js';
 
 export interface QuackLocation {
@@ -28,12 +28,6 @@ export function isDuckdb(kind: CatalogLocation['kind']): boolean {
 
 const UNSUPPORTED: Record<string, string> = { mysql: 'MySQL', md: 'MotherDuck', motherduck: 'MotherDuck' };
 
-function registerPassword(connection: string): void {
-  const inUrl = /^[a-z]+:\/\/[^:/@]*:(.*)@/is.exec(connection)?.[1];
-  const [, quoted, bare] = /\bpassword\s*=\s*(?:'((?:\\.|[^'\\])*)'|([^\s&]+))/i.exec(connection) ?? [];
-  for (const password of [inUrl, quoted, bare]) if (password) registerSecret(password);
-}
-
 /** Reads a catalog as DuckDB's ATTACH spells it. It touches no file. */
 export function parseCatalog({
   catalog,
@@ -43,11 +37,12 @@ export function parseCatalog({
 }: LakeSettings): CatalogLocation {
   const text = catalog.trim().replace(/^ducklake:/i, '');
   // One letter before a colon is a Windows drive.
-  const [, spelled = '', rest = text] = /^([a-z][a-z0-9_]+):(.*)$/is.exec(text) ?? [];
-  const prefix = spelled.toLowerCase();
+  const [, scheme = '', rest = text] = /^([a-z][a-z0-9_]+):(.*)$/is.exec(text) ?? [];
+  const prefix = scheme.toLowerCase();
   if (prefix === 'postgres' || prefix === 'postgresql') {
     const connection = rest.startsWith('//') ? `postgresql:${rest}` : rest;
-    registerPassword(connection);
+    // Before DuckDB can repeat a password in an error.
+    parseConnectionString(connection);
     return { kind: 'postgres', connection };
   }
   if (prefix === 'quack') {

@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import pRetry from 'p-retry';
 import type { Engine } from '../../engine/engine.js';
-import { Mutex } from '../../engine/mutex.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal, postgresLiteral } from '../../engine/sql.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import { briefly } from '../../errors/explain.js';
+import { parseConnectionString } from '../../postgres/connection-string.js';
+import { Mutex } from '../../util/mutex.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
 import { HeadProbe, type HeadMark } from './head-probe.js';
 import { headQuery } from './snapshot-queries.js';
@@ -36,9 +37,10 @@ const TRUST_PROBE_MS = 10_000;
 const RACED_A_WRITER =
   /lock timeout|relation ".*ducklake_inlined_\w+" does not exist|could not open relation|column "(?:row_id|begin_snapshot|end_snapshot)" does not exist/;
 
-function withDefaults(connection: string): string {
+function withTimeouts(connection: string): string {
+  const given = parseConnectionString(connection);
   const pairs = Object.entries(CONNECTION_DEFAULTS)
-    .filter(([key]) => !new RegExp(`\\b${key}\\s*=`).test(connection))
+    .filter(([key]) => !(key in given))
     .map(([key, value]) => `${key}=${value}`);
   if (!/^postgres(?:ql)?:\/\//.test(connection)) return [...pairs, connection].join(' ');
   return pairs.length ? `${connection}${connection.includes('?') ? '&' : '?'}${pairs.join('&')}` : connection;
@@ -88,7 +90,7 @@ export class PostgresCatalog implements Catalog {
 
   static async open(engine: Engine, session: Session, place: { connection: string; schema: string }): Promise<Catalog> {
     await engine.load('postgres_scanner');
-    const connection = withDefaults(place.connection);
+    const connection = withTimeouts(place.connection);
     try {
       await session.run(`ATTACH ${literal(connection)} AS ${ALIAS} (TYPE postgres, READ_ONLY)`);
     } catch (error) {

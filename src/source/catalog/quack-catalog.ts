@@ -1,13 +1,34 @@
+import pRetry from 'p-retry';
 import type { Engine } from '../../engine/engine.js';
-import { Mutex } from '../../engine/mutex.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
-import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
+import { LakewakeError } from '../../errors/error.js';
+import { Mutex } from '../../util/mutex.js';
+import { queryRows, type Catalog, type CatalogRow, type CatalogView } from './catalog.js';
 import type { QuackLocation } from './location.js';
 import { explainQuack, prepareQuack } from './quack.js';
 import { headQuery } from './snapshot-queries.js';
 
 const ALIAS = 'lakewake_catalog';
+const WAIT_FOR_COMMIT = { retries: Infinity, minTimeout: 5, maxTimeout: 50, randomize: true, maxRetryTime: 2000 };
+
+class HalfWritten extends LakewakeError {}
+
+/**
+ * Over Quack, the extension commits each statement of a commit by itself: the snapshot first, and its list of changes
+ * last. One that has lacked the list for five minutes is taken as all that a dead writer left.
+ */
+async function refuseHalfWritten(view: CatalogView): Promise<void> {
+  const [open] = await queryRows(
+    view,
+    `SELECT snapshot_id FROM ${view.table('ducklake_snapshot')} ANTI JOIN ${view.table('ducklake_snapshot_changes')} USING (snapshot_id)
+     WHERE epoch(snapshot_time) > epoch(now()) - 300 LIMIT 1`,
+  );
+  if (!open) return;
+  throw new HalfWritten('CATALOG_UNAVAILABLE', `Snapshot ${open.snapshot_id} is only partly written.`, {
+    remedy: 'Its writer is slow, or has died. lakewake waits for it for up to five minutes.',
+  });
+}
 
 /** A DuckDB that is served over Quack, read in short read-only transactions of the server. */
 export class QuackCatalog implements Catalog {
@@ -15,6 +36,7 @@ export class QuackCatalog implements Catalog {
   readonly #view: CatalogView;
   readonly #location: QuackLocation;
   readonly #mutex = new Mutex();
+  #hasRead = false;
 
   private constructor(session: Session, location: QuackLocation, schema: string) {
     this.#location = location;
@@ -37,12 +59,22 @@ export class QuackCatalog implements Catalog {
   }
 
   read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    return pRetry(() => this.#transaction(work), {
+      ...WAIT_FOR_COMMIT,
+      shouldRetry: ({ error }) => error instanceof HalfWritten,
+    });
+  }
+
+  #transaction<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
     const view = this.#view;
     // A local transaction does not begin one on the server, where each query would see another state.
     return this.#exclusively(async () => {
       try {
         await view.session.run(view.relation('BEGIN TRANSACTION READ ONLY'));
+        // The first read finds out whether there is a lake at all.
+        if (this.#hasRead) await refuseHalfWritten(view);
         const result = await work(view);
+        this.#hasRead = true;
         await view.session.run(view.relation('ROLLBACK'));
         return result;
       } catch (error) {

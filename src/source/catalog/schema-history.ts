@@ -1,5 +1,5 @@
+import { groupBy } from '../../util/grouping.js';
 import { contains, normalType, type Column } from '../columns.js';
-import { groupBy } from '../grouping.js';
 import type { Head } from '../snapshots.js';
 import { nameKey, type LakeTable, type TableName } from '../tables.js';
 import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';

@@ -1,6 +1,6 @@
 import { ident } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
-import { groupBy } from '../grouping.js';
+import { groupBy } from '../../util/grouping.js';
 import { asNumber, type CatalogRow } from './catalog.js';
 
 /** Each schema's names from the top-level one down, by id. One whose parent has expired is left out. */

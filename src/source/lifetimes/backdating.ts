@@ -1,12 +1,12 @@
+import { sumBy } from '../../util/grouping.js';
 import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
-import { sumBy } from '../grouping.js';
+import type { Boundary } from '../snapshots.js';
 import type { Timeline } from '../timeline.js';
+import type { DeleteGroup } from './births-and-deaths.js';
 import type { PastSnapshots } from './past-snapshots.js';
-import type { StampGroup } from './stamps.js';
-import type { Boundary } from './survey.js';
 
 /** A group of deleted rows, with the snapshot that it is delivered in. Infinity is "after this range". */
-export interface Death extends StampGroup {
+export interface Death extends DeleteGroup {
   at: number;
 }
 
@@ -40,13 +40,13 @@ async function cameWithDeleteFile(
 ): Promise<boolean> {
   if (death.exact || death !== deaths.at(-1) || deleteFiles.length !== 1) return false;
   return !(await past.mayDeleteInline(
-    deaths.map(({ stamp }) => stamp),
+    deaths.map(({ recordedAt }) => recordedAt),
     file.tableId,
   ));
 }
 
 /**
- * Finds the delete that is stamped at or before a checkpoint but was committed after it. A file has at most one,
+ * Finds the delete that is dated at or before a checkpoint but was committed after it. A file has at most one,
  * since the next delete on it starts after that commit.
  */
 async function committedAfter(
@@ -55,7 +55,7 @@ async function committedAfter(
   past: PastSnapshots,
 ): Promise<Death | 'none' | 'inexplicable'> {
   const { file, deleteFiles, deaths } = subject;
-  // Whoever deletes from a file has seen it, so a newer file has no such delete. Its old stamps come from a flush.
+  // Whoever deletes from a file has seen it, so a newer file has no such delete. Its old dates come from a flush.
   if (file.id >= checkpoint.nextFileId) return 'none';
   const early = deaths.filter(({ at }) => at <= checkpoint.snapshotId);
   const suspects = early.filter(({ exact }) => !exact);
@@ -68,20 +68,20 @@ async function committedAfter(
   if (!newest) return 'none';
   const isLater =
     (await cameWithDeleteFile(newest, subject, past)) ||
-    !(await past.couldBeCommittedBy(newest.stamp, file.tableId, checkpoint.snapshotId));
+    !(await past.couldBeCommittedBy(newest.recordedAt, file.tableId, checkpoint.snapshotId));
   return isLater ? newest : 'none';
 }
 
 /** Says in which snapshot each of a file's deletes goes out. Undefined if they contradict what was delivered. */
 export async function dateDeaths(
   file: DataFile,
-  { groups, deleteFiles }: { groups: readonly StampGroup[]; deleteFiles: readonly DeleteFile[] },
+  { groups, deleteFiles }: { groups: readonly DeleteGroup[]; deleteFiles: readonly DeleteFile[] },
   context: DatingContext,
 ): Promise<Death[] | undefined> {
   const { from, to, timeline, past } = context;
-  const deaths = groups.map((group) => ({ ...group, at: Math.max(group.stamp, file.begin) }));
+  const deaths = groups.map((group) => ({ ...group, at: Math.max(group.recordedAt, file.begin) }));
   const subject = { file, deleteFiles, deaths };
-  // With no later delete file, a stamp that no snapshot owns up to is still due within the range.
+  // With no later delete file, a date that no snapshot owns up to is still due within the range.
   const mayBeLater = deleteFiles.some(({ id }) => id >= to.nextFileId);
   if (from && timeline) {
     const backdated = await committedAfter(from, subject, past);
@@ -91,7 +91,7 @@ export async function dateDeaths(
       const fallback = mayBeLater ? Infinity : timeline.visibleAt(earliest);
       if (death === backdated) death.at = timeline.nextDeleting(earliest, file.tableId) ?? fallback;
       else if (death.exact || death.at <= from.snapshotId) death.at = timeline.visibleAt(death.at);
-      else death.at = timeline.commitOfStamp(death.at, file.tableId) ?? fallback;
+      else death.at = timeline.commitOfDelete(death.at, file.tableId) ?? fallback;
     }
     const newest = deaths.at(-1);
     const written = timeline.writerOf(deleteFiles[0]?.id ?? -1);

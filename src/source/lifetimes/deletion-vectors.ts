@@ -2,10 +2,9 @@ import type { Session } from '../../engine/session.js';
 import type { Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { DeleteFile } from '../catalog/file-queries.js';
+import type { DeleteFile, Locate } from '../catalog/file-queries.js';
 import { pathLiteral } from '../storage.js';
 import type { Vector } from './puffin.js';
-import type { Locate } from './stamps.js';
 
 /** Few enough to hold in memory, and enough to hide an object store's latency. */
 const FILES_AT_ONCE = 64;
@@ -34,7 +33,7 @@ export async function* readVectorFiles(
   }
 }
 
-/** A relation of `owner`, `begin`, `pos` and `stamp`, with each file's positions once, at their first vector. */
+/** A relation of `owner`, `begin`, `pos` and `recordedAt`, with each file's positions once, at their first vector. */
 export async function storeVectors(
   workspace: Workspace,
   files: readonly DeleteFile[],
@@ -43,11 +42,9 @@ export async function storeVectors(
   const { newPositions } = await import('./puffin.js');
   const { session } = workspace;
   const { table } = await workspace.store(
-    'SELECT 0::BIGINT AS owner, 0::BIGINT AS begin, 0::BIGINT AS stamp, []::UINTEGER[] AS positions WHERE false',
+    'SELECT 0::BIGINT AS owner, 0::BIGINT AS begin, 0::BIGINT AS recordedAt, []::UINTEGER[] AS positions WHERE false',
   );
-  const [database, schema, name = ''] = table.split('.');
-  const appender = await session.connection.createAppender(name, schema, database);
-  try {
+  await session.append(table.slice(table.lastIndexOf('.') + 1), async (appender) => {
     for await (const { file, path, vectors } of readVectorFiles(session, files, locate)) {
       for (const { snapshotId, positions } of newPositions(vectors, path)) {
         for (let start = 0; start < positions.length; start += POSITIONS_IN_A_ROW) {
@@ -57,9 +54,6 @@ export async function storeVectors(
         }
       }
     }
-    appender.flushSync();
-  } finally {
-    appender.closeSync();
-  }
-  return `SELECT owner, begin, unnest(positions)::BIGINT AS pos, stamp FROM ${table}`;
+  });
+  return `SELECT owner, begin, unnest(positions)::BIGINT AS pos, recordedAt FROM ${table}`;
 }

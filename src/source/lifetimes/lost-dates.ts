@@ -1,14 +1,14 @@
 import { LakewakeError } from '../../errors/error.js';
+import { groupBy } from '../../util/grouping.js';
 import { queryRows, type CatalogView } from '../catalog/catalog.js';
 import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
 import { readSnapshots } from '../catalog/snapshot-queries.js';
-import { groupBy } from '../grouping.js';
 import type { Lake } from '../lake.js';
 import { displayName, type TableName } from '../tables.js';
 import { Timeline } from '../timeline.js';
+import type { DeleteGroup } from './births-and-deaths.js';
+import type { Listing, TableListing } from './listing.js';
 import { newestDate } from './merged-deletes.js';
-import type { StampGroup } from './stamps.js';
-import type { Survey, TableSurvey } from './survey.js';
 
 // Nothing in a delete file shows that it took in older deletes without their dates. What shows is the id of the file
 // that it replaced, which is then missing from the catalog.
@@ -29,10 +29,10 @@ export function lostDates(table: TableName, merged: DeleteFile): LakewakeError {
   );
 }
 
-/** The snapshots whose deletes from a file the survey needs at their true date, if they are now dated at `merged`. */
+/** The snapshots whose deletes from a file the listing needs at their true date, if they are now dated at `merged`. */
 function spanAtRisk(
-  { from, to }: Survey,
-  { deadAtFrom }: TableSurvey,
+  { from, to }: Listing,
+  { deadAtFrom }: TableListing,
   { file, merged, collapse }: { file: DataFile; merged: number; collapse: boolean },
 ): Span {
   // The count of dead rows vouches for what lies before the range.
@@ -63,32 +63,32 @@ async function countMissingFiles(
 }
 
 /**
- * Throws if a delete that the survey needs at its true snapshot may have lost it. It errs on the side of throwing.
- * `stamps` are the deletes that were read, by data file id.
+ * Throws if a delete that the listing needs at its true snapshot may have lost it. It errs on the side of throwing.
+ * `deletes` are the deletes that were read, by data file id.
  */
 export async function refuseLostDates(
   lake: Lake,
-  survey: Survey,
-  { stamps, collapse }: { stamps: Map<number, StampGroup[]> | undefined; collapse: boolean },
+  listing: Listing,
+  { deletes, collapse }: { deletes: Map<number, DeleteGroup[]> | undefined; collapse: boolean },
 ): Promise<void> {
-  const risks = survey.tables.flatMap((surveyed) =>
-    surveyed.files.flatMap((file) => {
-      const merged = survey.mayBeMerged.get(file.id);
-      const span = merged && spanAtRisk(survey, surveyed, { file, merged: newestDate(merged), collapse });
-      return span && span.after < span.until ? [{ table: surveyed.table, merged, ...span }] : [];
+  const risks = listing.tables.flatMap((listed) =>
+    listed.files.flatMap((file) => {
+      const merged = listing.mayBeMerged.get(file.id);
+      const span = merged && spanAtRisk(listing, listed, { file, merged: newestDate(merged), collapse });
+      return span && span.after < span.until ? [{ table: listed.table, merged, ...span }] : [];
     }),
   );
   if (risks.length === 0) return;
   const earliest = risks.reduce((least, { after }) => Math.min(least, after), Infinity);
   const { timeline, missing } = await lake.catalog.read((view) =>
-    countMissingFiles(view, { after: earliest, until: survey.to.snapshotId }),
+    countMissingFiles(view, { after: earliest, until: listing.to.snapshotId }),
   );
-  // A missing file is accounted for if its successor has kept its stamp. An inlined delete's stamp had no file.
-  for (const { id, dataFileId, tableId } of [...survey.deleteFiles.values()].flatMap((files) => files.slice(0, 1))) {
-    for (const { stamp } of stamps?.get(dataFileId) ?? []) {
-      const count = missing.get(stamp);
-      if (count && timeline.writerOf(id) > stamp && !timeline.actionsIn(stamp, tableId).has('inlined_delete'))
-        missing.set(stamp, count - 1);
+  // A missing file is accounted for if its successor has kept its date. An inlined delete's date had no file.
+  for (const { id, dataFileId, tableId } of [...listing.deleteFiles.values()].flatMap((files) => files.slice(0, 1))) {
+    for (const { recordedAt } of deletes?.get(dataFileId) ?? []) {
+      const count = missing.get(recordedAt);
+      if (count && timeline.writerOf(id) > recordedAt && !timeline.actionsIn(recordedAt, tableId).has('inlined_delete'))
+        missing.set(recordedAt, count - 1);
     }
   }
   for (const { table, merged, after, until } of risks) {

@@ -1,12 +1,16 @@
 import { asBoolean, asNumber, queryRows } from '../catalog/catalog.js';
 import { readReplacedFiles, type DeleteFile } from '../catalog/file-queries.js';
+import type { ListingContext } from '../catalog/inlined-queries.js';
 import { readSnapshots } from '../catalog/snapshot-queries.js';
-import type { SurveyContext, Wanted } from './survey.js';
+import type { LakeTable } from '../tables.js';
 
 // With deletion vectors on, DuckDB 1.5 replaces a data file's delete file with a bare vector of all its deletes, dated
 // at the newest. A flush then carries that one date into a Parquet file.
 
-export interface MergeSurvey {
+/** A table, with the deletion vectors that were delivered of it. */
+type Delivered = { table: LakeTable; vectorsAtFrom?: Record<number, number> };
+
+export interface MergedDeletes {
   /** By data file id, the delete files that may give older deletes the date of a newer one. */
   mayBeMerged: Map<number, DeleteFile>;
   /** By data file id, such a file that was delivered and has been replaced since, until cleanup removes it. */
@@ -22,7 +26,7 @@ export function newestDate({ begin, partialMax }: DeleteFile): number {
 }
 
 /** DuckDB 1.5 cannot write to the lake from this file id on. */
-async function firstFileOf11({ view, history }: SurveyContext): Promise<number> {
+async function firstFileOf11({ view, history }: ListingContext): Promise<number> {
   const [first] = await queryRows(
     view,
     `SELECT data_file_id FROM ${view.table('ducklake_data_file')} WHERE ${history.format.isFileOf11} ORDER BY data_file_id LIMIT 1`,
@@ -30,7 +34,7 @@ async function firstFileOf11({ view, history }: SurveyContext): Promise<number> 
   return asNumber(first?.data_file_id) ?? Infinity;
 }
 
-async function findMayBeMerged(context: SurveyContext, deleteFiles: readonly DeleteFile[]): Promise<DeleteFile[]> {
+async function findMayBeMerged(context: ListingContext, deleteFiles: readonly DeleteFile[]): Promise<DeleteFile[]> {
   const { view } = context;
   const bare = deleteFiles.filter((file) => file.format === 'puffin' && newestDate(file) === file.begin);
   const flushed = deleteFiles.filter(({ format, partialMax }) => format === 'parquet' && partialMax !== null);
@@ -55,8 +59,8 @@ async function findMayBeMerged(context: SurveyContext, deleteFiles: readonly Del
 }
 
 async function findReplaced(
-  { view }: SurveyContext,
-  wanted: readonly Wanted[],
+  { view }: ListingContext,
+  wanted: readonly Delivered[],
   deleteFiles: readonly DeleteFile[],
 ): Promise<DeleteFile[]> {
   const delivered = new Map(wanted.map(({ table, vectorsAtFrom }) => [table.id, vectorsAtFrom]));
@@ -77,11 +81,11 @@ async function findReplaced(
   });
 }
 
-export async function surveyMerges(
-  context: SurveyContext,
-  wanted: readonly Wanted[],
+export async function findMergedDeletes(
+  context: ListingContext,
+  wanted: readonly Delivered[],
   deleteFiles: readonly DeleteFile[],
-): Promise<MergeSurvey> {
+): Promise<MergedDeletes> {
   const byDataFile = (files: DeleteFile[]): Map<number, DeleteFile> =>
     new Map(files.map((file) => [file.dataFileId, file]));
   return {

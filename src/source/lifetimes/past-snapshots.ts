@@ -14,14 +14,14 @@ export class PastSnapshots {
     this.#lake = lake;
   }
 
-  /** Whether a delete with this stamp can have been committed by that snapshot. */
-  async couldBeCommittedBy(stamp: number, tableId: number, snapshotId: number): Promise<boolean> {
-    for (let after = stamp - 1; after < snapshotId;) {
+  /** Whether a delete with this date can have been committed by that snapshot. */
+  async couldBeCommittedBy(recordedAt: number, tableId: number, snapshotId: number): Promise<boolean> {
+    for (let after = recordedAt - 1; after < snapshotId;) {
       const page = new Timeline(
         after,
         await this.#lake.snapshots({ after, until: snapshotId, limit: SNAPSHOTS_IN_A_PAGE }),
       );
-      const commit = after < stamp ? page.commitOfStamp(stamp, tableId) : page.nextDeleting(after, tableId);
+      const commit = after < recordedAt ? page.commitOfDelete(recordedAt, tableId) : page.nextDeleting(after, tableId);
       if (commit !== undefined || page.snapshots.length === 0) return true;
       after = page.endId;
     }

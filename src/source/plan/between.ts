@@ -2,12 +2,12 @@ import type { StreamBatch } from '../batch.js';
 import { readSnapshots } from '../catalog/snapshot-queries.js';
 import type { Snapshot } from '../snapshots.js';
 import { Timeline } from '../timeline.js';
-import { account, partsOf, shapeChangesOf, surveySuccessions, type Span } from './differences.js';
-import { boundaryOf, lookOut, placeOf, retained } from './outlook.js';
+import { computePairs, partsOf, shapeChangesOf, listPairs, type Span } from './differences.js';
+import { boundaryOf, readLakeState, placeOf, retained } from './lake-state.js';
 import type { PlanContext } from './plan-context.js';
 import { checkExclusions } from './settings-check.js';
 import { chooseSnapshots, DEFAULT_BATCH_ROWS, MOST_SNAPSHOTS } from './stream-span.js';
-import { successionsOf } from './successions.js';
+import { pairTables } from './table-pairs.js';
 
 export interface BetweenRequest {
   fromId: number;
@@ -18,13 +18,13 @@ export interface BetweenRequest {
 
 /** The changes after one retained snapshot, for readers that keep no position. The batch's positions list no tables. */
 export async function planBetween(context: PlanContext, { fromId, toId, net }: BetweenRequest): Promise<StreamBatch> {
-  const { lake, reader, selection } = context;
-  const { outlook, start, target, span, touched, surveys } = await lake.catalog.read(async (view) => {
-    const outlook = await lookOut(lake, view, reader.workspace);
-    const start = await retained(outlook, fromId);
+  const { lake, reader, shape } = context;
+  const { lakeState, start, target, span, touched, listings } = await lake.catalog.read(async (view) => {
+    const lakeState = await readLakeState(lake, view, reader.workspace);
+    const start = await retained(lakeState, fromId);
     const from = boundaryOf(start);
-    const selected = [...selection.at(outlook.history, fromId, []).values()];
-    for (const one of selected) checkExclusions(context, outlook.history, one);
+    const selected = [...shape.at(lakeState.history, fromId, []).values()];
+    for (const one of selected) checkExclusions(context, lakeState.history, one);
     const states = selected.map(({ state }) => state);
     let timeline = new Timeline(
       fromId,
@@ -32,22 +32,22 @@ export async function planBetween(context: PlanContext, { fromId, toId, net }: B
     );
     if (!net && timeline.snapshots.length) {
       const limits = { tableIds: states.map(({ id }) => id), rows: DEFAULT_BATCH_ROWS };
-      timeline = await chooseSnapshots(outlook, { from, schemaVersion: start.schemaVersion, timeline }, limits);
+      timeline = await chooseSnapshots(lakeState, { from, schemaVersion: start.schemaVersion, timeline }, limits);
     }
     const target: Snapshot = timeline.snapshots.at(-1) ?? start;
     const span: Span = { from, to: boundaryOf(target), timeline, counted: false };
     const reshaped = target.schemaVersion !== start.schemaVersion;
-    const { touched } = successionsOf({ ...context, lenient: true }, outlook.history, { states, span, reshaped });
-    return { outlook, start, target, span, touched, surveys: await surveySuccessions(outlook, span, touched) };
+    const { touched } = pairTables({ ...context, lenient: true }, lakeState.history, { states, span, reshaped });
+    return { lakeState, start, target, span, touched, listings: await listPairs(lakeState, span, touched) };
   });
-  const accounted = await account(outlook, span, surveys, touched, { collapse: net });
+  const computed = await computePairs(lakeState, span, listings, touched, { collapse: net });
   return {
     kind: 'stream',
-    from: { ...placeOf(outlook, start), tables: [] },
-    to: { ...placeOf(outlook, target), tables: [] },
-    head: outlook.head,
+    from: { ...placeOf(lakeState, start), tables: [] },
+    to: { ...placeOf(lakeState, target), tables: [] },
+    head: lakeState.head,
     snapshots: span.timeline.snapshots.slice(net ? -1 : 0),
-    parts: await partsOf(reader, span, accounted, { collapse: net }),
+    parts: await partsOf(reader, span, computed, { collapse: net }),
     shapeChanges: shapeChangesOf(touched),
   };
 }

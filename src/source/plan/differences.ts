@@ -1,21 +1,22 @@
 import { unionAll } from '../../engine/sql.js';
 import type { ShapeChange, SignedRows, StreamPart } from '../batch.js';
-import { drawUpLedgers, ledgerOf } from '../lifetimes/draw-up.js';
-import { growthOf, type Ledger } from '../lifetimes/ledger.js';
-import { takeSurvey, type Boundary, type Survey } from '../lifetimes/survey.js';
+import { computeLifetimes, lifetimesOf } from '../lifetimes/compute.js';
+import { listFiles, type Listing } from '../lifetimes/listing.js';
+import { growthOf, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
 import type { TableState } from '../position.js';
 import { signed } from '../rows/netting.js';
 import { fitToSuccessor } from '../rows/replacement.js';
 import { checkTypes, type RowReader } from '../rows/row-reader.js';
-import type { Selected } from '../selection/selection.js';
+import type { Selected } from '../shape.js';
+import type { Boundary } from '../snapshots.js';
 import type { Table } from '../tables.js';
 import type { Timeline } from '../timeline.js';
 import { wantedChanges } from './audit.js';
 import { sameShape } from './column-changes.js';
-import type { Outlook } from './outlook.js';
+import type { LakeState } from './lake-state.js';
 
 /** What one name stands for at the two ends of a range. */
-export interface Succession {
+export interface TablePair {
   before: { table: Table; state: TableState } | undefined;
   after: Selected | undefined;
   /** The table's dead rows at the range's end, if part of the range is already delivered. */
@@ -30,34 +31,30 @@ export interface Span {
   counted: boolean;
 }
 
-export interface Surveys {
-  changes: Survey;
-  gone: Survey;
-  come: Survey;
+export interface Listings {
+  changes: Listing;
+  gone: Listing;
+  come: Listing;
 }
 
-/** A succession's ledgers: `changes` if the table stays the same one, else `gone` and `come`. */
-export interface Accounted extends Succession {
-  changes?: Ledger;
-  gone?: Ledger;
-  come?: Ledger;
+/** A pair's lifetimes: `changes` if the table stays the same one, else `gone` and `come`. */
+export interface PairLifetimes extends TablePair {
+  changes?: RowLifetimes;
+  gone?: RowLifetimes;
+  come?: RowLifetimes;
 }
 
-function staysSame({ before, after }: Succession): boolean {
+function staysSame({ before, after }: TablePair): boolean {
   return before?.table.id === after?.table.id;
 }
 
-export async function surveySuccessions(
-  outlook: Outlook,
-  span: Span,
-  successions: readonly Succession[],
-): Promise<Surveys> {
+export async function listPairs(lakeState: LakeState, span: Span, pairs: readonly TablePair[]): Promise<Listings> {
   const { from, to, timeline, counted } = span;
-  const same = successions.filter(staysSame);
-  const others = successions.filter((one) => !staysSame(one));
-  for (const { before, after } of successions) checkTypes((after ?? before)?.table as Table);
+  const same = pairs.filter(staysSame);
+  const others = pairs.filter((one) => !staysSame(one));
+  for (const { before, after } of pairs) checkTypes((after ?? before)?.table as Table);
   return {
-    changes: await takeSurvey(outlook, {
+    changes: await listFiles(lakeState, {
       from,
       to,
       wanted: same.flatMap(({ before, after, deadAtEnd }) =>
@@ -66,14 +63,14 @@ export async function surveySuccessions(
           : [],
       ),
     }),
-    gone: await takeSurvey(outlook, {
+    gone: await listFiles(lakeState, {
       from: undefined,
       to: from,
       wanted: others.flatMap(({ before }) =>
         before ? { table: before.table, deadAtTo: counted ? before.state.deadRows : undefined } : [],
       ),
     }),
-    come: await takeSurvey(outlook, {
+    come: await listFiles(lakeState, {
       from: undefined,
       to,
       wanted: others.flatMap(({ after, deadAtEnd }) => (after ? { table: after.table, deadAtTo: deadAtEnd } : [])),
@@ -81,29 +78,29 @@ export async function surveySuccessions(
   };
 }
 
-export async function account(
-  outlook: Outlook,
+export async function computePairs(
+  lakeState: LakeState,
   span: Span,
-  surveys: Surveys,
-  successions: readonly Succession[],
+  listings: Listings,
+  pairs: readonly TablePair[],
   { collapse }: { collapse: boolean },
-): Promise<Accounted[]> {
-  const changes = await drawUpLedgers(outlook, surveys.changes, { timeline: span.timeline, collapse });
-  const gone = await drawUpLedgers(outlook, surveys.gone);
-  const come = await drawUpLedgers(outlook, surveys.come);
-  return successions.map((one) =>
+): Promise<PairLifetimes[]> {
+  const changes = await computeLifetimes(lakeState, listings.changes, { timeline: span.timeline, collapse });
+  const gone = await computeLifetimes(lakeState, listings.gone);
+  const come = await computeLifetimes(lakeState, listings.come);
+  return pairs.map((one) =>
     one.after && staysSame(one)
-      ? { ...one, changes: ledgerOf(changes, one.after.table) }
+      ? { ...one, changes: lifetimesOf(changes, one.after.table) }
       : {
           ...one,
-          gone: one.before && ledgerOf(gone, one.before.table),
-          come: one.after && ledgerOf(come, one.after.table),
+          gone: one.before && lifetimesOf(gone, one.before.table),
+          come: one.after && lifetimesOf(come, one.after.table),
         },
   );
 }
 
-export function shapeChangesOf(successions: readonly Succession[]): ShapeChange[] {
-  return successions
+export function shapeChangesOf(pairs: readonly TablePair[]): ShapeChange[] {
+  return pairs
     .map(({ before, after }) => ({ before: before?.table, after: after?.table }))
     .filter(({ before, after }) => !before || !after || before.id !== after.id || !sameShape(before, after));
 }
@@ -140,13 +137,13 @@ async function exchange(
 export async function partsOf(
   reader: RowReader,
   span: Span,
-  accounted: readonly Accounted[],
+  computed: readonly PairLifetimes[],
   options: { collapse: boolean },
 ): Promise<StreamPart[]> {
-  const side = async (table: Table | undefined, ledger: Ledger | undefined): Promise<Side | undefined> =>
-    table && ledger && { table, contents: await reader.contents(ledger), rows: growthOf(ledger) };
+  const side = async (table: Table | undefined, lifetimes: RowLifetimes | undefined): Promise<Side | undefined> =>
+    table && lifetimes && { table, contents: await reader.contents(lifetimes), rows: growthOf(lifetimes) };
   const drafts = [];
-  for (const { before, after, changes, gone, come } of accounted) {
+  for (const { before, after, changes, gone, come } of computed) {
     drafts.push({
       changed: after && changes && ([after.table, await reader.changes(changes, options)] as [Table, SignedRows]),
       gone: await side(before?.table, gone),

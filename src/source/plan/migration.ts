@@ -1,9 +1,10 @@
 import { LakewakeError } from '../../errors/error.js';
+import { onSink } from '../../errors/policy.js';
 import { FIRST_FORMAT } from '../catalog/format.js';
 import type { Position, TableState } from '../position.js';
 import type { Head } from '../snapshots.js';
 import { displayName } from '../tables.js';
-import type { Outlook } from './outlook.js';
+import type { LakeState } from './lake-state.js';
 import type { PlanContext } from './plan-context.js';
 
 /** A migration makes no snapshot, so only the format tells of it. */
@@ -13,7 +14,7 @@ export function isMigratedSince(position: Position, head: Head): boolean {
 
 /** The tables whose delivered rows may read differently since a migration, with the columns. */
 export function changedByMigration(
-  { head, history }: Outlook,
+  { head, history }: LakeState,
   position: Position,
 ): { state: TableState; columns: string[] }[] {
   if (!isMigratedSince(position, head)) return [];
@@ -28,21 +29,24 @@ export function changedByMigration(
 }
 
 /** A stream's position under the lake's present format. Values that a migration changed belong to no snapshot. */
-export function streamAfterMigration({ log }: PlanContext, outlook: Outlook, position: Position): Position {
-  if (!isMigratedSince(position, outlook.head)) return position;
-  for (const { state, columns } of changedByMigration(outlook, position)) {
+export function streamAfterMigration({ log }: PlanContext, lakeState: LakeState, position: Position): Position {
+  if (!isMigratedSince(position, lakeState.head)) return position;
+  for (const { state, columns } of changedByMigration(lakeState, position)) {
     const table = displayName(state);
-    const remedy = `Run \`lakewake resync ${table}\`.`;
     // Its events are ordered by their values, so the point that it had reached no longer means the same.
     if (position.split?.tables.some(({ id }) => id === state.id)) {
       const snapshot = position.split.snapshotId;
       const message = `Snapshot ${snapshot} is half delivered, and the lake's migration has changed values of ${table}.`;
-      throw new LakewakeError('CHANGES_MISSING', message, { table, snapshot, remedy });
+      throw new LakewakeError('CHANGES_MISSING', message, {
+        table,
+        snapshot,
+        remedy: `Run ${onSink(`resync ${table}`)}.`,
+      });
     }
     log.warn(
-      { table, columns, remedy },
+      { table, columns, remedy: `Run \`lakewake resync ${table}\`.` },
       "The lake's migration gave renamed fields their defaults back, so old rows may have other values than were sent. That gives no event.",
     );
   }
-  return { ...position, lakeFormat: outlook.head.format };
+  return { ...position, lakeFormat: lakeState.head.format };
 }

@@ -1,11 +1,11 @@
 import type { DropChange, ReconcileReason } from '../batch.js';
 import { withCounts, type Position, type TableState } from '../position.js';
-import { keyNames, tableOf, type Selected } from '../selection/selection.js';
+import { keyNames, tableOf, type Selected } from '../shape.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName, nameKey, type Table } from '../tables.js';
 import type { Timeline } from '../timeline.js';
 import { canAlter, roundedBy, sameShape } from './column-changes.js';
-import type { Outlook } from './outlook.js';
+import type { LakeState } from './lake-state.js';
 import type { PlanContext } from './plan-context.js';
 import { checkExclusions, checkFits, warnOfUnknownColumn } from './settings-check.js';
 
@@ -63,7 +63,7 @@ function warnOfKeyChange({ log }: PlanContext, previous: Table | undefined, { ta
 }
 
 /** With the same names and columns, only the tables that snapshots mention cost anything. */
-function intentsInPlace({ history }: Outlook, move: MirrorMove): MirrorIntents {
+function intentsInPlace({ history }: LakeState, move: MirrorMove): MirrorIntents {
   const result: MirrorIntents = { untouched: [], intents: [], drops: [] };
   for (const state of move.states) {
     const table =
@@ -75,11 +75,11 @@ function intentsInPlace({ history }: Outlook, move: MirrorMove): MirrorIntents {
   return result;
 }
 
-export function mirrorIntents(context: PlanContext, outlook: Outlook, move: MirrorMove): MirrorIntents {
-  if (!move.reshaped) return intentsInPlace(outlook, move);
-  const { history } = outlook;
+export function mirrorIntents(context: PlanContext, lakeState: LakeState, move: MirrorMove): MirrorIntents {
+  if (!move.reshaped) return intentsInPlace(lakeState, move);
+  const { history } = lakeState;
   const { position, states, target } = move;
-  const selected = context.selection.at(history, target.id, states);
+  const selected = context.shape.at(history, target.id, states);
   const byName = new Map(states.map((state) => [nameKey(state), state]));
   // A table is renamed in place only if its old name is gone and its new one is new. Otherwise names are followed.
   const vacated = new Map(states.filter((state) => !selected.has(nameKey(state))).map((state) => [state.id, state]));

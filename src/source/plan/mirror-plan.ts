@@ -1,24 +1,24 @@
 import { hasCode } from '../../errors/error.js';
 import type { MirrorBatch, MirrorChange, ReconcileReason } from '../batch.js';
-import { drawUpLedgers, ledgerOf } from '../lifetimes/draw-up.js';
-import { takeSurvey, type Survey } from '../lifetimes/survey.js';
+import { computeLifetimes, lifetimesOf } from '../lifetimes/compute.js';
+import { listFiles, type Listing } from '../lifetimes/listing.js';
 import type { Position } from '../position.js';
 import { checkTypes } from '../rows/row-reader.js';
 import { displayName, nameKey, type TableName } from '../tables.js';
 import { stateAfter, wantedChanges } from './audit.js';
 import { sameShape } from './column-changes.js';
-import { changedByMigration, isMigratedSince } from './migration.js';
-import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
 import {
   boundaryOf,
   latestAllowed,
   lookAhead,
-  lookOut,
+  readLakeState,
   placeOf,
   retained,
   startingSnapshot,
-  type Outlook,
-} from './outlook.js';
+  type LakeState,
+} from './lake-state.js';
+import { changedByMigration, isMigratedSince } from './migration.js';
+import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
 import { compareSettings } from './settings-check.js';
@@ -41,10 +41,10 @@ export interface MirrorRequest extends PlanRequest {
 }
 
 interface Draft extends MirrorIntents {
-  outlook: Outlook;
+  lakeState: LakeState;
   move: MirrorMove;
-  contents: Survey;
-  changes: Survey | undefined;
+  contents: Listing;
+  changes: Listing | undefined;
   headCounts: Map<number, number>;
 }
 
@@ -54,32 +54,39 @@ function everyTable(reason: ReconcileReason): Pick<MirrorMove, 'timeline' | 'res
 
 async function chooseMove(
   context: PlanContext,
-  outlook: Outlook,
+  lakeState: LakeState,
   request: MirrorRequest,
 ): Promise<MirrorMove | undefined> {
-  const { position, until, steering } = request;
+  const { position, until, command } = request;
   if (!position) {
-    context.selection.mentionUnmatchedRules(outlook.history);
-    const target = await (request.skipToLatest ? latestAllowed(outlook, until) : startingSnapshot(outlook, request));
+    context.shape.mentionUnmatchedRules(lakeState.history);
+    const target = await (request.skipToLatest
+      ? latestAllowed(lakeState, until)
+      : startingSnapshot(lakeState, request));
     return { position, states: [], target, ...everyTable('first-copy') };
   }
-  const stillSelected = position.tables.filter((state) => context.selection.selects(state));
-  if (steering?.kind === 'rewind') {
+  const stillSelected = position.tables.filter((state) => context.shape.selects(state));
+  if (command?.kind === 'rewind') {
     return {
       position,
       states: stillSelected,
-      target: await retained(outlook, steering.snapshotId),
+      target: await retained(lakeState, command.snapshotId),
       ...everyTable('resync'),
     };
   }
   const furthest = until === undefined ? undefined : Math.max(until, position.snapshotId);
-  if (request.skipToLatest || (steering && !steering.tables)) {
-    return { position, states: stillSelected, target: await latestAllowed(outlook, furthest), ...everyTable('resync') };
+  if (request.skipToLatest || (command && !command.tables)) {
+    return {
+      position,
+      states: stillSelected,
+      target: await latestAllowed(lakeState, furthest),
+      ...everyTable('resync'),
+    };
   }
-  const { current, timeline } = await lookAhead(outlook, position, { until, limit: MOST_SNAPSHOTS });
+  const { current, timeline } = await lookAhead(lakeState, position, { until, limit: MOST_SNAPSHOTS });
   if (!current) {
-    if (timeline.snapshots.length === 0 && !steering) return undefined;
-    const target = await latestAllowed(outlook, timeline.snapshots.length ? until : undefined);
+    if (timeline.snapshots.length === 0 && !command) return undefined;
+    const target = await latestAllowed(lakeState, timeline.snapshots.length ? until : undefined);
     context.log.warn(
       { snapshot: position.snapshotId },
       `Snapshot ${position.snapshotId}, which the mirror had reached, has expired. Reconciling every table to snapshot ${target.id}.`,
@@ -87,10 +94,10 @@ async function chooseMove(
     return { position, states: stillSelected, target, ...everyTable('snapshot-expired') };
   }
 
-  const settings = request.checkSettings ? compareSettings(context, outlook.history, position) : undefined;
+  const settings = request.checkSettings ? compareSettings(context, lakeState.history, position) : undefined;
   const reasons = new Map<string, ReconcileReason>([
     ...request.repairs.map(({ table, reason }) => [nameKey(table), reason] as const),
-    ...changedByMigration(outlook, position).map(({ state }) => [nameKey(state), 'columns-changed'] as const),
+    ...changedByMigration(lakeState, position).map(({ state }) => [nameKey(state), 'columns-changed'] as const),
     ...(settings?.changed ?? []).map(({ state }) => [nameKey(state), 'settings-changed'] as const),
     ...(settings?.added ?? []).map(({ table }) => [nameKey(table), 'first-copy'] as const),
   ]);
@@ -98,8 +105,8 @@ async function chooseMove(
   const restated =
     states.length !== position.tables.length || states.some((state, index) => state !== position.tables[index]);
   const target = timeline.snapshots.at(-1) ?? current;
-  const anyForced = reasons.size > 0 || !!steering;
-  if (target === current && !anyForced && !restated && !isMigratedSince(position, outlook.head)) return undefined;
+  const anyForced = reasons.size > 0 || !!command;
+  if (target === current && !anyForced && !restated && !isMigratedSince(position, lakeState.head)) return undefined;
   // A table renamed on the way keeps the reason that it had under its old name.
   const byId = new Map(
     states.flatMap((state) => (reasons.has(nameKey(state)) ? [[state.id, reasons.get(nameKey(state))] as const] : [])),
@@ -111,29 +118,30 @@ async function chooseMove(
     timeline,
     reshaped: target.schemaVersion !== current.schemaVersion || restated || !!settings?.added.length,
     forced: (table) =>
-      steering?.tables?.includes(displayName(table)) ? 'resync' : (reasons.get(nameKey(table)) ?? byId.get(table.id)),
+      command?.tables?.includes(displayName(table)) ? 'resync' : (reasons.get(nameKey(table)) ?? byId.get(table.id)),
     anyForced,
   };
 }
 
-async function draft(context: PlanContext, outlook: Outlook, request: MirrorRequest): Promise<Draft | undefined> {
-  const move = await chooseMove(context, outlook, request);
+async function draft(context: PlanContext, lakeState: LakeState, request: MirrorRequest): Promise<Draft | undefined> {
+  const move = await chooseMove(context, lakeState, request);
   if (!move) return undefined;
   const { position, timeline } = move;
-  const planned = mirrorIntents(context, outlook, move);
+  const planned = mirrorIntents(context, lakeState, move);
   for (const { table } of planned.intents) checkTypes(table);
   const to = boundaryOf(move.target);
   const copied = planned.intents.filter(({ kind }) => kind === 'reconcile');
-  const contents = await takeSurvey(outlook, { from: undefined, to, wanted: copied.map(({ table }) => ({ table })) });
-  if (!position || !timeline) return { ...planned, outlook, move, contents, changes: undefined, headCounts: new Map() };
+  const contents = await listFiles(lakeState, { from: undefined, to, wanted: copied.map(({ table }) => ({ table })) });
+  if (!position || !timeline)
+    return { ...planned, lakeState, move, contents, changes: undefined, headCounts: new Map() };
   const deltas = planned.intents.filter((intent) => intent.kind === 'delta');
   const wanted = deltas.map(({ table, before }) => wantedChanges(table, before, timeline));
-  const changes = await takeSurvey(outlook, { from: boundaryOf(position), to, wanted });
-  const headCounts = await context.audit.prepare(outlook, changes, timeline, [
+  const changes = await listFiles(lakeState, { from: boundaryOf(position), to, wanted });
+  const headCounts = await context.audit.prepare(lakeState, changes, timeline, [
     ...planned.untouched,
     ...deltas.map(({ state }) => state),
   ]);
-  return { ...planned, outlook, move, contents, changes, headCounts };
+  return { ...planned, lakeState, move, contents, changes, headCounts };
 }
 
 /** Plans the net change from the request's position to as far as one batch goes. */
@@ -150,27 +158,27 @@ export async function planMirror(context: PlanContext, request: MirrorRequest): 
 async function planMove(context: PlanContext, request: MirrorRequest): Promise<MirrorBatch | undefined> {
   const { lake, reader, audit, log } = context;
   const planned = await lake.catalog.read(async (view) =>
-    draft(context, await lookOut(lake, view, reader.workspace), request),
+    draft(context, await readLakeState(lake, view, reader.workspace), request),
   );
   if (!planned) return undefined;
-  const { outlook, move, intents } = planned;
-  const ledgers = new Map([
-    ...(await drawUpLedgers(outlook, planned.contents)),
+  const { lakeState, move, intents } = planned;
+  const lifetimesById = new Map([
+    ...(await computeLifetimes(lakeState, planned.contents)),
     ...(planned.changes
-      ? await drawUpLedgers(outlook, planned.changes, { timeline: move.timeline, collapse: true })
+      ? await computeLifetimes(lakeState, planned.changes, { timeline: move.timeline, collapse: true })
       : []),
   ]);
   const entries = intents.map((intent) => {
-    const ledger = ledgerOf(ledgers, intent.table);
+    const lifetimes = lifetimesOf(lifetimesById, intent.table);
     return {
       intent,
-      ledger,
-      state: stateAfter(intent.state, ledger, intent.kind === 'delta' ? intent.before : undefined),
+      lifetimes,
+      state: stateAfter(intent.state, lifetimes, intent.kind === 'delta' ? intent.before : undefined),
     };
   });
   const tables = [...planned.untouched, ...entries.map(({ state }) => state)];
 
-  const inconsistent = entries.filter(({ ledger }) => !ledger.consistent).map(({ state }) => state);
+  const inconsistent = entries.filter(({ lifetimes }) => !lifetimes.consistent).map(({ state }) => state);
   const failed = inconsistent.length
     ? inconsistent
     : await audit.failures(planned.headCounts, boundaryOf(move.target), tables);
@@ -189,14 +197,14 @@ async function planMove(context: PlanContext, request: MirrorRequest): Promise<M
   }
 
   const changes: MirrorChange[] = [...planned.drops];
-  for (const { intent, ledger, state } of entries) {
+  for (const { intent, lifetimes, state } of entries) {
     const { table } = intent;
     if (intent.kind === 'delta') {
       changes.push({
         kind: 'delta',
         table,
         previous: intent.previous,
-        rows: await reader.changes(ledger, { collapse: true }),
+        rows: await reader.changes(lifetimes, { collapse: true }),
       });
     } else {
       const { previous, reason } = intent;
@@ -205,7 +213,7 @@ async function planMove(context: PlanContext, request: MirrorRequest): Promise<M
         table,
         previous,
         reason,
-        contents: await reader.contents(ledger),
+        contents: await reader.contents(lifetimes),
         rowCount: state.rows,
       });
     }
@@ -213,9 +221,9 @@ async function planMove(context: PlanContext, request: MirrorRequest): Promise<M
   await reader.publish();
   for (const change of changes)
     if (change.kind === 'delta') change.rows = await reader.netted(change.rows, change.table);
-  const steeredBy = request.steering?.id ?? request.position?.steeredBy;
-  const to: Position = { ...placeOf(outlook, move.target), tables, ...(steeredBy && { steeredBy }) };
-  return { kind: 'mirror', from: request.position, to, head: outlook.head, changes: changes.filter(hasEffect) };
+  const steeredBy = request.command?.id ?? request.position?.steeredBy;
+  const to: Position = { ...placeOf(lakeState, move.target), tables, ...(steeredBy && { steeredBy }) };
+  return { kind: 'mirror', from: request.position, to, head: lakeState.head, changes: changes.filter(hasEffect) };
 }
 
 function hasEffect(change: MirrorChange): boolean {

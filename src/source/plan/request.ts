@@ -1,7 +1,7 @@
 import type { Position } from '../position.js';
 
 /** An operator's order. It has been carried out once a stored position has its id as `steeredBy`. */
-export type Steering = { id: string } & (
+export type SinkCommand = { id: string } & (
   | /** Copy these tables again, or all. They are given as `schema.table`. */ { kind: 'resync'; tables?: string[] }
   | { kind: 'rewind'; snapshotId: number }
 );
@@ -12,7 +12,7 @@ export interface PlanRequest {
   start: 'copy' | 'earliest' | 'latest';
   /** Go no further than this snapshot. It need not be retained, and may lie before the position. */
   until?: number;
-  steering?: Steering;
+  command?: SinkCommand;
   /** For a stream: the most signed rows for one transaction. A single snapshot with more is marked as split. */
   batchRows?: number;
   /** On a first run: where to take the copy, if that snapshot is retained. */

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { LakewakeError } from '../../errors/error.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import { withCounts, type Position, type TableState } from '../position.js';
-import type { Selected } from '../selection/selection.js';
+import type { Selected } from '../shape.js';
 import { displayName, nameKey } from '../tables.js';
 import type { PlanContext } from './plan-context.js';
 
@@ -15,22 +15,22 @@ export interface SettingsChanges {
 }
 
 /** Refuses settings that do not fit a table which they newly select or describe. */
-export function checkFits({ selection, lenient, log }: PlanContext, history: SchemaHistory, selected: Selected): void {
+export function checkFits({ shape, lenient, log }: PlanContext, history: SchemaHistory, selected: Selected): void {
   const table = displayName(selected.table);
-  const problem = selection.unknownColumn(history, selected) ?? (lenient ? undefined : selected.keyProblem);
+  const problem = shape.unknownColumn(history, selected) ?? (lenient ? undefined : selected.keyProblem);
   if (problem) throw new LakewakeError('SETTINGS_INVALID', problem, { table });
   if (selected.keyProblem) log.warn({ table }, selected.keyProblem);
 }
 
 /** For a table that was selected before it came or changed, where the lake and not the settings may be the cause. */
-export function warnOfUnknownColumn({ selection, log }: PlanContext, history: SchemaHistory, selected: Selected): void {
-  const problem = selection.unknownColumn(history, selected);
+export function warnOfUnknownColumn({ shape, log }: PlanContext, history: SchemaHistory, selected: Selected): void {
+  const problem = shape.unknownColumn(history, selected);
   if (problem) log.warn({ table: displayName(selected.table) }, problem);
 }
 
 /** Refuses a mistyped exclusion, before the first of a table's rows leaves. */
-export function checkExclusions({ selection }: PlanContext, history: SchemaHistory, selected: Selected): void {
-  const problem = selection.unknownColumn(history, selected, { ofKey: false });
+export function checkExclusions({ shape }: PlanContext, history: SchemaHistory, selected: Selected): void {
+  const problem = shape.unknownColumn(history, selected, { ofKey: false });
   if (problem) throw new LakewakeError('SETTINGS_INVALID', problem, { table: displayName(selected.table) });
 }
 
@@ -39,14 +39,14 @@ function excludedIds({ excluded }: TableState): string {
 }
 
 export function compareSettings(context: PlanContext, history: SchemaHistory, position: Position): SettingsChanges {
-  const { selection, log } = context;
-  selection.mentionUnmatchedRules(history);
-  const selected = selection.at(history, position.snapshotId, position.tables);
+  const { shape, log } = context;
+  shape.mentionUnmatchedRules(history);
+  const selected = shape.at(history, position.snapshotId, position.tables);
   const changes: SettingsChanges = { states: [], added: [], changed: [] };
   for (const state of position.tables) {
     const now = selected.get(nameKey(state));
     selected.delete(nameKey(state));
-    if (!selection.selects(state)) {
+    if (!shape.selects(state)) {
       log.warn(
         { table: displayName(state) },
         'This table is no longer selected. What the sink has of it stays, and goes stale.',

@@ -1,7 +1,8 @@
 import { LakewakeError } from '../../errors/error.js';
+import { onSink } from '../../errors/policy.js';
+import { sumBy } from '../../util/grouping.js';
 import type { StreamBatch, StreamPart } from '../batch.js';
 import { aliases } from '../columns.js';
-import { sumBy } from '../grouping.js';
 import type { Position, TableState } from '../position.js';
 import { displayName, nameKey, type TableName } from '../tables.js';
 
@@ -49,7 +50,7 @@ export function splitIfBig(
       `Snapshot ${resumed.snapshotId} is half delivered, and its events for ${tables} are no longer the same ones.`,
       {
         snapshot: resumed.snapshotId,
-        remedy: 'If `tables` has changed, put it back until the snapshot is through. Otherwise run `lakewake resync`.',
+        remedy: `If \`tables\` has changed, put it back until the snapshot is through. Otherwise run ${onSink('resync')}.`,
       },
     );
   }

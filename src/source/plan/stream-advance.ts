@@ -1,20 +1,21 @@
 import { LakewakeError } from '../../errors/error.js';
+import { onSink } from '../../errors/policy.js';
 import type { StreamBatch } from '../batch.js';
-import { growthOf } from '../lifetimes/ledger.js';
 import { lostDates } from '../lifetimes/lost-dates.js';
+import { growthOf } from '../lifetimes/row-lifetimes.js';
 import type { Position, TableState } from '../position.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName } from '../tables.js';
-import { failingCensus, stateAfter, surveyCensus } from './audit.js';
+import { failingCensus, listForCensus, stateAfter } from './audit.js';
 import { roundedBy } from './column-changes.js';
-import { account, partsOf, shapeChangesOf, surveySuccessions, type Accounted, type Span } from './differences.js';
-import { boundaryOf, placeOf, type Ahead, type Outlook } from './outlook.js';
+import { computePairs, listPairs, partsOf, shapeChangesOf, type PairLifetimes, type Span } from './differences.js';
+import { boundaryOf, placeOf, type Ahead, type LakeState } from './lake-state.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
 import { deadRowsInSplit, splitIfBig } from './split.js';
 import type { Completion } from './stream-copy.js';
 import { chooseSnapshots, DEFAULT_BATCH_ROWS, endWithin } from './stream-span.js';
-import { successionsOf } from './successions.js';
+import { pairTables } from './table-pairs.js';
 
 /** The batch had too many rows, and is to be planned again up to this snapshot. */
 export interface Shorten {
@@ -34,7 +35,7 @@ function changesMissing(state: TableState, snapshot: number): LakewakeError {
   return new LakewakeError(
     'CHANGES_MISSING',
     `The changes of ${table} up to snapshot ${snapshot} do not add up to the rows that the lake has.`,
-    { table, snapshot, remedy: `Run \`lakewake resync ${table}\`.` },
+    { table, snapshot, remedy: `Run ${onSink(`resync ${table}`)}.` },
   );
 }
 
@@ -42,18 +43,21 @@ function changesMissing(state: TableState, snapshot: number): LakewakeError {
  * With the position's own snapshot gone, deletes may be gone too. None is if every row that the stream knew is still
  * there to be counted. A snapshot right after it that only rewrites a table has the same rows, and can stand in.
  */
-async function draftProof(outlook: Outlook, base: Position, span: Span): Promise<Completion<TableState[]>> {
+async function draftProof(lakeState: LakeState, base: Position, span: Span): Promise<Completion<TableState[]>> {
   const { timeline, from, to } = span;
   const states = base.tables.filter((state) => !state.copy);
   const compacted = states.filter(
     (state) => timeline.onlyCompacts(to.snapshotId, state.id) && timeline.actionsOn(state.id).has('rewrite_delete'),
   );
   const others = states.filter((state) => !compacted.includes(state));
-  const [atStart, atEnd] = [await surveyCensus(outlook, from, others), await surveyCensus(outlook, to, compacted)];
+  const [atStart, atEnd] = [
+    await listForCensus(lakeState, from, others),
+    await listForCensus(lakeState, to, compacted),
+  ];
   return async () => {
     const lost = [
-      ...(await failingCensus(outlook, atStart, others)),
-      ...(await failingCensus(outlook, atEnd, compacted)),
+      ...(await failingCensus(lakeState, atStart, others)),
+      ...(await failingCensus(lakeState, atEnd, compacted)),
     ];
     if (lost[0])
       throw expired(
@@ -65,20 +69,20 @@ async function draftProof(outlook: Outlook, base: Position, span: Span): Promise
   };
 }
 
-function endingState({ before, after, changes, come }: Accounted): TableState[] {
-  const ledger = changes ?? come;
-  return after && ledger ? [stateAfter(after.state, ledger, changes && before?.state)] : [];
+function endingState({ before, after, changes, come }: PairLifetimes): TableState[] {
+  const lifetimes = changes ?? come;
+  return after && lifetimes ? [stateAfter(after.state, lifetimes, changes && before?.state)] : [];
 }
 
-function isSound({ before, changes, gone, come }: Accounted): boolean {
+function isSound({ before, changes, gone, come }: PairLifetimes): boolean {
   return (
-    [changes, gone, come].every((ledger) => ledger?.consistent ?? true) &&
+    [changes, gone, come].every((lifetimes) => lifetimes?.consistent ?? true) &&
     (!gone || growthOf(gone) === before?.state.rows)
   );
 }
 
-function warnOfRounding({ log }: PlanContext, { timeline }: Span, accounted: readonly Accounted[]): void {
-  for (const { after, changes } of accounted) {
+function warnOfRounding({ log }: PlanContext, { timeline }: Span, computed: readonly PairLifetimes[]): void {
+  for (const { after, changes } of computed) {
     const rounded = after && changes?.files.length ? roundedBy(timeline.actionsOn(after.table.id), after.table) : [];
     const columns = rounded.map(({ name }) => name);
     if (!after || columns.length === 0) continue;
@@ -92,7 +96,7 @@ function warnOfRounding({ log }: PlanContext, { timeline }: Span, accounted: rea
 /** Plans the changes of the next snapshots after `base`, of which there is at least one. */
 export async function draftAdvance(
   context: PlanContext,
-  outlook: Outlook,
+  lakeState: LakeState,
   request: PlanRequest,
   { base, current, timeline: ahead }: Ahead & { base: Position },
 ): Promise<Completion<StreamBatch | Shorten>> {
@@ -101,19 +105,19 @@ export async function draftAdvance(
   const limit = request.batchRows ?? DEFAULT_BATCH_ROWS;
   const tableIds = base.tables.map(({ id }) => id);
   const timeline = await chooseSnapshots(
-    outlook,
+    lakeState,
     { from, schemaVersion: current?.schemaVersion, timeline: ahead },
     { tableIds, rows: limit },
   );
   const target = timeline.snapshots.at(-1) as Snapshot;
   const span: Span = { from, to: boundaryOf(target), timeline, counted: true };
   const reshaped = target.schemaVersion !== current?.schemaVersion;
-  const prove = current ? undefined : await draftProof(outlook, base, span);
-  const { touched, untouched } = successionsOf(context, outlook.history, { states: base.tables, span, reshaped });
+  const prove = current ? undefined : await draftProof(lakeState, base, span);
+  const { touched, untouched } = pairTables(context, lakeState.history, { states: base.tables, span, reshaped });
   for (const one of touched) one.deadAtEnd = one.after && deadRowsInSplit(base, one.after.table);
-  const surveys = await surveySuccessions(outlook, span, touched);
-  const continuing = [...untouched.filter(({ copy }) => !copy), ...surveys.changes.tables.map(({ table }) => table)];
-  const headCounts = await audit.prepare(outlook, surveys.changes, timeline, continuing);
+  const listings = await listPairs(lakeState, span, touched);
+  const continuing = [...untouched.filter(({ copy }) => !copy), ...listings.changes.tables.map(({ table }) => table)];
+  const headCounts = await audit.prepare(lakeState, listings.changes, timeline, continuing);
 
   return async () => {
     const proven = (await prove?.()) ?? [];
@@ -123,13 +127,13 @@ export async function draftAdvance(
         `Snapshot ${base.snapshotId} has expired, but no change went with it. Going on.`,
       );
     const changed = touched.filter(({ before }) => !before || !proven.includes(before.state));
-    const accounted = await account(outlook, span, surveys, changed, { collapse: false });
-    const until = endWithin(timeline, accounted, limit);
+    const computed = await computePairs(lakeState, span, listings, changed, { collapse: false });
+    const until = endWithin(timeline, computed, limit);
     if (until < target.id) return { until };
 
-    const ending = accounted.flatMap(endingState);
+    const ending = computed.flatMap(endingState);
     const tables = [...untouched, ...proven, ...ending];
-    const unsound = accounted.find((one) => !isSound(one));
+    const unsound = computed.find((one) => !isSound(one));
     const [failed] = unsound
       ? [(unsound.before ?? unsound.after)?.state]
       : await audit.failures(
@@ -139,21 +143,21 @@ export async function draftAdvance(
         );
     const merged = unsound?.changes?.mergedVector;
     if (failed) throw merged ? lostDates(failed, merged) : changesMissing(failed, target.id);
-    warnOfRounding(context, span, accounted);
+    warnOfRounding(context, span, computed);
 
-    const isAtHead = target.id === outlook.head.id;
+    const isAtHead = target.id === lakeState.head.id;
     const to: Position = {
-      ...placeOf(outlook, target),
+      ...placeOf(lakeState, target),
       tables: tables.map((state) => (state.copy && isAtHead ? { ...state, copy: 'again' } : state)),
       ...(base.steeredBy && { steeredBy: base.steeredBy }),
     };
-    const parts = await partsOf(reader, span, accounted, { collapse: false });
+    const parts = await partsOf(reader, span, computed, { collapse: false });
     const snapshots = [...timeline.snapshots];
     const batch: StreamBatch = {
       kind: 'stream',
       from: request.position,
       to,
-      head: outlook.head,
+      head: lakeState.head,
       snapshots,
       parts,
       shapeChanges: shapeChangesOf(changed),

@@ -1,15 +1,15 @@
 import type { StreamBatch, StreamPart } from '../batch.js';
 import type { Column } from '../columns.js';
-import { drawUpLedgers, ledgerOf } from '../lifetimes/draw-up.js';
-import { takeSurvey } from '../lifetimes/survey.js';
+import { computeLifetimes, lifetimesOf } from '../lifetimes/compute.js';
+import { listFiles } from '../lifetimes/listing.js';
 import type { Position, TableState } from '../position.js';
 import { noRows, signed } from '../rows/netting.js';
 import { checkTypes } from '../rows/row-reader.js';
-import { tableOf } from '../selection/selection.js';
+import { tableOf } from '../shape.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName, nameKey } from '../tables.js';
 import { stateAfter } from './audit.js';
-import { boundaryOf, placeOf, type Outlook } from './outlook.js';
+import { boundaryOf, placeOf, type LakeState } from './lake-state.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
 import { checkFits } from './settings-check.js';
@@ -21,20 +21,20 @@ export type Completion<Result> = () => Promise<Result>;
 /** A position at a snapshot, with every selected table's rows counted and none to be copied. */
 export async function draftPosition(
   context: PlanContext,
-  outlook: Outlook,
+  lakeState: LakeState,
   at: Snapshot,
   earlier: readonly TableState[] = [],
 ): Promise<Completion<Position>> {
-  context.selection.mentionUnmatchedRules(outlook.history);
-  const selected = [...context.selection.at(outlook.history, at.id, earlier).values()];
-  for (const one of selected) checkFits(context, outlook.history, one);
+  context.shape.mentionUnmatchedRules(lakeState.history);
+  const selected = [...context.shape.at(lakeState.history, at.id, earlier).values()];
+  for (const one of selected) checkFits(context, lakeState.history, one);
   const wanted = selected.map(({ table }) => ({ table: { ...table, columns: [] } }));
-  const survey = await takeSurvey(outlook, { from: undefined, to: boundaryOf(at), wanted });
+  const listing = await listFiles(lakeState, { from: undefined, to: boundaryOf(at), wanted });
   return async () => {
-    const ledgers = await drawUpLedgers(outlook, survey);
+    const lifetimesById = await computeLifetimes(lakeState, listing);
     return {
-      ...placeOf(outlook, at),
-      tables: selected.map(({ state }) => stateAfter(state, ledgerOf(ledgers, state))),
+      ...placeOf(lakeState, at),
+      tables: selected.map(({ state }) => stateAfter(state, lifetimesOf(lifetimesById, state))),
     };
   };
 }
@@ -43,7 +43,7 @@ export async function draftPosition(
 const UNKNOWN_COLUMN: Column = { id: 0, name: '_', type: 'boolean', initialDefault: null, children: [] };
 
 /** The copy of a table that is gone, in its last columns. */
-function emptyCopy({ history }: Outlook, state: TableState, at: Snapshot): StreamPart {
+function emptyCopy({ history }: LakeState, state: TableState, at: Snapshot): StreamPart {
   const end = history.tableVersions.findLast(({ id }) => id === state.id)?.end ?? 0;
   const { id, schema, name } = state;
   const table = tableOf(history, state, Math.min(end - 1, at.id)) ?? {
@@ -60,13 +60,13 @@ function emptyCopy({ history }: Outlook, state: TableState, at: Snapshot): Strea
 /** Copies the tables that `base` marks for it, at its own snapshot. */
 export async function draftCopy(
   context: PlanContext,
-  outlook: Outlook,
+  lakeState: LakeState,
   request: PlanRequest,
   { base, at }: { base: Position; at: Snapshot },
 ): Promise<Completion<StreamBatch>> {
   const { reader, log } = context;
   const isDue = (state: TableState): boolean => state.copy === 'now' || state.copy === 'again';
-  const selected = context.selection.at(outlook.history, at.id, base.tables);
+  const selected = context.shape.at(lakeState.history, at.id, base.tables);
   const due = base.tables.filter(isDue).sort((a, b) => (nameKey(a) < nameKey(b) ? -1 : 1));
   const copies = due.flatMap((state) => {
     const now = selected.get(nameKey(state));
@@ -75,20 +75,20 @@ export async function draftCopy(
   const gone = due.filter((state) => state.copy === 'again' && !selected.has(nameKey(state)));
   for (const state of gone)
     log.warn({ table: displayName(state) }, 'The lake no longer has this table, so its copy is empty.');
-  for (const copy of copies) checkFits(context, outlook.history, copy);
+  for (const copy of copies) checkFits(context, lakeState.history, copy);
   for (const { table } of copies) checkTypes(table);
   const wanted = copies.map(({ table }) => ({ table, deadAtTo: deadRowsInSplit(base, table) }));
-  const survey = await takeSurvey(outlook, { from: undefined, to: boundaryOf(at), wanted });
+  const listing = await listFiles(lakeState, { from: undefined, to: boundaryOf(at), wanted });
 
   return async () => {
-    const ledgers = await drawUpLedgers(outlook, survey);
+    const lifetimesById = await computeLifetimes(lakeState, listing);
     const ending: TableState[] = [];
-    const parts = gone.map((state) => emptyCopy(outlook, state, at));
+    const parts = gone.map((state) => emptyCopy(lakeState, state, at));
     for (const { table, state, isResync } of copies) {
-      const ledger = ledgerOf(ledgers, table);
-      const after = stateAfter(state, ledger);
+      const lifetimes = lifetimesOf(lifetimesById, table);
+      const after = stateAfter(state, lifetimes);
       ending.push(after);
-      const rows = { relation: signed(await reader.contents(ledger), 1, at.id), added: after.rows, removed: 0 };
+      const rows = { relation: signed(await reader.contents(lifetimes), 1, at.id), added: after.rows, removed: 0 };
       if (after.rows > 0 || isResync) parts.push({ table, rows, isCopy: true, isResync });
     }
     await reader.publish();
@@ -99,7 +99,7 @@ export async function draftCopy(
       kind: 'stream',
       from: request.position,
       to,
-      head: outlook.head,
+      head: lakeState.head,
       snapshots: [at],
       parts,
       shapeChanges,

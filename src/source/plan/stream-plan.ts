@@ -1,12 +1,21 @@
 import { LakewakeError } from '../../errors/error.js';
+import { onSink } from '../../errors/policy.js';
 import type { StreamBatch } from '../batch.js';
-import { withCounts, type Position, type TableState } from '../position.js';
+import { awaitingCopy, type Position, type TableState } from '../position.js';
 import type { Snapshot } from '../snapshots.js';
 import { displayName, nameKey } from '../tables.js';
+import {
+  latestAllowed,
+  lookAhead,
+  placeOf,
+  readLakeState,
+  retained,
+  startingSnapshot,
+  type LakeState,
+} from './lake-state.js';
 import { streamAfterMigration } from './migration.js';
-import { latestAllowed, lookAhead, lookOut, placeOf, retained, startingSnapshot, type Outlook } from './outlook.js';
 import type { PlanContext } from './plan-context.js';
-import type { PlanRequest, Steering } from './request.js';
+import type { PlanRequest, SinkCommand } from './request.js';
 import { compareSettings } from './settings-check.js';
 import { tableOfPart } from './split.js';
 import { draftAdvance, expired, type Shorten } from './stream-advance.js';
@@ -21,12 +30,8 @@ export interface StreamRequest extends PlanRequest {
 type Draft = Completion<StreamBatch | Shorten | undefined>;
 
 /** A batch with no events, which only stores a position. */
-function moveOnly({ head }: Outlook, { position }: PlanRequest, to: Position): StreamBatch {
+function moveOnly({ head }: LakeState, { position }: PlanRequest, to: Position): StreamBatch {
   return { kind: 'stream', from: position, to, head, snapshots: [], parts: [], shapeChanges: [] };
-}
-
-function awaitingCopy(state: TableState, copy: TableState['copy']): TableState {
-  return { ...withCounts(state, { rows: 0, deadRows: {} }), copy };
 }
 
 /**
@@ -35,48 +40,48 @@ function awaitingCopy(state: TableState, copy: TableState['copy']): TableState {
  */
 function allAwaitingCopy(
   context: PlanContext,
-  outlook: Outlook,
+  lakeState: LakeState,
   at: Snapshot,
   earlier: Pick<Position, 'tables' | 'steeredBy'> | undefined,
 ): Position {
-  const { selection } = context;
-  const { history } = outlook;
-  selection.mentionUnmatchedRules(history);
+  const { shape } = context;
+  const { history } = lakeState;
+  shape.mentionUnmatchedRules(history);
   const states = (earlier?.tables ?? []).map((state) => awaitingCopy(state, 'again'));
-  const selected = selection.at(history, at.id, states);
+  const selected = shape.at(history, at.id, states);
   const tables = [
     ...[...selected.values()].map(({ state }) => awaitingCopy(state, earlier ? 'again' : 'now')),
-    ...states.filter((state) => !selected.has(nameKey(state)) && selection.selects(state)),
+    ...states.filter((state) => !selected.has(nameKey(state)) && shape.selects(state)),
   ];
-  return { ...placeOf(outlook, at), tables, ...(earlier?.steeredBy && { steeredBy: earlier.steeredBy }) };
+  return { ...placeOf(lakeState, at), tables, ...(earlier?.steeredBy && { steeredBy: earlier.steeredBy }) };
 }
 
-async function draftStart(context: PlanContext, outlook: Outlook, request: PlanRequest): Promise<Draft> {
-  const { steering, start } = request;
-  if (steering?.kind === 'resync' && (start === 'copy' || !steering.tables)) {
-    const at = await latestAllowed(outlook, request.until);
-    const base = allAwaitingCopy(context, outlook, at, { tables: [], steeredBy: steering.id });
-    return draftCopy(context, outlook, request, { base, at });
+async function draftStart(context: PlanContext, lakeState: LakeState, request: PlanRequest): Promise<Draft> {
+  const { command, start } = request;
+  if (command?.kind === 'resync' && (start === 'copy' || !command.tables)) {
+    const at = await latestAllowed(lakeState, request.until);
+    const base = allAwaitingCopy(context, lakeState, at, { tables: [], steeredBy: command.id });
+    return draftCopy(context, lakeState, request, { base, at });
   }
-  const at = await startingSnapshot(outlook, request);
+  const at = await startingSnapshot(lakeState, request);
   if (start !== 'latest')
-    return draftCopy(context, outlook, request, { base: allAwaitingCopy(context, outlook, at, undefined), at });
-  const position = await draftPosition(context, outlook, at);
-  return async () => moveOnly(outlook, request, await position());
+    return draftCopy(context, lakeState, request, { base: allAwaitingCopy(context, lakeState, at, undefined), at });
+  const position = await draftPosition(context, lakeState, at);
+  return async () => moveOnly(lakeState, request, await position());
 }
 
 /** A rewind replays changes. It cannot stand in for a copy that is unfinished, or that new settings call for. */
 async function draftRewind(
   context: PlanContext,
-  outlook: Outlook,
+  lakeState: LakeState,
   position: Position,
   snapshotId: number,
 ): Promise<Completion<Position>> {
-  const { changed } = compareSettings(context, outlook.history, position);
+  const { changed } = compareSettings(context, lakeState.history, position);
   const due = new Set(
     [...position.tables.filter(({ copy }) => copy), ...changed.map(({ state }) => state)].map(nameKey),
   );
-  const complete = await draftPosition(context, outlook, await retained(outlook, snapshotId), position.tables);
+  const complete = await draftPosition(context, lakeState, await retained(lakeState, snapshotId), position.tables);
   return async () => {
     const rewound = await complete();
     const tables = rewound.tables.map((state) => (due.has(nameKey(state)) ? awaitingCopy(state, 'again') : state));
@@ -84,24 +89,24 @@ async function draftRewind(
   };
 }
 
-async function draftSteering(
+async function draftCommand(
   context: PlanContext,
-  outlook: Outlook,
+  lakeState: LakeState,
   request: PlanRequest,
-  [position, steering]: [Position, Steering],
+  [position, command]: [Position, SinkCommand],
 ): Promise<Draft> {
-  const steered = (to: Position): Promise<StreamBatch> =>
-    Promise.resolve(moveOnly(outlook, request, { ...to, steeredBy: steering.id }));
-  if (steering.kind === 'rewind') {
-    const rewound = await draftRewind(context, outlook, position, steering.snapshotId);
-    return async () => steered(await rewound());
+  const obeyed = (to: Position): Promise<StreamBatch> =>
+    Promise.resolve(moveOnly(lakeState, request, { ...to, steeredBy: command.id }));
+  if (command.kind === 'rewind') {
+    const rewound = await draftRewind(context, lakeState, position, command.snapshotId);
+    return async () => obeyed(await rewound());
   }
-  const { tables: named } = steering;
-  if (!named) return () => steered(allAwaitingCopy(context, outlook, outlook.head, position));
+  const { tables: named } = command;
+  if (!named) return () => obeyed(allAwaitingCopy(context, lakeState, lakeState.head, position));
 
   // A half-delivered batch cannot go on without one of its tables, so all of them are copied again.
   const { split, ...place } = position;
-  const atHead = [...context.selection.at(outlook.history, outlook.head.id, position.tables).values()].map(
+  const atHead = [...context.shape.at(lakeState.history, lakeState.head.id, position.tables).values()].map(
     ({ state }) => state,
   );
   const candidates = [...atHead, ...position.tables];
@@ -112,14 +117,14 @@ async function draftSteering(
       .map((state) => [nameKey(state), awaitingCopy(state, 'at-head')]),
   );
   return () =>
-    steered({
+    obeyed({
       ...place,
       tables: [...position.tables.filter((state) => !resynced.has(nameKey(state))), ...resynced.values()],
     });
 }
 
 /** The position under today's settings. A stream cannot take back what it has sent, so most changes stop it. */
-function underTodaysSettings(context: PlanContext, { history }: Outlook, position: Position): Position {
+function underTodaysSettings(context: PlanContext, { history }: LakeState, position: Position): Position {
   const { states, added, changed } = compareSettings(context, history, position);
   for (const { state, what } of changed) {
     const table = displayName(state);
@@ -130,7 +135,7 @@ function underTodaysSettings(context: PlanContext, { history }: Outlook, positio
       {
         table,
         snapshot: position.snapshotId,
-        remedy: `Run \`lakewake resync ${table}\`, or put the setting back.`,
+        remedy: `Run ${onSink(`resync ${table}`)}, or put the setting back.`,
       },
     );
   }
@@ -142,20 +147,20 @@ function underTodaysSettings(context: PlanContext, { history }: Outlook, positio
     : { ...position, tables };
 }
 
-async function draft(context: PlanContext, outlook: Outlook, request: StreamRequest): Promise<Draft> {
-  const { position, steering, until } = request;
-  if (!position) return draftStart(context, outlook, request);
-  if (steering) return draftSteering(context, outlook, request, [position, steering]);
+async function draft(context: PlanContext, lakeState: LakeState, request: StreamRequest): Promise<Draft> {
+  const { position, command, until } = request;
+  if (!position) return draftStart(context, lakeState, request);
+  if (command) return draftCommand(context, lakeState, request, [position, command]);
 
   const { split } = position;
-  const ahead = await lookAhead(outlook, position, {
+  const ahead = await lookAhead(lakeState, position, {
     until: split?.snapshotId ?? until,
     limit: split ? 1 : MOST_SNAPSHOTS,
   });
   if (split && (ahead.timeline.snapshots[0] ?? ahead.current)?.id !== split.snapshotId)
     throw expired(split.snapshotId, 'it was only half delivered');
-  let base = request.checkSettings ? underTodaysSettings(context, outlook, position) : position;
-  base = streamAfterMigration(context, outlook, base);
+  let base = request.checkSettings ? underTodaysSettings(context, lakeState, position) : position;
+  base = streamAfterMigration(context, lakeState, base);
   const isAtEnd = ahead.timeline.snapshots.length === 0 && !split;
   if (base.tables.some(({ copy }) => copy)) {
     // Without its own snapshot a position has nothing to copy from, and at the end it has nothing to wait for.
@@ -163,21 +168,21 @@ async function draft(context: PlanContext, outlook: Outlook, request: StreamRequ
       !ahead.current ? 'at-head' : isAtEnd && copy === 'at-head' ? 'again' : copy;
     base = { ...base, tables: base.tables.map((state) => (state.copy ? { ...state, copy: due(state) } : state)) };
     if (ahead.current && base.tables.some(({ copy }) => copy && copy !== 'at-head'))
-      return draftCopy(context, outlook, request, { base, at: ahead.current });
+      return draftCopy(context, lakeState, request, { base, at: ahead.current });
     if (!isAtEnd && base.tables.every(({ copy }) => copy)) {
-      const at = await latestAllowed(outlook, until);
-      return draftCopy(context, outlook, request, { base: allAwaitingCopy(context, outlook, at, base), at });
+      const at = await latestAllowed(lakeState, until);
+      return draftCopy(context, lakeState, request, { base: allAwaitingCopy(context, lakeState, at, base), at });
     }
   }
-  if (!isAtEnd) return draftAdvance(context, outlook, request, { ...ahead, base });
-  return () => Promise.resolve(base === position || !ahead.current ? undefined : moveOnly(outlook, request, base));
+  if (!isAtEnd) return draftAdvance(context, lakeState, request, { ...ahead, base });
+  return () => Promise.resolve(base === position || !ahead.current ? undefined : moveOnly(lakeState, request, base));
 }
 
 /** Plans a stream's next batch: a copy if one is due, else the changes of the next snapshots. */
 export async function planStream(context: PlanContext, request: StreamRequest): Promise<StreamBatch | undefined> {
   const { lake, reader } = context;
   const complete = await lake.catalog.read(async (view) =>
-    draft(context, await lookOut(lake, view, reader.workspace), request),
+    draft(context, await readLakeState(lake, view, reader.workspace), request),
   );
   const outcome = await complete();
   if (!outcome || 'kind' in outcome) return outcome;

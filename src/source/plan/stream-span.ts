@@ -1,10 +1,9 @@
 import { readRowsWritten } from '../catalog/file-queries.js';
-import { turnoverOf } from '../lifetimes/ledger.js';
-import type { Boundary } from '../lifetimes/survey.js';
-import type { Snapshot } from '../snapshots.js';
+import { turnoverOf } from '../lifetimes/row-lifetimes.js';
+import type { Boundary, Snapshot } from '../snapshots.js';
 import type { Timeline } from '../timeline.js';
-import type { Accounted } from './differences.js';
-import { boundaryOf, type Outlook } from './outlook.js';
+import type { PairLifetimes } from './differences.js';
+import { boundaryOf, type LakeState } from './lake-state.js';
 
 /** Bounds the time that a batch spends in the catalog, and the size of its SQL. */
 export const MOST_SNAPSHOTS = 5000;
@@ -23,7 +22,7 @@ function lastWithin(timeline: Timeline, rowsBySnapshot: Map<number, number>, lim
  * changes names or columns is a batch by itself.
  */
 export async function chooseSnapshots(
-  { view }: Outlook,
+  { view }: LakeState,
   ahead: { from: Boundary; schemaVersion: number | undefined; timeline: Timeline },
   limits: { tableIds: number[]; rows: number },
 ): Promise<Timeline> {
@@ -44,9 +43,9 @@ export async function chooseSnapshots(
 }
 
 /** Where a batch must end after all, now that deletes and compacted files have been counted. */
-export function endWithin(timeline: Timeline, accounted: readonly Accounted[], limit: number): number {
+export function endWithin(timeline: Timeline, computed: readonly PairLifetimes[], limit: number): number {
   const rows = new Map<number, number>();
-  for (const { changes } of accounted) {
+  for (const { changes } of computed) {
     for (const [id, { born, died }] of changes ? turnoverOf(changes) : [])
       rows.set(id, (rows.get(id) ?? 0) + born + died);
   }

@@ -1,8 +1,8 @@
 import { values, type Relation } from '../../engine/sql.js';
-import { groupBy, sumBy } from '../grouping.js';
+import { groupBy, sumBy } from '../../util/grouping.js';
 import type { Death } from '../lifetimes/backdating.js';
-import type { FileLife, Ledger } from '../lifetimes/ledger.js';
-import { FEW_POSITIONS } from '../lifetimes/stamps.js';
+import { FEW_POSITIONS } from '../lifetimes/births-and-deaths.js';
+import type { FileLife, RowLifetimes } from '../lifetimes/row-lifetimes.js';
 import { fromPrivateLake } from './private-lake.js';
 import type { ScratchLake } from './scratch-lake.js';
 
@@ -13,7 +13,7 @@ export interface FileRead {
   only?: Death[];
   /** Not the rows that these deletes name. */
   except?: Death[];
-  /** Only rows whose embedded snapshot lies in the ledger's range. Without `at`, each with that snapshot. */
+  /** Only rows whose embedded snapshot lies in the range. Without `at`, each with that snapshot. */
   bornInRange?: boolean;
   at?: number;
 }
@@ -28,20 +28,20 @@ function positionFilter(deaths: readonly Death[]): string {
   return `t.file_row_number BETWEEN ${first} AND ${last}`;
 }
 
-function positionsOf(ledger: Ledger, reads: readonly FileRead[]): Relation {
+function positionsOf(lifetimes: RowLifetimes, reads: readonly FileRead[]): Relation {
   const groups = reads.flatMap(({ life, only, except, at }) =>
     (only ?? except ?? []).map((death) => [life.path, life.file.id, death.code, only ? (at ?? death.at) : 0]),
   );
-  return `SELECT path, pos, snapshot FROM ${ledger.deathsTable} JOIN (VALUES ${values(groups)}) g(path, file, code, snapshot) USING (file, code)`;
+  return `SELECT path, pos, snapshot FROM ${lifetimes.deathsTable} JOIN (VALUES ${values(groups)}) g(path, file, code, snapshot) USING (file, code)`;
 }
 
 /** One scan of files that are all read in the same way. */
-function scan(scratch: ScratchLake, ledger: Ledger, reads: FileRead[]): Relation {
+function scan(scratch: ScratchLake, lifetimes: RowLifetimes, reads: FileRead[]): Relation {
   const [{ only, except, bornInRange, at }] = reads as [FileRead];
-  const { timeline, table, to } = ledger;
+  const { timeline, table, to } = lifetimes;
   const clauses = [
     `${scratch.tableOf(
-      ledger.layout,
+      lifetimes.layout,
       reads.map(({ life }) => life),
     )} t`,
   ];
@@ -49,7 +49,7 @@ function scan(scratch: ScratchLake, ledger: Ledger, reads: FileRead[]): Relation
   const samePosition = 'ON d.pos = t.file_row_number AND d.path = t.filename';
   let snapshot = String(at);
   if (only) {
-    clauses.push(`JOIN (${positionsOf(ledger, reads)}) d ${samePosition}`);
+    clauses.push(`JOIN (${positionsOf(lifetimes, reads)}) d ${samePosition}`);
     tests.push(positionFilter(reads.flatMap((read) => read.only ?? [])));
     snapshot = 'd.snapshot';
   } else if (at === undefined) {
@@ -60,13 +60,13 @@ function scan(scratch: ScratchLake, ledger: Ledger, reads: FileRead[]): Relation
     );
     snapshot = 'f.snapshot';
   }
-  if (except?.length) clauses.push(`ANTI JOIN (${positionsOf(ledger, reads)}) d ${samePosition}`);
+  if (except?.length) clauses.push(`ANTI JOIN (${positionsOf(lifetimes, reads)}) d ${samePosition}`);
   return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, ${fromPrivateLake(table.columns)}
     FROM ${clauses.join(' ')} ${tests.length ? `WHERE ${tests.join(' AND ')}` : ''}`;
 }
 
 /** Relations of `_snapshot`, `_rowid` and `c<id>` that together hold the rows. */
-export function readFiles(scratch: ScratchLake, ledger: Ledger, reads: readonly FileRead[]): Relation[] {
+export function readFiles(scratch: ScratchLake, lifetimes: RowLifetimes, reads: readonly FileRead[]): Relation[] {
   // Rows are told apart by their file's path, and one file can be added to a table twice.
   const timesSeen = new Map<string, number>();
   const manners = groupBy(reads, ({ life, only, except, bornInRange, at }) => {
@@ -75,5 +75,5 @@ export function readFiles(scratch: ScratchLake, ledger: Ledger, reads: readonly 
     timesSeen.set(manner + life.path, repeat + 1);
     return manner + repeat;
   });
-  return [...manners.values()].map((group) => scan(scratch, ledger, group));
+  return [...manners.values()].map((group) => scan(scratch, lifetimes, group));
 }

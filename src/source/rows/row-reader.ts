@@ -1,11 +1,11 @@
 import { unionAll, type Relation } from '../../engine/sql.js';
 import { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
+import { sumBy } from '../../util/grouping.js';
 import type { SignedRows } from '../batch.js';
 import { aliases, contains, isKnownType } from '../columns.js';
-import { sumBy } from '../grouping.js';
 import type { Lake } from '../lake.js';
-import { survivorsOf, turnoverOf, type Ledger } from '../lifetimes/ledger.js';
+import { survivorsOf, turnoverOf, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
 import { displayName, type LakeTable } from '../tables.js';
 import { Timeline } from '../timeline.js';
 import { readFiles, type FileRead } from './file-reads.js';
@@ -24,7 +24,7 @@ export function checkTypes(table: LakeTable): void {
   );
 }
 
-/** Turns ledgers into relations. They can be used once `publish` has run, and until `release`. */
+/** Turns lifetimes into relations. They can be used once `publish` has run, and until `release`. */
 export class RowReader {
   readonly workspace: Workspace;
   readonly #lake: Lake;
@@ -36,35 +36,36 @@ export class RowReader {
     this.#scratch = new ScratchLake(lake);
   }
 
-  /** The rows that are there at the end of a ledger that has no start, as `c<id>`. */
-  async contents(ledger: Ledger): Promise<Relation> {
-    const at = ledger.to.snapshotId;
-    const reads = ledger.files.map((life) => ({
+  /** The rows that are there at the end of a range that has no start, as `c<id>`. */
+  async contents(lifetimes: RowLifetimes): Promise<Relation> {
+    const at = lifetimes.to.snapshotId;
+    const reads = lifetimes.files.map((life) => ({
       life,
       at,
       except: life.deaths.filter((death) => death.at <= at),
       bornInRange: life.births.some(({ born }) => born > at),
     }));
-    const sources = [...readFiles(this.#scratch, ledger, reads), ...(await this.#inlined(ledger))];
-    const { columns } = ledger.table;
+    const sources = [...readFiles(this.#scratch, lifetimes, reads), ...(await this.#inlined(lifetimes))];
+    const { columns } = lifetimes.table;
     return sources.length
       ? unionAll(sources.map((source) => `SELECT ${aliases(columns)} FROM (${source})`))
       : noRows(columns);
   }
 
-  /** Births and deaths in a ledger's range: each in its own snapshot, or with `collapse` all in the last. Not yet netted. */
-  async changes(ledger: Ledger, { collapse }: { collapse: boolean }): Promise<SignedRows> {
-    const { table, to, timeline = new Timeline(to.snapshotId, []) } = ledger;
-    const turnover = turnoverOf(ledger);
+  /** Births and deaths in a range: each in its own snapshot, or with `collapse` all in the last. Not yet netted. */
+  async changes(lifetimes: RowLifetimes, { collapse }: { collapse: boolean }): Promise<SignedRows> {
+    const { table, to, timeline = new Timeline(to.snapshotId, []) } = lifetimes;
+    const turnover = turnoverOf(lifetimes);
     // A compaction whose rows add up moved them and changed none, and is not worth reading.
     for (const [id, { born, died }] of turnover)
-      if (born === died && timeline.onlyCompacts(id, table.id) && !this.#hasRowStamps(ledger, id)) turnover.delete(id);
+      if (born === died && timeline.onlyCompacts(id, table.id) && !this.#hasRowSnapshots(lifetimes, id))
+        turnover.delete(id);
     const shown = (snapshotId: number): number => (collapse ? to.snapshotId : snapshotId);
     const every = collapse ? to.snapshotId : undefined;
 
     const births: FileRead[] = [];
     const deaths: FileRead[] = [];
-    for (const life of ledger.files) {
+    for (const life of lifetimes.files) {
       const born = life.births.filter((birth) => turnover.has(birth.born));
       if (born[0] && life.births.length === 1) births.push({ life, at: shown(born[0].born) });
       else if (born[0]) births.push({ life, bornInRange: true, at: every });
@@ -73,13 +74,13 @@ export class RowReader {
       if (turnover.has(life.end) && survivorsOf(life) > 0)
         deaths.push({ life, except: life.deaths, at: shown(life.end) });
     }
-    const inlined = await this.#inlined(ledger);
-    const side = (sign: 1 | -1, reads: FileRead[], stamp: string): Relation[] =>
+    const inlined = await this.#inlined(lifetimes);
+    const side = (sign: 1 | -1, reads: FileRead[], recordedAt: string): Relation[] =>
       [
-        ...readFiles(this.#scratch, ledger, reads),
+        ...readFiles(this.#scratch, lifetimes, reads),
         ...inlined.map(
-          (rows) => `SELECT *, (${every ?? timeline.visibleAtSql(stamp)})::BIGINT AS _snapshot FROM (${rows})
-            WHERE ${stamp} > ${timeline.startId} AND ${stamp} <= ${to.snapshotId}`,
+          (rows) => `SELECT *, (${every ?? timeline.visibleAtSql(recordedAt)})::BIGINT AS _snapshot FROM (${rows})
+            WHERE ${recordedAt} > ${timeline.startId} AND ${recordedAt} <= ${to.snapshotId}`,
         ),
       ].map(
         (rows) => `SELECT _snapshot, (${sign})::TINYINT AS _sign, _rowid, ${aliases(table.columns)} FROM (${rows})`,
@@ -112,15 +113,15 @@ export class RowReader {
     await this.workspace.clear();
   }
 
-  /** Whether rows that are read by their own stamps are born or die in the snapshot, so that it cannot be left out. */
-  #hasRowStamps({ files, inlined }: Ledger, snapshotId: number): boolean {
+  /** Whether rows that are read by their own dates are born or die in the snapshot, so that it cannot be left out. */
+  #hasRowSnapshots({ files, inlined }: RowLifetimes, snapshotId: number): boolean {
     return (
       files.some(({ births }) => births.length > 1 && births.some(({ born }) => born === snapshotId)) ||
       inlined.some(({ lifetimes }) => lifetimes.some(({ born, died }) => born === snapshotId || died === snapshotId))
     );
   }
 
-  async #inlined({ inlined, table }: Ledger): Promise<Relation[]> {
+  async #inlined({ inlined, table }: RowLifetimes): Promise<Relation[]> {
     const { kind } = this.#lake.catalog;
     for (const rows of inlined) await checkInlined(this.workspace, kind, rows, table);
     return inlined.map((rows) => decodeInlined(kind, rows, table));

@@ -2,7 +2,7 @@ import { ident, values, type Relation } from '../../engine/sql.js';
 import type { NameMapping } from '../catalog/file-queries.js';
 import type { Column } from '../columns.js';
 import type { Lake } from '../lake.js';
-import type { FileLife } from '../lifetimes/ledger.js';
+import type { FileLife } from '../lifetimes/row-lifetimes.js';
 import { extensionForPath } from '../storage.js';
 import { attachPrivateLake, COLUMN_FIELDS, columnRows, type Cell } from './private-lake.js';
 

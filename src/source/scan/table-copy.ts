@@ -12,9 +12,9 @@ import {
 import { inlinedDeleteTable, readInlinedRows } from '../catalog/inlined-queries.js';
 import { alias, duckdbType } from '../columns.js';
 import type { Lake } from '../lake.js';
+import { locator } from '../lifetimes/compute.js';
 import { readVectorFiles } from '../lifetimes/deletion-vectors.js';
-import { locator } from '../lifetimes/draw-up.js';
-import { boundaryOf, lookOut, retained, type Outlook } from '../plan/outlook.js';
+import { boundaryOf, readLakeState, retained, type LakeState } from '../plan/lake-state.js';
 import { checkInlined, decodeInlined } from '../rows/inlined-rows.js';
 import { withNanoseconds } from '../rows/nanosecond-files.js';
 import { COLUMN_FIELDS, columnRows, standIn } from '../rows/private-lake.js';
@@ -34,7 +34,7 @@ const FILE =
 
 /** The table's files are copied row for row, so that the extension and not lakewake decides which of them count. */
 async function copyRows(
-  { view, workspace, inlinedCatalog }: Outlook,
+  { view, workspace, inlinedCatalog }: LakeState,
   { table: { id }, catalog }: Request,
 ): Promise<string[]> {
   const own = `WHERE table_id = ${id}`;
@@ -63,7 +63,7 @@ async function copyRows(
 }
 
 /** The table gets the columns of the snapshot, named by id, and one schema version. */
-function defineTable({ history, head }: Outlook, { table: { id }, snapshotId, catalog }: Request): string[] {
+function defineTable({ history, head }: LakeState, { table: { id }, snapshotId, catalog }: Request): string[] {
   const [schemaPath, tablePath] = history.pathsOf(id);
   const columns = columnRows(history.columnsAt(id, snapshotId)).map((row) => [id, 0, ...row]);
   const snapshots = [...new Set([snapshotId, head.id])].filter((one) => one > 0);
@@ -91,18 +91,18 @@ function inlineRows({ table: { id, columns }, catalog }: Request, relations: str
 
 /** Points the copy at files that stand in for those which the extension would misread. */
 async function replaceFiles(
-  outlook: Outlook,
+  lakeState: LakeState,
   { table, snapshotId, catalog }: Request,
   files: { data: DataFile[]; deletes: DeleteFile[]; mappings: Map<number, NameMapping[]> },
 ): Promise<string[]> {
-  const { lake, workspace, history } = outlook;
+  const { lake, workspace, history } = lakeState;
   const locate = locator(lake, history);
   const move = (kind: string, id: number, path: string, more = ''): string =>
     `UPDATE ${catalog}.ducklake_${kind} SET path = ${literal(path)}, path_is_relative = false ${more} WHERE ${kind}_id = ${id}`;
   const statements: string[] = [];
   for (const file of files.data) {
     const located = { ...file, path: locate(file), mapping: files.mappings.get(file.mappingId ?? -1) };
-    const path = await withNanoseconds(outlook, located, table.columns);
+    const path = await withNanoseconds(lakeState, located, table.columns);
     if (path !== located.path) statements.push(move('data_file', file.id, path));
   }
   // The extension reads only bare vectors. It gets the one for the snapshot, and decodes that itself.
@@ -123,25 +123,25 @@ async function replaceFiles(
 /** Fills an empty private lake with one table of the real one, in format 1.0, for reading at one snapshot. */
 export async function copyTable(lake: Lake, workspace: Workspace, request: Request): Promise<void> {
   const { table, snapshotId } = request;
-  const { outlook, copies, inlined, files } = await lake.catalog.read(async (view) => {
-    const outlook = await lookOut(lake, view, workspace);
-    const range = { from: undefined, to: boundaryOf(await retained(outlook, snapshotId)) };
-    const data = await readDataFiles(outlook, { ...range, tableIds: [table.id], withNewDeletes: [] });
+  const { lakeState, copies, inlined, files } = await lake.catalog.read(async (view) => {
+    const lakeState = await readLakeState(lake, view, workspace);
+    const range = { from: undefined, to: boundaryOf(await retained(lakeState, snapshotId)) };
+    const data = await readDataFiles(lakeState, { ...range, tableIds: [table.id], withNewDeletes: [] });
     return {
-      outlook,
-      copies: await copyRows(outlook, request),
-      inlined: (await readInlinedRows(outlook, { ...range, tables: [table] })).get(table.id) ?? [],
-      files: { data, deletes: await readDeleteFiles(outlook, data), mappings: await readNameMappings(view, data) },
+      lakeState,
+      copies: await copyRows(lakeState, request),
+      inlined: (await readInlinedRows(lakeState, { ...range, tables: [table] })).get(table.id) ?? [],
+      files: { data, deletes: await readDeleteFiles(lakeState, data), mappings: await readNameMappings(view, data) },
     };
   });
   if (lake.encrypted) await lake.engine.load('httpfs');
   for (const rows of inlined) await checkInlined(workspace, lake.catalog.kind, rows, table);
   const decoded = inlined.map((rows) => decodeInlined(lake.catalog.kind, rows, table));
   const statements = [
-    ...defineTable(outlook, request),
+    ...defineTable(lakeState, request),
     ...copies,
     ...inlineRows(request, decoded),
-    ...(await replaceFiles(outlook, request, files)),
+    ...(await replaceFiles(lakeState, request, files)),
   ];
   await lake.session.run(statements.join('; '));
 }

@@ -1,4 +1,4 @@
-import type { TableRule } from '../../../src/source/settings.js';
+import type { TableRule } from '../../../src/shape/rules.js';
 import { follow, syncOnce, type FollowOptions } from '../../support/follow.js';
 import { TestLake } from '../../support/lake.js';
 import { newDatabase } from './database.js';

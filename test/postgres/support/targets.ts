@@ -1,7 +1,7 @@
 import { types } from 'pg';
 import { expect } from 'vitest';
 import { ident, postgresLiteral } from '../../../src/engine/sql.js';
-import { jsonRow } from '../../../src/events/spelling.js';
+import { jsonRow } from '../../../src/events/json-values.js';
 import { arrayElement, postgresType } from '../../../src/sinks/postgres/types.js';
 import type { MirrorDriver, StreamDriver } from '../../../src/sinks/sink.js';
 import { isNested, type Column } from '../../../src/source/columns.js';

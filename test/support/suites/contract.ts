@@ -1,11 +1,13 @@
-import { readdirSync, renameSync, statSync, truncateSync, copyFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, renameSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { explain } from '../../../src/errors/explain.js';
+import type { Sink, SinkContext, SinkDriver } from '../../../src/sinks/sink.js';
+import type { Batch } from '../../../src/source/batch.js';
 import { follow, syncOnce } from '../follow.js';
 import { TestLake } from '../lake.js';
-import { canonical, readTruth } from '../truth.js';
 import type { MakeTarget, Target } from '../targets.js';
+import { canonical, readTruth } from '../truth.js';
 
 const tables = [{ match: '*.*', key: ['id'] }];
 
@@ -30,6 +32,23 @@ async function lakeWithRows() {
   const lake = await TestLake.create('duckdb');
   await lake.run(`CREATE TABLE a AS SELECT i::INT AS id, 0 AS v FROM range(50) r(i)`, `CREATE TABLE b AS FROM a`);
   return lake;
+}
+
+/** The same sink, told that table `b` gains another number of rows than its files hold. */
+function miscounting(driver: SinkDriver, by: number) {
+  const open = async (context: SinkContext): Promise<Sink> => {
+    const sink: Sink = await driver.open(context);
+    const apply = (batch: Batch) => {
+      for (const piece of batch.kind === 'mirror' ? batch.changes : batch.parts) {
+        if (piece.table.name !== 'b') continue;
+        if ('rows' in piece) piece.rows = { ...piece.rows, added: piece.rows.added + by };
+        else if ('rowCount' in piece) piece.rowCount += by;
+      }
+      return sink.apply(batch);
+    };
+    return { position: sink.position, apply, close: () => sink.close() };
+  };
+  return { ...driver, open } as SinkDriver;
 }
 
 /** What every sink promises on the `Sink` interface. */
@@ -105,4 +124,50 @@ export function testSinkContract(make: MakeTarget) {
       await expectDelivered(target, lake);
     },
   );
+
+  test('follows new and renamed columns and tables, and counts what it delivers', async () => {
+    const [lake, target] = [await lakeWithRows(), await make()];
+    const counted = async () => {
+      const { delivered } = await syncOnce(lake, target.driver, { tables });
+      return delivered.flatMap(({ events }) => events.map(({ table, op, count }) => `${table} ${op} ${count}`)).sort();
+    };
+    expect(await counted()).toEqual(['main.a r 50', 'main.b r 50']);
+    await lake.run(
+      'BEGIN',
+      'UPDATE a SET v = 1 WHERE id < 20',
+      'DELETE FROM a WHERE id > 44',
+      'INSERT INTO b VALUES (50, 0)',
+      'COMMIT',
+    );
+    const ofA = 'events' in target ? ['main.a d 5', 'main.a u 20'] : ['main.a c 20', 'main.a d 25'];
+    expect(await counted()).toEqual([...ofA, 'main.b c 1']);
+    await lake.run(
+      'DELETE FROM a',
+      'ALTER TABLE a RENAME v TO w',
+      'ALTER TABLE a ADD x INT',
+      'INSERT INTO a VALUES (1, 2, 3)',
+    );
+    await lake.run('ALTER TABLE b RENAME TO c');
+    await counted();
+    await expectDelivered(target, lake);
+  });
+
+  test.for([
+    ['a first copy', -1],
+    ['a first copy', 1],
+    ['a later batch', -1],
+    ['a later batch', 1],
+  ] as const)('commits nothing of %s whose rows differ from the plan by %i', async ([which, by]) => {
+    const [lake, target] = [await lakeWithRows(), await make()];
+    const position = which === 'a first copy' ? undefined : (await syncOnce(lake, target.driver, { tables })).position;
+    await lake.run('INSERT INTO b SELECT i, 1 FROM range(50, 90) r(i)');
+    await expect(syncOnce(lake, miscounting(target.driver, by), { tables })).rejects.toMatchObject({
+      code: 'FILE_UNREADABLE',
+      context: { table: 'main.b' },
+    });
+    const again = await follow(lake, target.driver, { tables });
+    expect(again.follower.position).toEqual(position);
+    await again.sync();
+    await expectDelivered(target, lake);
+  });
 }

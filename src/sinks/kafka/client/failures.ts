@@ -1,4 +1,5 @@
 import { LakewakeError, messageOf, type ErrorCode } from '../../../errors/error.js';
+import { onSink } from '../../../errors/policy.js';
 import { redact } from '../../../errors/secrets.js';
 import { describeCode, type Address, type Security } from './kafkajs.js';
 
@@ -51,7 +52,10 @@ const LASTING: Record<number, [ErrorCode, remedy?: string]> = {
   [Code.UNSUPPORTED_VERSION]: ['KAFKA_REFUSED', 'Use Kafka 2.4 or later.'],
   [Code.UNSUPPORTED_COMPRESSION]: ['KAFKA_REFUSED', "Set the topic's `compression.type` to producer, lz4 or gzip."],
   [Code.INVALID_RECORD]: ['KAFKA_REFUSED', 'A compacted topic takes only records with a key: give the table a `key`.'],
-  [Code.MESSAGE_TOO_LARGE]: ['KAFKA_REFUSED', "Set `max_message_bytes` to the topic's limit, then `lakewake resume`."],
+  [Code.MESSAGE_TOO_LARGE]: [
+    'KAFKA_REFUSED',
+    `Set \`max_message_bytes\` to the topic's limit, then ${onSink('resume')}.`,
+  ],
   [Code.RECORD_LIST_TOO_LARGE]: ['KAFKA_REFUSED', "Set `max_message_bytes` below the topic's `segment.bytes`."],
 };
 
@@ -90,7 +94,7 @@ export function connectionFailure(error: unknown, { host, port }: Address, secur
   }
   // A broker that expects TLS or SASL just hangs up.
   const remedy = /Closed connection|ECONNRESET|before secure TLS/.test(cause)
-    ? "lakewake keeps trying. If the broker is up, check that the sink's `tls` and `sasl` fit this port."
+    ? "If the broker is up, check that the sink's `tls` and `sasl` fit this port."
     : undefined;
   return new LakewakeError('SINK_UNAVAILABLE', `${broker} could not be reached: ${cause}.`, { remedy });
 }

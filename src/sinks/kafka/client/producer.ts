@@ -238,7 +238,7 @@ export class Producer {
         throw new LakewakeError('FENCED', `Another instance now holds the transactional id ${transactionalId}.`);
       }
       throw new LakewakeError('SINK_UNAVAILABLE', `A Kafka transaction was open for over ${timeoutMs / 1000} s.`, {
-        remedy: 'lakewake keeps trying. If it recurs, lower `transaction_rows` or raise `transaction_timeout`.',
+        remedy: 'If it recurs, lower `transaction_rows` or raise `transaction_timeout`.',
       });
     }
   }

@@ -35,7 +35,7 @@ function varintBytes(value: number): number {
   return value < 64 ? 1 : value < 8192 ? 2 : value < 1 << 20 ? 3 : value < 1 << 27 ? 4 : 5;
 }
 
-export function byteLengthOf(value: Value): number {
+function byteLengthOf(value: Value): number {
   let length = 0;
   if (value) for (const piece of value) length += piece.length;
   return length;
@@ -111,7 +111,7 @@ export class RecordBuffer {
   }
 }
 
-export interface BatchStamp {
+export interface BatchOrigin {
   producerId: bigint;
   producerEpoch: number;
   sequence: number;
@@ -119,18 +119,18 @@ export interface BatchStamp {
 }
 
 /** A transactional record batch: its header, then its records. */
-export function encodeBatch({ bytes, count, compression }: PackedRecords, stamp: BatchStamp): Buffer[] {
+export function encodeBatch({ bytes, count, compression }: PackedRecords, origin: BatchOrigin): Buffer[] {
   const header = Buffer.alloc(HEADER_BYTES);
   header.writeInt32BE(HEADER_BYTES - AT.leaderEpoch + bytes.length, AT.length);
   header.writeInt32BE(-1, AT.leaderEpoch);
   header.writeInt8(2, AT.magic);
   header.writeInt16BE(TRANSACTIONAL | CODEC_IDS[compression], AT.attributes);
   header.writeInt32BE(count - 1, AT.lastOffsetDelta);
-  header.writeBigInt64BE(BigInt(stamp.timeMs), AT.firstTime);
-  header.writeBigInt64BE(BigInt(stamp.timeMs), AT.maxTime);
-  header.writeBigInt64BE(stamp.producerId, AT.producerId);
-  header.writeInt16BE(stamp.producerEpoch, AT.producerEpoch);
-  header.writeInt32BE(stamp.sequence, AT.sequence);
+  header.writeBigInt64BE(BigInt(origin.timeMs), AT.firstTime);
+  header.writeBigInt64BE(BigInt(origin.timeMs), AT.maxTime);
+  header.writeBigInt64BE(origin.producerId, AT.producerId);
+  header.writeInt16BE(origin.producerEpoch, AT.producerEpoch);
+  header.writeInt32BE(origin.sequence, AT.sequence);
   header.writeInt32BE(count, AT.count);
   header.writeUInt32BE(crc32c(bytes, crc32c(header.subarray(AT.attributes))), AT.crc);
   return [header, bytes];

@@ -1,0 +1,44 @@
+import type { Settings, SinkSettings } from '../config/settings.js';
+import type { SinkStatus, Status } from '../control/status.js';
+import { LakewakeError } from '../errors/error.js';
+import { nearest } from '../util/nearest.js';
+
+export interface SinkChoice {
+  sink?: string;
+  pipeline?: string;
+}
+
+/**
+ * The sinks that a command is for: the one that is named, or else all of the settings. A sink that the settings no
+ * longer have can still be named, and with no sinks in the settings, those that the lake knows stand in.
+ */
+export function chooseSinks(status: Status, { sink, pipeline }: SinkChoice): SinkStatus[] {
+  const configured = status.sinks.filter(({ type }) => type !== null);
+  const name = pipeline ?? (configured.length ? status.name : undefined);
+  const known = status.sinks.filter((entry) => name === undefined || entry.name === name);
+  const all = name === status.name && configured.length ? configured : known;
+  const chosen = sink === undefined ? all : known.filter((entry) => entry.sink === sink);
+  if (!chosen.length) throw unknownSink(status, known, sink);
+  const pipelines = [...new Set(chosen.map((entry) => entry.name))];
+  if (pipelines.length === 1) return chosen;
+  throw new LakewakeError('USAGE', `The lake feeds several pipelines: ${pipelines.join(', ')}.`, {
+    remedy: 'Choose one with --config or --pipeline.',
+  });
+}
+
+export function unknownSink(status: Status, known: SinkStatus[], sink: string | undefined): LakewakeError {
+  const names = known.map((entry) => entry.sink);
+  const elsewhere = status.sinks.find((entry) => entry.sink === sink);
+  const guess = sink === undefined ? undefined : nearest(sink, names);
+  const choices = names.length
+    ? `${guess ? `Did you mean ${guess}? ` : ''}The sinks are: ${names.join(', ')}.`
+    : 'Pass --config FILE, or --to TARGET.';
+  return new LakewakeError('USAGE', `Neither the settings nor the lake know a sink${sink ? ` named ${sink}` : ''}.`, {
+    remedy: elsewhere ? `The pipeline ${elsewhere.name} has one. Choose it with --pipeline.` : choices,
+  });
+}
+
+/** Undefined for a sink that only the lake knows. */
+export function settingsOf(settings: Settings, { sink, type }: SinkStatus): SinkSettings | undefined {
+  return type === null ? undefined : settings.sinks.find(({ name }) => name === sink);
+}

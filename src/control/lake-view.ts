@@ -1,0 +1,75 @@
+import type { Settings } from '../config/settings.js';
+import { explain } from '../errors/explain.js';
+import { MemoryStore } from '../offsets/memory-store.js';
+import { openStore } from '../offsets/open-store.js';
+import type { OffsetStore } from '../offsets/store.js';
+import { Lake } from '../source/lake.js';
+import type { Logger } from '../util/logger.js';
+import { Mutex } from '../util/mutex.js';
+
+/** A view of the lake and its offsets that depends on no sink. It opens when first used, and again after an error. */
+export class LakeView {
+  readonly #settings: Settings;
+  readonly #log: Logger;
+  readonly #signal: AbortSignal | undefined;
+  readonly #turns = new Mutex();
+  #lake: Lake | undefined;
+  #store: Promise<OffsetStore> | undefined;
+  #closed = false;
+
+  constructor(settings: Settings, options: { log: Logger; signal?: AbortSignal }) {
+    this.#settings = settings;
+    this.#log = options.log;
+    this.#signal = options.signal;
+    if (settings.offsets === 'none') this.#store = Promise.resolve(new MemoryStore());
+  }
+
+  /** Calls take turns, so `work` must not call `read` or `store`. */
+  read<Result>(work: (lake: Lake) => Result | Promise<Result>): Promise<Result> {
+    return this.#turns.run(async () => {
+      try {
+        if (this.#closed && !this.#lake) throw new Error('The view of the lake is closed.');
+        const { lake, memoryLimitBytes } = this.#settings;
+        return await work(
+          (this.#lake ??= await Lake.open(lake, { memoryLimitBytes, log: this.#log, signal: this.#signal })),
+        );
+      } catch (error) {
+        await this.#closeLake();
+        throw explain(error);
+      }
+    });
+  }
+
+  store(): Promise<OffsetStore> {
+    return (this.#store ??= this.read(openStore).catch((error: unknown) => {
+      this.#store = undefined;
+      throw error;
+    }));
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#turns.run(() => this.#closeLake());
+    await (await this.#store?.catch(() => undefined))?.close();
+  }
+
+  async #closeLake(): Promise<void> {
+    const lake = this.#lake;
+    this.#lake = undefined;
+    await lake?.close();
+  }
+}
+
+/** Runs a command's work with a view, and closes it. */
+export async function withLakeView<Result>(
+  settings: Settings,
+  options: { log: Logger; signal?: AbortSignal },
+  work: (view: LakeView) => Promise<Result>,
+): Promise<Result> {
+  const view = new LakeView(settings, options);
+  try {
+    return await work(view);
+  } finally {
+    await view.close();
+  }
+}

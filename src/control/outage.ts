@@ -1,0 +1,76 @@
+import type { ErrorCode, LakewakeError } from '../errors/error.js';
+import { errorFields } from '../errors/explain.js';
+import type { Logger } from '../util/logger.js';
+
+const FIRST_DELAY_MS = 100;
+const LONGEST_DELAY_MS = { daemon: 5000, command: 2000 };
+const FIRST_REMINDER_MS = 60_000;
+const LONGEST_REMINDER_MS = 3_600_000;
+
+/** How long a command that someone waits for retries. A person's query ends by itself, and a wrong password does not. */
+const COMMAND_PATIENCE_MS: Partial<Record<ErrorCode, number>> & { usual: number } = {
+  usual: 15_000,
+  SINK_BUSY: 45_000,
+  CATALOG_DENIED: 3000,
+  STORAGE_DENIED: 3000,
+};
+/** An unknown error may be a passing one, but is more likely a bug. */
+const UNKNOWN_PATIENCE_MS = 60_000;
+
+export interface Patience {
+  /** False for work that follows the lake for ever. */
+  isCommand: boolean;
+  /** Overrides every limit that there is. */
+  giveUpAfterMs?: number;
+}
+
+function patienceWith({ code }: LakewakeError, { isCommand, giveUpAfterMs }: Patience): number {
+  if (isCommand) return giveUpAfterMs ?? COMMAND_PATIENCE_MS[code] ?? COMMAND_PATIENCE_MS.usual;
+  return code === 'UNEXPECTED' ? (giveUpAfterMs ?? UNKNOWN_PATIENCE_MS) : Infinity;
+}
+
+/** A run of failures with no success between them. It logs each kind once, then reminds ever more rarely. */
+export class Outage {
+  readonly #log: Logger;
+  readonly #patience: Patience;
+  readonly #startedMs = performance.now();
+  readonly #firstSeenMs = new Map<ErrorCode, number>();
+  #attempts = 0;
+  #remindAtMs = FIRST_REMINDER_MS;
+
+  constructor(log: Logger, patience: Patience) {
+    this.#log = log;
+    this.#patience = patience;
+  }
+
+  get #lastedMs(): number {
+    return performance.now() - this.#startedMs;
+  }
+
+  /** Notes a failure, and says how long to wait before the next try. Undefined means that it is time to give up. */
+  retryAfter(error: LakewakeError): number | undefined {
+    const { isCommand } = this.#patience;
+    const firstSeenMs = this.#firstSeenMs.get(error.code);
+    // A long outage must not use up a daemon's patience with an error that comes at its end.
+    const waitedMs = this.#lastedMs - (isCommand ? 0 : (firstSeenMs ?? this.#lastedMs));
+    if (waitedMs >= patienceWith(error, this.#patience)) return undefined;
+    const reminderDue = this.#lastedMs >= this.#remindAtMs;
+    if (reminderDue) this.#remindAtMs += Math.min(this.#remindAtMs, LONGEST_REMINDER_MS);
+    this.#firstSeenMs.set(error.code, firstSeenMs ?? this.#lastedMs);
+    const fields = { ...errorFields(error), attempts: ++this.#attempts };
+    this.#log[reminderDue || firstSeenMs === undefined ? 'warn' : 'debug'](
+      fields,
+      `${error.message.replace(/\.?$/, '.')} Retrying.`,
+    );
+    const longestMs = Math.min(
+      FIRST_DELAY_MS * 2 ** this.#attempts,
+      LONGEST_DELAY_MS[isCommand ? 'command' : 'daemon'],
+    );
+    return longestMs * (0.5 + Math.random() / 2);
+  }
+
+  end(): void {
+    if (this.#attempts)
+      this.#log.info({ attempts: this.#attempts, seconds: Math.round(this.#lastedMs / 1000) }, 'Recovered');
+  }
+}

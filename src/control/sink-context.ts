@@ -1,0 +1,30 @@
+import type { Settings, SinkSettings } from '../config/settings.js';
+import type { SinkContext } from '../sinks/sink.js';
+import { catalogFileOf } from '../source/catalog/location.js';
+import type { Lake } from '../source/lake.js';
+
+/** What a driver's `open`, `check` and `inspect` are told, so that all three see the same lake and owner. */
+export function sinkContext(
+  { name, leaseMs }: Settings,
+  sink: SinkSettings,
+  { engine, id, location }: Lake,
+  {
+    log,
+    signal,
+    ...more
+  }: Pick<SinkContext, 'log'> &
+    Partial<Pick<SinkContext, 'signal' | 'snapshotInLake' | 'onProgress' | 'onAlive' | 'isRunning'>>,
+): SinkContext {
+  return {
+    owner: { name, sink: sink.name, lakeId: id },
+    catalogFile: catalogFileOf(location),
+    engine,
+    log,
+    signal: signal ?? new AbortController().signal,
+    leaseMs,
+    snapshotInLake: more.snapshotInLake,
+    onProgress: more.onProgress ?? (() => undefined),
+    onAlive: more.onAlive,
+    isRunning: more.isRunning,
+  };
+}

@@ -1,0 +1,140 @@
+import type { Settings } from '../config/settings.js';
+import { oldestOf, type Command, type LoggedCommand, type SinkRecord } from '../offsets/record.js';
+import { couldBeSameLake } from '../source/catalog/lake-identity.js';
+import type { Lake } from '../source/lake.js';
+import { snapshotTime, type Snapshot } from '../source/snapshots.js';
+import { describeHolder, liveHolder } from './holder.js';
+import { lagSeconds, measureLag, nearsExpiry, readExpirySeconds } from './lag.js';
+
+/**
+ * `new`: never ran. `idle`: its last instance ended cleanly. `down`: its last instance vanished, or ended while failing.
+ * `unknown`: with `offsets: none`, nothing tells whether it runs.
+ */
+export type SinkState = SinkRecord['state'] | 'new' | 'down' | 'unknown';
+
+/** These names are what `status --json` and `/status` give. */
+export interface SinkStatus {
+  /** The pipeline's. */
+  name: string;
+  sink: string;
+  /** Null for a sink that the lake knows and these settings do not. */
+  type: string | null;
+  state: SinkState;
+  snapshot_id: number | null;
+  snapshot_time: string | null;
+  needed_snapshot_id: number | null;
+  lag_snapshots: number;
+  lag_seconds: number;
+  behind_since: string | null;
+  instance: string | null;
+  updated_at: string | null;
+  last_error: NonNullable<SinkRecord['error']> | null;
+  paused: Command | null;
+  pending: Command | null;
+  /** `near`: its lag is half of `expire_older_than`. `expired`: the snapshot that it needs is gone. */
+  expiry: 'near' | 'expired' | null;
+}
+
+export interface Status {
+  name: string;
+  offsets: Settings['offsets'];
+  lake: {
+    head_snapshot_id: number;
+    head_time: string;
+    oldest_snapshot_id: number;
+    expire_older_than_seconds: number | null;
+  };
+  sinks: SinkStatus[];
+  /** These two cover every sink in the lake, of any pipeline. The first is null if no sink needs a snapshot. */
+  oldest_needed_snapshot_id: number | null;
+  /** Null if nothing may be removed. */
+  newest_removable_snapshot_id: number | null;
+  /** The sinks that need the oldest snapshot. */
+  needed_by: { name: string; sink: string }[];
+  /** Newest first. */
+  commands: LoggedCommand[];
+}
+
+function stateOf(record: SinkRecord, isHeld: boolean, offsets: Settings['offsets']): SinkState {
+  if (offsets === 'none' && !isHeld && record.state === 'idle') return 'unknown';
+  if (record.paused) return 'paused';
+  if (record.state === 'stopped') return 'stopped';
+  if (isHeld) return record.state === 'retrying' ? 'retrying' : 'running';
+  return record.lease || record.state === 'retrying' ? 'down' : 'idle';
+}
+
+/** The records of a lake that was deleted and made again at the same place hold nothing back. */
+function ofThisLake(record: SinkRecord, lake: Lake): SinkRecord {
+  if (couldBeSameLake(record.lake_id ?? lake.id, lake.id)) return record;
+  return { ...record, snapshot_id: undefined, snapshot_time: undefined, needed_snapshot_id: undefined };
+}
+
+/** Sets stored records against the lake. Read them first, so that the head is no older than they are. */
+export async function statusOf(
+  lake: Lake,
+  settings: Settings,
+  stored: { records: SinkRecord[]; now: Date },
+): Promise<Status> {
+  const head = await lake.head();
+  const oldest = await lake.oldest();
+  const expirySeconds = await readExpirySeconds(lake);
+  const records = stored.records.map((record) => ofThisLake(record, lake));
+  const recordOf = (sink: string): SinkRecord | undefined =>
+    records.find((record) => record.name === settings.name && record.sink === sink);
+  const configured = settings.sinks.map(({ name, type }) => ({ sink: name, type, record: recordOf(name) }));
+  const others = records
+    .filter((record) => !configured.some((entry) => entry.record === record))
+    .map((record) => ({ sink: record.sink, type: null, record }));
+
+  const sinks: SinkStatus[] = [];
+  for (const { sink, type, record } of [...configured, ...others]) {
+    const lag = await measureLag(lake, head, record ?? {});
+    const holder = liveHolder(record, stored.now);
+    const needed = record?.needed_snapshot_id;
+    const near = needed !== undefined && needed < head.id && nearsExpiry(lagSeconds(lag.since), expirySeconds);
+    sinks.push({
+      name: record?.name ?? settings.name,
+      sink,
+      type,
+      state: record ? stateOf(record, !!holder, settings.offsets) : 'new',
+      snapshot_id: record?.snapshot_id ?? null,
+      snapshot_time: record?.snapshot_time ?? null,
+      needed_snapshot_id: needed ?? null,
+      lag_snapshots: lag.snapshots,
+      lag_seconds: lagSeconds(lag.since),
+      behind_since: lag.since?.toISOString() ?? null,
+      instance: holder ? describeHolder(holder) : null,
+      updated_at: record?.updated_at ?? null,
+      last_error: record?.error ?? null,
+      paused: record?.paused ?? null,
+      pending: record?.pending ?? null,
+      expiry: (await hasExpired(lake, head, record?.snapshot_id)) ? 'expired' : near ? 'near' : null,
+    });
+  }
+
+  const needed = oldestOf(...records.map((record) => record.needed_snapshot_id));
+  const until = Math.min(needed ?? head.id, head.id) - 1;
+  const [removable] = await lake.snapshots({ until, newestFirst: true, limit: 1 });
+  return {
+    name: settings.name,
+    offsets: settings.offsets,
+    lake: {
+      head_snapshot_id: head.id,
+      head_time: snapshotTime(head).toISOString(),
+      oldest_snapshot_id: oldest.id,
+      expire_older_than_seconds: expirySeconds ?? null,
+    },
+    sinks,
+    oldest_needed_snapshot_id: needed ?? null,
+    newest_removable_snapshot_id: removable?.id ?? null,
+    needed_by: records
+      .filter((record) => needed !== undefined && record.needed_snapshot_id === needed)
+      .map(({ name, sink }) => ({ name, sink })),
+    commands: [],
+  };
+}
+
+async function hasExpired(lake: Lake, head: Snapshot, snapshotId: number | undefined): Promise<boolean> {
+  if (snapshotId === undefined || snapshotId < 0 || snapshotId >= head.id) return false;
+  return !(await lake.snapshots({ after: snapshotId - 1, until: snapshotId })).length;
+}

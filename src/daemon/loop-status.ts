@@ -1,0 +1,90 @@
+import type { Lease } from '../control/lease.js';
+import { Outage, type Patience } from '../control/outage.js';
+import type { LakewakeError } from '../errors/error.js';
+import { errorFields } from '../errors/explain.js';
+import { offsetCopyOf, recordedError, type SinkRecord } from '../offsets/record.js';
+import type { Lake } from '../source/lake.js';
+import { isUnfinished, type Position } from '../source/position.js';
+import type { Logger } from '../util/logger.js';
+
+export const LOOP_STATES = ['starting', 'running', 'retrying', 'standby', 'paused', 'stopped', 'forgotten'] as const;
+export type LoopState = (typeof LOOP_STATES)[number];
+
+/** What one sink's loop is doing, as told to the log, the probes and the sink's record in the lake. */
+export class LoopStatus {
+  state: LoopState = 'starting';
+  /** When it entered that state. */
+  sinceMs = performance.now();
+  /** What keeps this instance from delivering. */
+  error: SinkRecord['error'];
+  /** What stopped the sink, while it stands stopped. */
+  failure: LakewakeError | undefined;
+  lease: Lease | undefined;
+  readonly #log: Logger;
+  readonly #patience: Patience;
+  #outage: Outage | undefined;
+  #seenCommand: string | undefined;
+
+  constructor(log: Logger, patience: Patience) {
+    this.#log = log;
+    this.#patience = patience;
+  }
+
+  get isRetrying(): boolean {
+    return !!this.#outage;
+  }
+
+  /** Whether the sink has stopped before it got as far as a record, or on its settings. Only a restart can help. */
+  get isBeyondResume(): boolean {
+    return !!this.failure && (this.failure.policy === 'usage' || !this.lease?.record);
+  }
+
+  /** Whether a command has come since `takeCommands`. It gets a turn of its own. */
+  get hasNewCommand(): boolean {
+    return this.#seenCommand !== this.lease?.record?.last_command?.id;
+  }
+
+  takeCommands(): void {
+    this.#seenCommand = this.lease?.record?.last_command?.id;
+  }
+
+  /** The message is logged only if the state is new. */
+  enter(state: LoopState, message?: string, fields = {}): void {
+    if (state === this.state) return;
+    if (message) this.#log[state === 'paused' || state === 'forgotten' ? 'warn' : 'info'](fields, message);
+    this.state = state;
+    this.sinceMs = performance.now();
+  }
+
+  /** Ends an outage, after a turn that went well. */
+  succeed(state: 'running' | 'paused' | 'standby' | 'forgotten', message?: string): void {
+    this.#outage?.end();
+    this.#outage = this.error = undefined;
+    this.enter(state, message);
+    if (state === 'running') this.lease?.report({ state, error: undefined, heeded: this.#seenCommand });
+    if (state === 'paused') this.lease?.report({ state, heeded: this.#seenCommand });
+  }
+
+  /** Says how long to wait before the next try. Undefined means that the sink has stopped. */
+  fail(error: LakewakeError, mayRetry: boolean): number | undefined {
+    const waitMs = mayRetry ? (this.#outage ??= new Outage(this.#log, this.#patience)).retryAfter(error) : undefined;
+    const state = waitMs === undefined ? 'stopped' : 'retrying';
+    if (state === 'stopped') {
+      [this.#outage, this.failure] = [undefined, error];
+      // Without the lease there was no turn to take the last command in.
+      if (!this.lease?.held) this.takeCommands();
+      this.#log.error(errorFields(error), `The sink has stopped. ${error.message}`);
+    }
+    this.enter(state);
+    this.error = recordedError(error, this.error ?? this.lease?.record?.error);
+    this.lease?.report({ state, error: this.error, heeded: this.#seenCommand });
+    return waitMs;
+  }
+
+  /** Keeps the lake's copy of the offset current. `planned` is the snapshot of the batch in hand. */
+  reportOffset({ lake, position }: { lake: Lake; position: Position | undefined }, planned?: number): void {
+    // A resync is done when its copy is.
+    const doneCommand = position && !isUnfinished(position) ? position.steeredBy : undefined;
+    this.lease?.report({ lake_id: lake.id, ...offsetCopyOf(position, planned), doneCommand });
+  }
+}

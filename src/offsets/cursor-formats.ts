@@ -1,0 +1,90 @@
+import { z } from 'zod';
+import type { Position, TableState } from '../source/position.js';
+
+export const CURSOR_FORMAT = 2;
+
+const tableName = { schema: z.string(), name: z.string() };
+const byFileId = z.record(z.string(), z.int());
+
+/** What the lake had of a table. The audit goes by these, whatever the sink is shown. */
+const lakeFacts = { rows: z.int(), deadRows: byFileId.default({}), vectors: byFileId.optional() };
+
+/** How the sink was given a table. */
+const sinkFacts = {
+  key: z.array(z.int()).default([]),
+  keySetting: z.array(z.string()).default([]),
+  excluded: z
+    .array(
+      z.object({
+        columnId: z.int(),
+        table: z.object(tableName),
+        column: z.string(),
+        aliases: z.array(z.string()).optional(),
+      }),
+    )
+    .default([]),
+  copy: z.enum(['now', 'again', 'at-head']).optional(),
+};
+
+const tableOfFormat1 = z.object({ ...tableName, id: z.int(), ...lakeFacts, ...sinkFacts });
+
+// Strict, so that a lakewake without held or filtered tables refuses `behind`, `sink.rows` and `sink.shape`.
+const tableOfFormat2 = z
+  .strictObject({
+    ...tableName,
+    id: z.int(),
+    lake: z.strictObject(lakeFacts),
+    sink: z.strictObject(sinkFacts).prefault({}),
+  })
+  .transform(({ lake, sink, ...table }) => ({ ...table, ...lake, ...sink }));
+
+function positionSchema(table: z.ZodType<TableState>): z.ZodType<Position> {
+  const tables = z.array(table);
+  return z.object({
+    lakeId: z.string(),
+    snapshotId: z.int(),
+    snapshotTimeUs: z.int(),
+    nextFileId: z.int(),
+    lakeFormat: z.string().optional(),
+    tables,
+    split: z
+      .object({ snapshotId: z.int(), part: z.int(), events: z.int(), parts: z.array(z.string()), tables })
+      .optional(),
+    steeredBy: z.string().optional(),
+  });
+}
+
+/** Reads each format into a position, which is all the migration there is: the next commit stores the newest. */
+export const POSITION_SCHEMAS = new Map([
+  [1, positionSchema(tableOfFormat1)],
+  [2, positionSchema(tableOfFormat2)],
+]);
+
+/** Empty lists are left out, which keeps the cursor of a lake with many tables small. */
+function filled(facts: object): object | undefined {
+  const entries = Object.entries(facts).filter(([, value]) =>
+    typeof value === 'object' ? Object.keys(value as object).length : value !== undefined,
+  );
+  return entries.length ? Object.fromEntries(entries) : undefined;
+}
+
+export function storedTable({
+  id,
+  schema,
+  name,
+  rows,
+  deadRows,
+  vectors,
+  key,
+  keySetting,
+  excluded,
+  copy,
+}: TableState): object {
+  return {
+    id,
+    schema,
+    name,
+    lake: filled({ rows, deadRows, vectors }),
+    sink: filled({ key, keySetting, excluded, copy }),
+  };
+}

@@ -1,0 +1,75 @@
+import type { SchemaHistory } from '../source/catalog/schema-history.js';
+import type { Exclusion, TableState } from '../source/position.js';
+import { nameKey, type LakeTable, type TableName } from '../source/tables.js';
+import type { Rules } from './rules.js';
+
+type Cause = Omit<Exclusion, 'columnId'>;
+
+/**
+ * Finds the excluded columns at one snapshot. A column stays excluded when it or its table is renamed, and passes
+ * its names on to a table that takes its table's place.
+ */
+export class Exclusions {
+  readonly #rules: Rules;
+  readonly #history: SchemaHistory;
+  readonly #snapshotId: number;
+  /** By table id, then column id. */
+  readonly #byTable = new Map<number, Map<number, Cause>>();
+
+  constructor(rules: Rules, history: SchemaHistory, snapshotId: number) {
+    this.#rules = rules;
+    this.#history = history;
+    this.#snapshotId = snapshotId;
+    if (!rules.hasExclusions) return;
+    const byName = new Map<string, Map<string, Cause>>();
+    for (const version of history.tableVersions) {
+      if (version.begin > snapshotId) break;
+      const table: TableName = { schema: version.schema, name: version.name };
+      const names = byName.get(nameKey(table)) ?? new Map<string, Cause>();
+      for (const column of rules.verdictOn(table).excluded.keys()) names.set(column, { table, column });
+      const ids = this.#byTable.get(version.id) ?? new Map<number, Cause>();
+      this.#spread(version.id, names, ids);
+      byName.set(nameKey(table), names);
+      this.#byTable.set(version.id, ids);
+    }
+  }
+
+  /** `earlier` are stored states of the table's id or name. They remember what expiry has taken from the catalog. */
+  of(table: LakeTable, earlier: readonly TableState[]): Exclusion[] {
+    const ids = new Map(this.#byTable.get(table.id));
+    for (const state of earlier) {
+      const stillRuled = state.excluded.filter((one) => this.#rules.verdictOn(one.table).excluded.has(one.column));
+      for (const { columnId, ...cause } of stillRuled) {
+        if (state.id === table.id) ids.set(columnId, cause);
+        else this.#spread(table.id, this.#namesOf(state.id, columnId, cause), ids);
+      }
+    }
+    return table.columns.flatMap(({ id }) => {
+      const cause = ids.get(id);
+      if (!cause) return [];
+      const aliases = [...this.#namesOf(table.id, id, cause).keys()].filter((name) => name !== cause.column);
+      return [{ columnId: id, ...cause, ...(aliases.length > 0 && { aliases }) }];
+    });
+  }
+
+  #namesOf(tableId: number, columnId: number, cause: Cause): Map<string, Cause> {
+    const names = new Map([cause.column, ...(cause.aliases ?? [])].map((name) => [name, cause]));
+    this.#spread(tableId, names, new Map([[columnId, cause]]));
+    return names;
+  }
+
+  /** Adds the ids of columns that have had one of the names, then every name of those ids. */
+  #spread(tableId: number, names: Map<string, Cause>, ids: Map<number, Cause>): void {
+    const versions = this.#history
+      .columnVersions(tableId)
+      .filter(({ parentId, begin }) => parentId === null && begin <= this.#snapshotId);
+    for (const { id, name } of versions) {
+      const cause = names.get(name.toLowerCase());
+      if (cause && !ids.has(id)) ids.set(id, cause);
+    }
+    for (const { id, name } of versions) {
+      const cause = ids.get(id);
+      if (cause && !names.has(name.toLowerCase())) names.set(name.toLowerCase(), cause);
+    }
+  }
+}

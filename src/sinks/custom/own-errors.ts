@@ -1,0 +1,44 @@
+import { LakewakeError } from '../../errors/error.js';
+import { codeOf, explain } from '../../errors/explain.js';
+import { Diverged, type Sink, type SinkContext, type SinkDriver } from '../sink.js';
+
+/** A mistake in a program, which no retry mends. `fetch` reports an outage as a TypeError too, but with a cause. */
+function isBug(error: unknown): boolean {
+  return error instanceof ReferenceError || error instanceof RangeError || (error instanceof TypeError && !error.cause);
+}
+
+/** Runs a user's code. What it throws is the sink's failure, whatever its text says, and is retried as an outage. */
+export async function asSinkCode<Result>(work: () => Promise<Result> | Result): Promise<Result> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof LakewakeError || error instanceof Diverged || codeOf(error) !== 'UNEXPECTED' || isBug(error))
+      throw error;
+    throw new LakewakeError('SINK_UNAVAILABLE', explain(error).message, { cause: error });
+  }
+}
+
+export function withOwnErrors(driver: SinkDriver): SinkDriver {
+  const open = async (context: SinkContext): Promise<Sink> => {
+    const sink: Sink = await asSinkCode<Sink>(() => driver.open(context));
+    return {
+      position: sink.position,
+      get pinnedSnapshotId() {
+        return sink.pinnedSnapshotId;
+      },
+      apply: (batch) => asSinkCode(() => sink.apply(batch)),
+      idle: (position) => asSinkCode(() => sink.idle?.(position)),
+      flush: () => asSinkCode(() => sink.flush?.()),
+      close: () => sink.close(),
+    };
+  };
+  const { kind, batchRows, destination } = driver;
+  return {
+    kind,
+    batchRows,
+    destination,
+    open,
+    check: driver.check?.bind(driver),
+    inspect: driver.inspect?.bind(driver),
+  };
+}

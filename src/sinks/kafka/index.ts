@@ -1,0 +1,38 @@
+import { LakewakeError } from '../../errors/error.js';
+import type { StreamDriver } from '../sink.js';
+import { defineSink, type ParsedTarget, type SinkPlace } from '../sink-type.js';
+import { kafkaCodes } from './codes.js';
+import { kafkaSettings, type KafkaOptions, type KafkaSettings } from './settings.js';
+
+function parseTarget(text: string): ParsedTarget {
+  const brokers = text
+    .replace(/^\/\/|\/$/g, '')
+    .toLowerCase()
+    .split(',');
+  if (!brokers.every((broker) => /^(?:\[[\da-f:]+\]|[\w.-]+)(?::\d{1,5})?$/.test(broker))) {
+    throw new LakewakeError('USAGE', 'A Kafka target is kafka://host:port, with commas between several brokers.', {
+      remedy: 'Topics, TLS and SASL are set in a settings file; `lakewake init` writes one.',
+    });
+  }
+  const sorted = brokers.map((broker) => (/:\d+$/.test(broker) ? broker : `${broker}:9092`)).sort();
+  return { label: 'kafka', identity: sorted.join(), settings: { brokers: sorted } };
+}
+
+export function kafkaDriver(settings: KafkaSettings, place: SinkPlace): StreamDriver {
+  const options: KafkaOptions = { ...place, settings };
+  return {
+    kind: 'stream',
+    batchRows: settings.transaction_rows,
+    open: async (context) => (await import('./kafka-sink.js')).openKafka(options, context),
+    check: async (context, tables) => (await import('./check.js')).checkKafka(options, context, tables),
+    inspect: async (context) => (await import('./inspection.js')).inspectKafka(options, context),
+  };
+}
+
+export const kafka = defineSink({
+  settings: kafkaSettings,
+  codes: kafkaCodes,
+  example: { name: 'events', settings: 'brokers: [localhost:9092]' },
+  target: { form: 'kafka://host:port', parse: parseTarget },
+  driver: kafkaDriver,
+});

@@ -1,0 +1,123 @@
+import { z } from 'zod';
+import { LakewakeError } from '../../errors/error.js';
+import { onSink } from '../../errors/policy.js';
+import type { ShapeChange, StreamBatch } from '../../source/batch.js';
+import { declaredType } from '../../source/columns.js';
+import { displayName, nameKey, type Table, type TableName } from '../../source/tables.js';
+import type { Destination } from './destination.js';
+import { shortHash } from './names.js';
+
+export const topicEntry = z.object({
+  schema: z.string(),
+  name: z.string(),
+  /** How the table's events were written. `key` is a hash of the key's encoding, and absent without a key. */
+  written: z
+    .object({ topic: z.string(), partitions: z.int(), format: z.string(), key: z.string().optional() })
+    .optional(),
+  /** The table had rows before the sink began, which were never sent. */
+  isPartial: z.literal(true).optional(),
+  /** Columns that earlier events lack or encode otherwise, each with the snapshot that changed it. */
+  changed: z.array(z.tuple([z.string(), z.int()])).optional(),
+});
+
+export type TopicEntry = z.infer<typeof topicEntry>;
+
+/** What the topics hold of each table, beyond what the cursor says. It is stored with the cursor. */
+export class TopicRegistry {
+  readonly #destination: Destination;
+  readonly #entries: Map<string, TopicEntry>;
+  #json: string | undefined;
+
+  constructor(destination: Destination, entries: TopicEntry[]) {
+    this.#destination = destination;
+    this.#entries = new Map(entries.map((entry) => [nameKey(entry), entry]));
+  }
+
+  get json(): string {
+    return (this.#json ??= JSON.stringify([...this.#entries.values()]));
+  }
+
+  of(table: TableName): TopicEntry | undefined {
+    return this.#entries.get(nameKey(table));
+  }
+
+  /** Why new events of a table would not line up with its earlier ones. */
+  conflict(table: Table, snapshot: number): LakewakeError | undefined {
+    const written = this.of(table)?.written;
+    const now = this.#writing(table);
+    const name = displayName(table);
+    const options = { table: name, snapshot, remedy: `Run ${onSink(`resync ${name}`)}, or undo the change.` };
+    for (const aspect of ['topic', 'format'] as const) {
+      if (!written || written[aspect] === now[aspect]) continue;
+      const message = `The ${aspect} of ${name} is now ${now[aspect]}, and that of its earlier events was ${written[aspect]}.`;
+      return new LakewakeError('TOPIC_CHANGED', message, options);
+    }
+    if (!written || written.key === now.key) return undefined;
+    const column = table.key.map((each) => each.name).join(', ');
+    const message =
+      `The key (${column}) of ${name} has changed its type or its columns, and so its bytes. ` +
+      `New events would not replace the earlier ones in ${now.topic}.`;
+    return new LakewakeError('KEY_CHANGED', message, { ...options, column });
+  }
+
+  /** Throws if a table's key or topic has changed while consumers hold rows under the old one. */
+  requireContinuity(table: Table, batch: StreamBatch, partsSent: number): void {
+    const conflict = this.conflict(table, batch.to.snapshotId);
+    if (!conflict) return;
+    const isSame = (other: TableName): boolean => nameKey(other) === nameKey(table);
+    const liveRows = batch.parts
+      .slice(0, partsSent)
+      .filter((part) => isSame(part.table))
+      .reduce((sum, { rows }) => sum + rows.added - rows.removed, batch.from?.tables.find(isSame)?.rows ?? 0);
+    if (liveRows > 0) throw conflict;
+    const message = 'The key or topic of a table changed. No row is left under the old one.';
+    this.#destination.context.log.warn({ table: displayName(table) }, message);
+  }
+
+  /** Notes that events of a table are being written. A copy holds every row, in today's columns. */
+  noteEvents(table: Table, { partitions, isCopy }: { partitions: number; isCopy: boolean }): void {
+    const entry = isCopy ? undefined : this.of(table);
+    this.#set(table, { ...entry, written: { ...this.#writing(table), partitions } });
+  }
+
+  /** Notes the tables that a sink's first batch starts in the middle of. */
+  noteStart({ parts, to }: StreamBatch): void {
+    const sent = new Map<string, number>();
+    for (const { table, rows } of parts)
+      sent.set(nameKey(table), (sent.get(nameKey(table)) ?? 0) + rows.added - rows.removed);
+    for (const table of to.tables) {
+      if (!table.copy && table.rows > (sent.get(nameKey(table)) ?? 0)) this.#set(table, { isPartial: true });
+    }
+  }
+
+  /** Call it once the snapshot's events are written. */
+  noteShape({ before, after }: ShapeChange, snapshot: number): void {
+    if (before && !after && this.#entries.delete(nameKey(before))) this.#json = undefined;
+    const entry = after && this.of(after);
+    if (!before || !after || !entry?.written) return;
+    const earlier = new Map(before.columns.map((column) => [column.name, column]));
+    const since = new Map(entry.changed);
+    const changed = after.columns.flatMap((column): [string, number][] => {
+      const old = earlier.get(column.name);
+      const isSame =
+        old && (before.id !== after.id || old.id === column.id) && declaredType(old) === declaredType(column);
+      const changedAt = isSame ? since.get(column.name) : snapshot;
+      return changedAt === undefined ? [] : [[column.name, changedAt]];
+    });
+    this.#set(after, { ...entry, changed: changed.length ? changed : undefined });
+  }
+
+  #writing(table: Table): { topic: string; format: string; key?: string } {
+    const { names, format, settings } = this.#destination;
+    const topic = names.topicOf(table);
+    const key = table.key.length ? shortHash(format.keySignature(table, topic)) : undefined;
+    return { topic, format: settings.format, key };
+  }
+
+  #set({ schema, name }: TableName, facts: Partial<TopicEntry>): void {
+    const entry = { schema, name, written: facts.written, isPartial: facts.isPartial, changed: facts.changed };
+    if (JSON.stringify(entry) === JSON.stringify(this.of(entry))) return;
+    this.#entries.set(nameKey(entry), entry);
+    this.#json = undefined;
+  }
+}

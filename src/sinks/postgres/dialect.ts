@@ -1,0 +1,143 @@
+import type { DeltaChange, MirrorChange, ReconcileChange } from '../../source/batch.js';
+import { displayName, type Table, type TableName } from '../../source/tables.js';
+import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
+import type { MirrorDialect, Written } from '../mirror/dialect.js';
+import { Diverged } from '../sink.js';
+import { alterationsByName, alterationsOf, alterColumns, hasColumns } from './alter-columns.js';
+import {
+  addKey,
+  addRowIndex,
+  dropKey,
+  dropRowIndex,
+  hasKey,
+  lockForDdl,
+  moveTable,
+  rowIndexOf,
+  staleKeyOf,
+} from './ddl.js';
+import { explainPostgres } from './explain-postgres.js';
+import { assertKeyHolds, blame } from './faults.js';
+import { buildTable, copyContents, publishCopy, type StagedCopy } from './first-copy.js';
+import { applyKeyed, reconcileKeyed } from './keyed-rows.js';
+import { applyKeyless, reconcileKeyless } from './keyless-rows.js';
+import { assertNamesFit, columnName, mirrorPlace, quoted } from './names.js';
+import { describe, findOwn, objection, register, type Found } from './own-tables.js';
+import type { Workspace } from './workspace.js';
+
+function notInPlace(table: Table): Diverged {
+  return new Diverged(table, `The columns or key of ${displayName(table)} cannot change in place.`, 'columns-changed');
+}
+
+/** The mirror's tables, inside an open transaction. */
+export class PostgresDialect implements MirrorDialect {
+  /** Tables of a first copy that are ready, and need only be moved into place. */
+  readonly staged = new Map<ReconcileChange, StagedCopy>();
+  readonly #workspace: Workspace;
+
+  constructor(workspace: Workspace) {
+    this.#workspace = workspace;
+  }
+
+  async dropTable(table: TableName): Promise<void> {
+    const found = await this.#findIfOwn(table);
+    if (found) await this.#drop(found);
+  }
+
+  async renameTable(from: TableName, to: TableName): Promise<void> {
+    const found = await this.#findIfOwn(from);
+    const place = mirrorPlace(to, this.#workspace.settings);
+    // Two lake schemas may map to one, so that the table stays where it is.
+    if (!found || quoted(found.place) !== quoted(place)) {
+      const kept = await findOwn(this.#workspace, place, to);
+      if (kept) await this.#drop(kept);
+      if (found) await moveTable(this.#workspace, found.place, place);
+    }
+    if (found) await register(this.#workspace, place, to, [...found.columns.keys()]);
+  }
+
+  async alterColumns({ table, previous }: DeltaChange, steps: ColumnStep[]): Promise<void> {
+    const found = await this.#findAs(table, previous);
+    const alterations = alterationsOf(steps);
+    if (alterations.some((step) => step.kind === 'retype' && !step.isExact)) throw notInPlace(table);
+    if (!(await alterColumns(this.#workspace, found, table, alterations)).isExact) throw notInPlace(table);
+  }
+
+  async changeRows(change: DeltaChange): Promise<Written> {
+    const { table } = change;
+    const found = await this.#findAs(table, table);
+    if (staleKeyOf(found, table) || (table.key.length && !hasKey(found, table))) throw notInPlace(table);
+    return (table.key.length ? applyKeyed : applyKeyless)(this.#workspace, found, change);
+  }
+
+  async reconcile(change: ReconcileChange): Promise<Written & { rows: number }> {
+    const workspace = this.#workspace;
+    const { table, previous, rowCount } = change;
+    assertNamesFit(table, workspace.settings);
+    const place = mirrorPlace(table, workspace.settings);
+    const copy = this.staged.get(change);
+    const before = !copy && (await findOwn(workspace, place, table));
+    if (!before) {
+      await (copy ? publishCopy(workspace, copy, place) : buildTable(workspace, place, change));
+      await register(workspace, place, table, table.columns.map(columnName));
+      return { added: rowCount, removed: 0, rows: rowCount };
+    }
+    // A broken key is tried again and again, so it is found before any row is sent.
+    await assertKeyHolds(workspace, table, change.contents);
+    const alterations =
+      previous && hasColumns(before, previous)
+        ? alterationsOf(columnSteps(previous.columns, table.columns))
+        : alterationsByName(before, table);
+    const { found } = await alterColumns(workspace, before, table, alterations);
+    const staleKey = staleKeyOf(found, table);
+    if (staleKey) await dropKey(workspace, place, staleKey);
+    const isKeyed = hasKey(found, table);
+    const counts = (await workspace.postgres.run(`SELECT FROM ${quoted(place)} LIMIT 1`))
+      ? await (isKeyed ? reconcileKeyed : reconcileKeyless)(workspace, found, change)
+      : { added: await copyContents(workspace, place, change), removed: 0 };
+    if (table.key.length && !isKeyed) {
+      await lockForDdl(workspace, place);
+      await dropRowIndex(workspace, found);
+      await addKey(workspace, place, table);
+    } else if (!table.key.length && !rowIndexOf(found) && rowCount) {
+      await addRowIndex(workspace, place, [...found.columns.keys()]);
+    }
+    const [total] = await workspace.postgres.rows<{ count: string }>(`SELECT count(*) FROM ONLY ${quoted(place)}`);
+    return { ...counts, rows: Number(total?.count) };
+  }
+
+  async explain(error: unknown, change: MirrorChange, snapshot: number): Promise<unknown> {
+    const blamed =
+      change.kind === 'drop'
+        ? error
+        : await blame(this.#workspace, change, snapshot, error).catch((cause: unknown) => cause);
+    return explainPostgres(blamed, { table: displayName(change.table), snapshot });
+  }
+
+  shareDone(): number {
+    return this.#workspace.transfer.shareDone;
+  }
+
+  /** The mirror's table, which must have the columns of `expected`. */
+  async #findAs(table: Table, expected: Table): Promise<Found> {
+    const { settings } = this.#workspace;
+    assertNamesFit(table, settings);
+    const found = await findOwn(this.#workspace, mirrorPlace(table, settings), table);
+    if (!found) throw new Diverged(table, `The mirror has no table for ${displayName(table)}.`);
+    if (hasColumns(found, expected)) return found;
+    throw new Diverged(table, `Someone changed the mirror's columns of ${displayName(table)}.`);
+  }
+
+  /** What another made under the name is not the sink's to drop or move. */
+  async #findIfOwn(table: TableName): Promise<Found | undefined> {
+    const { postgres, settings, context } = this.#workspace;
+    const found = await describe(postgres, mirrorPlace(table, settings));
+    return found && !objection(found, context.owner, table) ? found : undefined;
+  }
+
+  async #drop(found: Found): Promise<void> {
+    await lockForDdl(this.#workspace, found.place);
+    await this.#workspace.postgres.run(
+      `DELETE FROM _lakewake.tables WHERE relation = ${found.oid}::oid; DROP TABLE ${quoted(found.place)}`,
+    );
+  }
+}

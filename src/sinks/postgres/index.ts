@@ -1,0 +1,45 @@
+import { parseConnectionString } from '../../postgres/connection-string.js';
+import type { Batch } from '../../source/batch.js';
+import type { Sink, SinkContext, SinkDriver } from '../sink.js';
+import { defineSink, type ParsedTarget, type SinkPlace } from '../sink-type.js';
+import { postgresCodes } from './codes.js';
+import type { openSink } from './open.js';
+import { postgresSettings, type PostgresSettings } from './settings.js';
+
+function parseTarget(text: string): ParsedTarget {
+  const url = text.startsWith('//') ? `postgres:${text}` : text;
+  const { host, port, dbname } = parseConnectionString(url);
+  // Several hosts, or one in brackets, count as they are written.
+  const [, written, writtenPort] = /^\w+:\/\/(?:[^/]*@)?([^/?]*[[,][^/?]*?)(?::(\d+))?(?:[/?]|$)/.exec(url) ?? [];
+  const { PGHOST, PGPORT, PGDATABASE } = process.env;
+  const database = dbname || PGDATABASE || '';
+  const address = [
+    (written || host || PGHOST || 'localhost').toLowerCase(),
+    (written ? writtenPort : port) || PGPORT || '5432',
+  ];
+  return { label: `postgres-${database}`, identity: [...address, database].join('\0'), settings: { url } };
+}
+
+export function postgresDriver(settings: PostgresSettings, { baseFolder }: SinkPlace): SinkDriver {
+  const target = { settings, baseFolder };
+  const opening = async <B extends Batch>(
+    open: Parameters<typeof openSink<B>>[0],
+    context: SinkContext,
+  ): Promise<Sink<B>> => (await import('./open.js')).openSink(open, target, context);
+  return {
+    ...(settings.mode === 'changelog'
+      ? { kind: 'stream', open: async (context) => opening((await import('./changelog.js')).openChangelog, context) }
+      : { kind: 'mirror', open: async (context) => opening((await import('./mirror.js')).openMirror, context) }),
+    check: async (context, tables) => (await import('./check.js')).check(target, context, tables),
+    inspect: async (context) => (await import('./inspect.js')).inspect(target, context),
+  };
+}
+
+export const postgres = defineSink({
+  settings: postgresSettings,
+  aliases: ['postgresql', 'pg'],
+  codes: postgresCodes,
+  example: { name: 'app', settings: 'url: "${APP_URL}"' },
+  target: { form: 'postgres://user@host/database', parse: parseTarget },
+  driver: postgresDriver,
+});

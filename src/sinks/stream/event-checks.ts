@@ -1,0 +1,85 @@
+import { LakewakeError } from '../../errors/error.js';
+import type { Fault } from '../../events/event-rows.js';
+import type { EventFormat, EventRow } from '../../events/format.js';
+import { displayName, type TableName } from '../../source/tables.js';
+import { sumBy } from '../../util/grouping.js';
+import type { ByteChannel } from './transport.js';
+
+function faultError(table: string, snapshot: number, { kind, column, key }: Fault): LakewakeError {
+  const context = { table, column, key: key ?? undefined, snapshot };
+  const row = `${key ? `The row ${key}` : 'A row'} of ${table} in snapshot ${snapshot}`;
+  if (kind === 'null-key')
+    return new LakewakeError('KEY_VIOLATED', `${row} has a NULL in its key column ${column}.`, context);
+  const message = `${row} has a NaN or an infinity in the column ${column}, which Kafka Connect would misread.`;
+  const remedy = 'Set `on_non_finite: null` (not for a key), use `format: debezium`, or exclude the column.';
+  return new LakewakeError('VALUE_UNSUPPORTED', message, { ...context, remedy });
+}
+
+function areEqual(a: Uint8Array, b: Uint8Array): boolean {
+  if (a.length !== b.length) return false;
+  // Neighbours in key order differ near their ends.
+  for (let index = a.length - 1; index >= 0; index--) if (a[index] !== b[index]) return false;
+  return true;
+}
+
+/** Refuses a table's events that cannot be sent faithfully. They come sorted by key, so two with one key are neighbours. */
+export class EventChecks {
+  readonly #table: string;
+  readonly #format: EventFormat;
+  readonly #checksKeys: boolean;
+  #previous: Pick<EventRow, 'snapshot' | 'op' | 'key'> | undefined;
+
+  constructor(table: TableName, format: EventFormat, checksKeys = false) {
+    this.#table = displayName(table);
+    this.#format = format;
+    this.#checksKeys = checksKeys;
+  }
+
+  check(row: EventRow): void {
+    const { snapshot, op, key, fault } = row;
+    if (fault) throw faultError(this.#table, snapshot, JSON.parse(Buffer.from(fault).toString()) as Fault);
+    if (!this.#checksKeys) return;
+    const previous = this.#previous;
+    if (
+      key &&
+      op !== 'd' &&
+      previous?.op === op &&
+      previous.snapshot === snapshot &&
+      previous.key &&
+      areEqual(key, previous.key)
+    ) {
+      const context = { table: this.#table, key: this.#format.keyText(key), snapshot };
+      throw new LakewakeError(
+        'KEY_VIOLATED',
+        `Two rows of ${context.table} have the key ${context.key} in snapshot ${snapshot}.`,
+        context,
+      );
+    }
+    this.#previous = row;
+  }
+
+  /** Sends an event. One that is too large is diverted, or else stops the sink. */
+  send(channel: ByteChannel, row: EventRow, value: Uint8Array[]): void {
+    if (channel.send(row, value) !== false) return;
+    const bytes = sumBy(value, ({ length }) => length) + (row.key?.length ?? 0);
+    const context = {
+      table: this.#table,
+      key: row.key ? this.#format.keyText(row.key) : undefined,
+      snapshot: row.snapshot,
+    };
+    const which = context.key
+      ? `the row ${context.key} of ${this.#table}`
+      : `a row of ${this.#table}, which has no key,`;
+    const limit = `${channel.subject ?? 'the sink'} takes ${channel.maxBytes}`;
+    const message = `The event for ${which} in snapshot ${row.snapshot} has ${bytes} bytes, and ${limit}.`;
+    const error = new LakewakeError('EVENT_TOO_LARGE', message, context);
+    if (!channel.divert?.(row, bytes, error)) throw error;
+  }
+
+  /** Call it before the last row's bytes become invalid. */
+  endChunk(): void {
+    if (!this.#previous) return;
+    const { snapshot, op, key } = this.#previous;
+    this.#previous = { snapshot, op, key: key && Uint8Array.from(key) };
+  }
+}

@@ -1,0 +1,106 @@
+import { groupBy } from '../../util/grouping.js';
+import { unionRelations } from '../catalog/catalog.js';
+import {
+  readDataFiles,
+  readDeleteFiles,
+  readNameMappings,
+  type DataFile,
+  type DeleteFile,
+  type NameMapping,
+} from '../catalog/file-queries.js';
+import {
+  inlinedDeleteTable,
+  readInlinedRows,
+  type InlinedRows,
+  type ListingContext,
+} from '../catalog/inlined-queries.js';
+import type { Boundary } from '../snapshots.js';
+import type { LakeTable } from '../tables.js';
+import { findMergedDeletes, type MergedDeletes } from './merged-deletes.js';
+
+/** One table to look at. */
+export interface Wanted {
+  /** With the columns that rows are to have. None, if rows are only to be counted. */
+  table: LakeTable;
+  /** The range only says `inlined_insert` for the table, so only a later flush can have put its rows in a file. */
+  onlyInlined?: boolean;
+  /** Each file's dead rows as they were delivered at the range's start, if that is known. */
+  deadAtFrom?: Record<number, number>;
+  /** The deletion vectors that were delivered at the range's start. */
+  vectorsAtFrom?: Record<number, number>;
+  /** The dead rows at its end, where delivery up to there has already begun. */
+  deadAtTo?: Record<number, number>;
+}
+
+export interface ListingRequest {
+  /** Undefined asks for the rows that are there at `to`. Otherwise, for the rows born or dead after it, up to `to`. */
+  from: Boundary | undefined;
+  to: Boundary;
+  wanted: Wanted[];
+}
+
+export interface TableListing extends Wanted {
+  files: DataFile[];
+  inlined: InlinedRows[];
+}
+
+/** What the catalog says about a range, copied out so that its transaction can end before any file is read. */
+export interface Listing extends Omit<ListingRequest, 'wanted'>, MergedDeletes {
+  tables: TableListing[];
+  /** By data file id. */
+  deleteFiles: Map<number, DeleteFile[]>;
+  /** A working table of `file`, `pos` and `recordedAt`, and the ids of the files in it. */
+  inlinedDeletes: { table: string; files: Set<number> } | undefined;
+  mappings: Map<number, NameMapping[]>;
+}
+
+async function copyInlinedDeletes(
+  { view, workspace, inlinedCatalog }: ListingContext,
+  tableIds: number[],
+): Promise<{ table: string; newestDeletes: Map<number, number> } | undefined> {
+  const queries = (await inlinedCatalog.withInlinedDeletes(tableIds)).map(
+    (id) => `SELECT file_id, row_id, begin_snapshot FROM ${view.table(inlinedDeleteTable(id))}`,
+  );
+  if (queries.length === 0) return undefined;
+  // Quack runs one remote query in a statement, so each is stored by itself.
+  const [first = '', ...rest] = unionRelations(view, queries).map(
+    (rows) =>
+      `SELECT file_id::BIGINT AS file, row_id::BIGINT AS pos, begin_snapshot::BIGINT AS recordedAt FROM (${rows})`,
+  );
+  const { table, rows } = await workspace.store(first);
+  for (const relation of rest) await view.session.run(`INSERT INTO ${table} ${relation}`);
+  if (rows === 0 && rest.length === 0) return undefined;
+  const files = await view.session.rows<{ file: bigint; recordedAt: bigint }>(
+    `SELECT file, max(recordedAt) AS recordedAt FROM ${table} GROUP BY file`,
+  );
+  return { table, newestDeletes: new Map(files.map(({ file, recordedAt }) => [Number(file), Number(recordedAt)])) };
+}
+
+/** Finds the files and inlined rows that a range touches. It always reads the catalog as of the head. */
+export async function listFiles(context: ListingContext, { from, to, wanted }: ListingRequest): Promise<Listing> {
+  const { view, head } = context;
+  const hasLaterFiles = head.nextFileId > to.nextFileId;
+  const tableIds = wanted.filter(({ onlyInlined }) => !onlyInlined || hasLaterFiles).map(({ table }) => table.id);
+  const deletes = await copyInlinedDeletes(context, tableIds);
+  const deletesByFile = [...(deletes?.newestDeletes ?? [])];
+  const withNewDeletes = deletesByFile
+    .filter(([, recordedAt]) => from && recordedAt > from.snapshotId)
+    .map(([file]) => file);
+  const files = await readDataFiles(context, { from, to, tableIds, withNewDeletes });
+  const deleteFiles = await readDeleteFiles(context, files);
+  const filesByTable = groupBy(files, (file) => file.tableId);
+  const inlined = await readInlinedRows(context, { from, to, tables: wanted.map(({ table }) => table) });
+  return {
+    from,
+    to,
+    tables: wanted.map((one) => ({
+      ...one,
+      files: filesByTable.get(one.table.id) ?? [],
+      inlined: inlined.get(one.table.id) ?? [],
+    })),
+    deleteFiles: groupBy(deleteFiles, (file) => file.dataFileId),
+    ...(await findMergedDeletes(context, wanted, deleteFiles)),
+    inlinedDeletes: deletes && { table: deletes.table, files: new Set(deletes.newestDeletes.keys()) },
+    mappings: await readNameMappings(view, files),
+  };
+}

@@ -1,0 +1,90 @@
+import type { Workspace } from '../../engine/workspace.js';
+import { LakewakeError } from '../../errors/error.js';
+import type { CatalogView } from '../catalog/catalog.js';
+import { FIRST_FORMAT } from '../catalog/format.js';
+import { InlinedCatalog, type ListingContext } from '../catalog/inlined-queries.js';
+import { readHead, readOldest, readSnapshot, readSnapshots } from '../catalog/snapshot-queries.js';
+import { unknownPoint, type Lake } from '../lake.js';
+import type { LifetimesContext } from '../lifetimes/compute.js';
+import type { Position } from '../position.js';
+import { snapshotTime, type Boundary, type Snapshot } from '../snapshots.js';
+import { Timeline } from '../timeline.js';
+import type { PlanRequest } from './request.js';
+
+/** The lake as one transaction of the catalog shows it. */
+export type LakeState = ListingContext & LifetimesContext;
+
+/** What lies ahead of a position. */
+export interface Ahead {
+  /** The position's own snapshot. Undefined if it has expired. */
+  current: Snapshot | undefined;
+  timeline: Timeline;
+}
+
+export async function readLakeState(lake: Lake, view: CatalogView, workspace: Workspace): Promise<LakeState> {
+  const head = await readHead(view);
+  const history = await lake.history(view, head);
+  return { lake, view, workspace, head, history, inlinedCatalog: new InlinedCatalog(view, history.format) };
+}
+
+export function boundaryOf(place: Snapshot | Position): Boundary {
+  return { snapshotId: 'id' in place ? place.id : place.snapshotId, nextFileId: place.nextFileId };
+}
+
+export function placeOf({ lake, head }: LakeState, { id, timeUs, nextFileId }: Snapshot): Omit<Position, 'tables'> {
+  const format = head.format !== FIRST_FORMAT && { lakeFormat: head.format };
+  return { lakeId: lake.id, snapshotId: id, snapshotTimeUs: timeUs, nextFileId, ...format };
+}
+
+export async function retained({ view }: LakeState, snapshotId: number): Promise<Snapshot> {
+  const snapshot = await readSnapshot(view, snapshotId);
+  if (!snapshot) throw await unknownPoint(view, snapshotId);
+  return snapshot;
+}
+
+/** The newest retained snapshot that `until` allows. */
+export async function latestAllowed({ view, head }: LakeState, until: number | undefined): Promise<Snapshot> {
+  if (until === undefined || until >= head.id) return head;
+  const [snapshot] = await readSnapshots(view, { until, newestFirst: true, limit: 1 });
+  if (!snapshot) throw await unknownPoint(view, until);
+  return snapshot;
+}
+
+/** Where a first run begins. */
+export async function startingSnapshot(
+  lakeState: LakeState,
+  { start, until, pinnedSnapshotId }: PlanRequest,
+): Promise<Snapshot> {
+  if (start === 'earliest') return readOldest(lakeState.view);
+  const latest = await latestAllowed(lakeState, until);
+  if (pinnedSnapshotId === undefined || pinnedSnapshotId >= latest.id) return latest;
+  return (await readSnapshot(lakeState.view, pinnedSnapshotId)) ?? latest;
+}
+
+function rewound(position: Position, evidence: string): LakewakeError {
+  return new LakewakeError(
+    'LAKE_REWOUND',
+    `The sink is at snapshot ${position.snapshotId} of ${snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString()}, but ${evidence}. ` +
+      'The catalog seems to have been restored from a backup.',
+    { snapshot: position.snapshotId },
+  );
+}
+
+/** Reads the snapshots after a position. It refuses a lake whose history is not the one that led there. */
+export async function lookAhead(
+  { view, head }: LakeState,
+  position: Position,
+  bounds: { until: number | undefined; limit: number },
+): Promise<Ahead> {
+  const { snapshotId } = position;
+  if (head.id < snapshotId) throw rewound(position, `the lake's newest snapshot is ${head.id}`);
+  const until = Math.max(snapshotId, Math.min(bounds.until ?? head.id, head.id));
+  const snapshots = await readSnapshots(view, { after: snapshotId - 1, until, limit: bounds.limit + 1 });
+  const current = snapshots[0]?.id === snapshotId ? snapshots.shift() : undefined;
+  if (current && current.timeUs !== position.snapshotTimeUs) {
+    throw rewound(position, `the lake's snapshot ${snapshotId} is another, of ${snapshotTime(current).toISOString()}`);
+  }
+  if (!current && head.nextFileId < position.nextFileId)
+    throw rewound(position, 'the lake has had fewer files than it had then');
+  return { current, timeline: new Timeline(snapshotId, snapshots) };
+}

@@ -1,0 +1,129 @@
+import { renameSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { defineSettings, withSink } from '../../src/config/library.js';
+import { LakewakeError } from '../../src/errors/error.js';
+import { explain } from '../../src/errors/explain.js';
+import { run } from '../../src/index.js';
+import { eventSink, type EventDestination } from '../../src/sinks/custom/event-sink.js';
+import type { StreamDriver } from '../../src/sinks/sink.js';
+import { parseExactly } from '../support/exact-json.js';
+import { syncOnce } from '../support/follow.js';
+import { TestLake } from '../support/lake.js';
+import type { ChangeEvent } from '../support/replay.js';
+import { testSinkContract } from '../support/suites/contract.js';
+/** A destination in memory. Each opening is an instance of its own, which fences those before it. */
+function destinationTarget(commit?: EventDestination['commit']) {
+  const store = { cursor: undefined as string | undefined, epoch: 0, events: [] as ChangeEvent[] };
+  const open: StreamDriver['open'] = (context) => {
+    const epoch = store.epoch + 1;
+    const sink = eventSink({
+      cursor: async () => store.cursor,
+      async commit(changes, cursor) {
+        const events = [];
+        for await (const { json } of changes) events.push(parseExactly(json));
+        if (epoch !== store.epoch) throw new LakewakeError('FENCED', 'Another instance has the destination.');
+        Object.assign(store, { cursor, events: store.events.concat(events) });
+      },
+      ...(commit && { commit }),
+    });
+    return sink.open(context).then((opened) => (store.epoch++, opened));
+  };
+  return { store, driver: { kind: 'stream' as const, open }, events: async () => store.events };
+}
+
+describe('the contract', () => testSinkContract(destinationTarget));
+
+async function lakeOf(rows: number) {
+  const lake = await TestLake.create('duckdb');
+  await lake.run(`CREATE TABLE a AS SELECT range::INT AS id FROM range(${rows})`, 'CREATE TABLE b (id INT)');
+  return lake;
+}
+
+const settingsWith = (lake: TestLake, destination: EventDestination) =>
+  withSink(defineSettings({ lake: lake.catalog }), 'mine', eventSink(destination));
+
+test('changes come in commit order across tables, with the end of each snapshot marked', async () => {
+  const [lake, seen] = [await lakeOf(0), [] as string[]];
+  const { store, driver } = destinationTarget(async (changes, cursor) => {
+    for await (const { table, after, endsSnapshot } of changes)
+      seen.push(`${table}${after!.id}${endsSnapshot ? '.' : ''}`);
+    store.cursor = cursor;
+  });
+  await syncOnce(lake, driver);
+  await lake.run('INSERT INTO b VALUES (1), (2)', 'INSERT INTO a VALUES (3)');
+  await lake.run('BEGIN', 'INSERT INTO b VALUES (5)', 'INSERT INTO a VALUES (4)', 'COMMIT');
+  expect((await syncOnce(lake, driver)).delivered).toHaveLength(1);
+  expect(seen).toEqual(['b1', 'b2.', 'a3.', 'a4', 'b5.']);
+});
+
+describe.for([3, 20_000])('with %i rows', (rows) => {
+  test.for([0, 1, rows - 1])('a commit that reads only %i stops the sink, and loses nothing', async (most) => {
+    const lake = await lakeOf(rows);
+    const ids = new Set<string>();
+    let limit = most;
+    const { store, driver } = destinationTarget(async (changes, cursor) => {
+      let read = 0;
+      for await (const { table, after } of limit ? changes : []) {
+        ids.add(`${table}${after!.id}`);
+        if (++read === limit) break;
+      }
+      store.cursor = cursor;
+    });
+    for (const total of [rows, 2 * rows]) {
+      await expect(syncOnce(lake, driver)).rejects.toMatchObject({ code: 'CHANGES_UNREAD', policy: 'stop' });
+      // Reading the last change is enough, though the iterator never says that it is done.
+      limit = rows;
+      await syncOnce(lake, driver);
+      expect(ids.size).toBe(total);
+      limit = most;
+      await lake.run('INSERT INTO b FROM a');
+    }
+  });
+});
+
+test('a commit that swallows a fault of the lake loses nothing either', async () => {
+  const lake = await lakeOf(5000);
+  await lake.run('INSERT INTO b FROM a');
+  const folder = join(lake.folder, 'data/main/b');
+  const seen = new Set<string>();
+  const { store, driver } = destinationTarget(async (changes, cursor) => {
+    try {
+      for await (const { table, after } of changes) seen.add(`${table}${after!.id}`);
+    } catch {
+      seen.add('a fault');
+    }
+    store.cursor = cursor;
+  });
+  renameSync(folder, `${folder}.away`);
+  expect(await syncOnce(lake, driver).catch(explain)).toMatchObject({ code: 'FILE_UNREADABLE' });
+  expect(seen.delete('a fault')).toBe(true);
+  renameSync(`${folder}.away`, folder);
+  await syncOnce(lake, driver);
+  expect(seen.size).toBe(10_000);
+});
+
+test('a stop aborts the signal of a commit that does not end', async () => {
+  const stop = new AbortController();
+  let reason: unknown;
+  const commit: EventDestination['commit'] = async (_changes, _cursor, { signal }) => {
+    stop.abort();
+    await sleep(600_000, undefined, { signal }).catch((error) => Promise.reject((reason = error)));
+  };
+  await run(settingsWith(await lakeOf(1), { cursor: async () => undefined, commit }), { signal: stop.signal });
+  expect(reason).toMatchObject({ name: 'AbortError' });
+});
+
+test.for(['HTTP Error 404 for /bulk', 'HTTP 403', 'cannot write x.parquet', 'No space left on device'])(
+  "a sink's own error, %j, is not taken for the lake's",
+  async (message) => {
+    const fail = () => Promise.reject(new Error(message));
+    const lake = await lakeOf(1);
+    const inSql = withSink(defineSettings({ lake: lake.catalog }), 'mine', { kind: 'mirror', open: fail });
+    for (const settings of [settingsWith(lake, { cursor: async () => undefined, commit: fail }), inSql]) {
+      const refusal = { code: 'SINK_UNAVAILABLE', scope: 'sink', message };
+      await expect(run(settings, { once: true, giveUpAfterMs: 0 })).rejects.toMatchObject(refusal);
+    }
+  },
+);
