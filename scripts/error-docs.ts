@@ -3,17 +3,19 @@ import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import { errorCodes } from '../src/errors/error.js';
-import type { Policy } from '../src/errors/policy.js';
+import { remedyFor, type Policy } from '../src/errors/policy.js';
+import '../src/sinks/registry.js';
 
 export const ERRORS_PAGE = fileURLToPath(new URL('../docs/errors.md', import.meta.url));
 
 const INTRODUCTION = `# Errors
 
-<!-- Made from src/errors/codes by \`npx tsx scripts/error-docs.ts\`. -->
+<!-- Made from src/errors/codes and each sink's codes by \`npx tsx scripts/error-docs.ts\`. -->
 
 Every expected error has a stable code. It is the \`code\` field in the log and in \`lakewake status --json\`, and the
 \`code\` label in the metrics. A message names the table, column, key and snapshot where it can, and may give a more
-exact remedy than this page. The [runbook](runbook.md) has the procedures.`;
+exact remedy than this page. The scope says whose fault it is: a table's, the sink's, the lake's or the process's.
+The [runbook](runbook.md) has the procedures.`;
 
 const SECTIONS: Record<Policy, string> = {
   stop: `## Errors that stop a sink
@@ -34,8 +36,8 @@ export async function errorsPage(): Promise<string> {
   const sections = Object.entries(SECTIONS).map(([policy, heading]) => {
     const rows = codes
       .filter(([, entry]) => entry.policy === policy)
-      .map(([code, { meaning, remedy }]) => `| \`${code}\` | ${cell(meaning)} | ${cell(remedy)} |`);
-    return [`${heading}\n`, '| Code | Meaning | What to do |', '|---|---|---|', ...rows].join('\n');
+      .map(([code, { scope, meaning, remedy }]) => `| \`${code}\` | ${scope} | ${cell(meaning)} | ${cell(remedyFor(remedy))} |`);
+    return [`${heading}\n`, '| Code | Scope | Meaning | What to do |', '|---|---|---|---|', ...rows].join('\n');
   });
   const options = { ...(await resolveConfig(ERRORS_PAGE)), parser: 'markdown' };
   return format([INTRODUCTION, ...sections].join('\n\n'), options);

@@ -3,6 +3,7 @@ import { changesOf } from '../../src/events/change.js';
 import { rowHistory } from '../../src/read/history.js';
 import { readLog, type LogOptions } from '../../src/read/log.js';
 import type { LakeReader } from '../../src/read/reader.js';
+import { rawEvents } from '../../src/read/staging.js';
 import { lakewake } from '../support/cli.js';
 import { TestLake } from '../support/lake.js';
 import { ask, askJson, commit, readerOf } from './stage.js';
@@ -16,7 +17,7 @@ async function logOf(reader: LakeReader, options: LogOptions = {}) {
 async function historyOf(reader: LakeReader, where: string, key?: string[]) {
   const found = [];
   for await (const staged of rowHistory(reader, { table: { schema: 'main', name: 't' }, filter: { where }, key })) {
-    for await (const { snapshotId, op, before, after } of changesOf(staged, 'test'))
+    for await (const { snapshotId, op, before, after } of changesOf(rawEvents(staged, 'test')))
       found.push([snapshotId, op, after ?? before]);
   }
   return found;

@@ -1,6 +1,6 @@
 import { execFile, execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { appendFileSync, chownSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync } from 'node:fs';
+import { appendFileSync, chownSync, mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
@@ -8,8 +8,6 @@ import { ensureProgram } from './packages.js';
 import { freePort } from './ports.js';
 import { startServer } from './server-process.js';
 import { once, runFolder } from './shared.js';
-
-const DEBIAN_FOLDER = '/usr/lib/postgresql';
 
 const TEST_SETTINGS = {
   listen_addresses: '127.0.0.1',
@@ -88,10 +86,6 @@ export class PrivatePostgres extends PostgresServer {
 
 /** The path of one of the server's programs, such as `pg_dump`. */
 export async function postgresProgram(name: string) {
-  const debianFolders = () =>
-    (existsSync(DEBIAN_FOLDER) ? readdirSync(DEBIAN_FOLDER) : [])
-      .sort((a, b) => Number(b) - Number(a))
-      .map((version) => join(DEBIAN_FOLDER, version, 'bin'));
   return join(dirname(realpathSync(await ensureProgram('initdb'))), name);
 }
 
