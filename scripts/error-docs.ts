@@ -36,7 +36,10 @@ export async function errorsPage(): Promise<string> {
   const sections = Object.entries(SECTIONS).map(([policy, heading]) => {
     const rows = codes
       .filter(([, entry]) => entry.policy === policy)
-      .map(([code, { scope, meaning, remedy }]) => `| \`${code}\` | ${scope} | ${cell(meaning)} | ${cell(remedyFor(remedy))} |`);
+      .map(
+        ([code, { scope, meaning, remedy }]) =>
+          `| \`${code}\` | ${scope} | ${cell(meaning)} | ${cell(remedyFor(remedy))} |`,
+      );
     return [`${heading}\n`, '| Code | Scope | Meaning | What to do |', '|---|---|---|---|', ...rows].join('\n');
   });
   const options = { ...(await resolveConfig(ERRORS_PAGE)), parser: 'markdown' };

@@ -2,17 +2,16 @@ import type { Settings, SinkSettings } from '../config/settings.js';
 import { isRunningIn, lookUp } from '../control/commands.js';
 import { withLakeView, type LakeView } from '../control/lake-view.js';
 import { sinkContext } from '../control/sink-context.js';
-import { LakewakeError } from '../errors/error.js';
-import { explain } from '../errors/explain.js';
+import { explain, LakewakeError } from '../errors/error.js';
 import type { Policy } from '../errors/policy.js';
 import { plannerFor } from '../shape/selection.js';
 import { findBrokenKey } from '../sinks/broken-key.js';
-import type { Finding, SinkContext } from '../sinks/sink.js';
-import { aliases } from '../source/columns.js';
+import { ok, warning, type Finding } from '../sinks/findings.js';
+import type { SinkContext } from '../sinks/sink.js';
 import { probeDataFile } from '../source/diagnosis.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
-import { displayName, type Table } from '../source/tables.js';
+import { aliases, displayName, type Table } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 import { retains, withInspection, type CommandOptions } from './inspect.js';
 
@@ -28,37 +27,30 @@ export function check(settings: Settings, options: CommandOptions): Promise<Chec
   return withLakeView(settings, options, (view) => new Checker(settings, view, options).checkAll());
 }
 
-const ok = (message: string): Finding => ({ level: 'ok', message });
-
 class Checker {
-  readonly #settings: Settings;
-  readonly #view: LakeView;
-  readonly #options: CommandOptions;
   readonly #results: CheckResult[] = [];
   /** Sinks often share their tables, and a key is tested by reading its table. */
   readonly #testedKeys = new Set<string>();
 
-  constructor(settings: Settings, view: LakeView, options: CommandOptions) {
-    this.#settings = settings;
-    this.#view = view;
-    this.#options = options;
-  }
+  constructor(
+    private readonly settings: Settings,
+    private readonly view: LakeView,
+    private readonly options: CommandOptions,
+  ) {}
 
   async checkAll(): Promise<CheckResult[]> {
     // Without a catalog there is nothing else to try, so that error ends the command.
-    const head = await this.#view.read((lake) => lake.head());
+    const head = await this.view.read((lake) => lake.head());
     this.#results.push({ subject: 'lake', ...ok(`The catalog can be read. Its head is snapshot ${head.id}.`) });
     await this.#attempt('lake', () => this.#checkOffsets());
-    const { sinks, tables: rules } = this.#settings;
+    const { sinks, tables: rules } = this.settings;
     if (!sinks.length) {
       await this.#checkTables('lake', rules);
-      const message = 'The settings have no sink, and `run` needs one.';
-      this.#results.push({
-        subject: 'lake',
-        level: 'warning',
-        message,
-        remedy: 'Add one under `sinks:`, or give `--to`.',
-      });
+      const noSink = warning(
+        'The settings have no sink, and `run` needs one.',
+        'Add one under `sinks:`, or give `--to`.',
+      );
+      this.#results.push({ subject: 'lake', ...noSink });
     }
     for (const sink of sinks) await this.#checkSink(sink, await this.#checkTables(sink.name, sink.tables));
     return this.#results;
@@ -68,15 +60,15 @@ class Checker {
     try {
       this.#results.push(...(await work()).map((finding) => ({ subject, ...finding })));
     } catch (thrown) {
-      this.#options.signal?.throwIfAborted();
+      this.options.signal?.throwIfAborted();
       const { message, remedy, code, policy } = explain(thrown);
       this.#results.push({ subject, level: 'error', message, remedy, code, policy });
     }
   }
 
   async #checkOffsets(): Promise<Finding[]> {
-    if (this.#settings.offsets === 'none') return [ok('With `offsets: none`, nothing is written beside the lake.')];
-    const store = await this.#view.store();
+    if (this.settings.offsets === 'none') return [ok('With `offsets: none`, nothing is written beside the lake.')];
+    const store = await this.view.store();
     await store.checkWritable();
     await store.list();
     return [ok(`Offsets can be kept in ${store.place}.`)];
@@ -87,14 +79,12 @@ class Checker {
     let tables: Table[] = [];
     const log = this.#collecting(subject);
     await this.#attempt(subject, async () => {
-      tables = await this.#view.read(async (lake) => plannerFor(lake, rules, { log }).tablesAt((await lake.head()).id));
+      tables = await this.view.read(async (lake) => plannerFor(lake, rules, { log }).tablesAt((await lake.head()).id));
       if (tables.length) return [ok(`Tables selected: ${tables.length}.`)];
-      return [
-        { level: 'warning', message: 'No table is selected yet.', remedy: 'Check `tables`, if the lake has some.' },
-      ];
+      return [warning('No table is selected yet.', 'Check `tables`, if the lake has some.')];
     });
     await this.#attempt(subject, async () => {
-      const file = await this.#view.read((lake) => probeDataFile(lake, tables));
+      const file = await this.view.read((lake) => probeDataFile(lake, tables));
       return [ok(file ? `A data file can be read: ${file}` : 'There is no data file to try yet.')];
     });
     for (const table of tables) {
@@ -102,7 +92,7 @@ class Checker {
       if (!table.key.length || this.#testedKeys.has(identity)) continue;
       this.#testedKeys.add(identity);
       await this.#attempt(subject, () =>
-        this.#view.read((lake) => checkKey(lake, plannerFor(lake, rules, { log }), table)),
+        this.view.read((lake) => checkKey(lake, plannerFor(lake, rules, { log }), table)),
       );
     }
     return tables;
@@ -110,19 +100,19 @@ class Checker {
 
   async #checkSink(sink: SinkSettings, tables: Table[]): Promise<void> {
     const { name, driver } = sink;
-    const store = await this.#view.store();
-    const { record } = await lookUp(store, { name: this.#settings.name, sink: name }).catch(() => ({
+    const store = await this.view.store();
+    const { record } = await lookUp(store, { name: this.settings.name, sink: name }).catch(() => ({
       record: undefined,
     }));
-    const log = this.#options.log.child({ sink: name });
+    const log = this.options.log.child({ sink: name });
     const known = {
-      ...this.#options,
+      ...this.options,
       log,
       snapshotInLake: record?.snapshot_id,
-      isRunning: isRunningIn(store, this.#settings.name),
+      isRunning: isRunningIn(store, this.settings.name),
     };
     const withContext = (work: (lake: Lake, context: SinkContext) => Promise<Finding[]>): Promise<void> =>
-      this.#attempt(name, () => this.#view.read((lake) => work(lake, sinkContext(this.#settings, sink, lake, known))));
+      this.#attempt(name, () => this.view.read((lake) => work(lake, sinkContext(this.settings, sink, lake, known))));
     const errors = (): number => this.#results.filter(({ level }) => level === 'error').length;
     const errorsBefore = errors();
     await withContext(async (_, context) => (await driver.check?.(context, tables)) ?? []);
@@ -134,7 +124,7 @@ class Checker {
       if (await retains(lake, name, position)) return [ok(`It goes on from snapshot ${position.snapshotId}.`)];
       const remedy =
         driver.kind === 'mirror' ? 'The next run reconciles it.' : 'If the next run stops, run `lakewake resync`.';
-      return [{ level: 'warning', message: `Its snapshot ${position.snapshotId} has expired.`, remedy }];
+      return [warning(`Its snapshot ${position.snapshotId} has expired.`, remedy)];
     });
   }
 
@@ -145,7 +135,7 @@ class Checker {
       const known = this.#results.some((result) => result.subject === subject && result.message === message);
       if (!known) this.#results.push({ subject, level: 'warning', message });
     };
-    const log: Logger = { ...this.#options.log, warn, child: () => log };
+    const log: Logger = { ...this.options.log, warn, child: () => log };
     return log;
   }
 }
@@ -155,8 +145,8 @@ async function checkKey(lake: Lake, planner: Planner, table: Table): Promise<Fin
   const broken = await findBrokenKey(lake.session, table, await planner.contentsAt(table, snapshot));
   const name = displayName(table);
   if (!broken) return [ok(`The key of ${name} is unique: ${table.key.map((column) => column.name).join(', ')}.`)];
-  const problem = broken.hasNull ? 'a NULL in the key' : `duplicate rows: ${broken.rows} share the key`;
-  throw new LakewakeError('KEY_VIOLATED', `${name} has ${problem} ${broken.key}.`, {
+  const fault = broken.hasNull ? 'a NULL in the key' : `duplicate rows: ${broken.rows} share the key`;
+  throw new LakewakeError('KEY_VIOLATED', `${name} has ${fault} ${broken.key}.`, {
     table: name,
     key: broken.key,
     snapshot,

@@ -3,7 +3,7 @@ import type { SinkStatus } from '../control/status.js';
 import { LakewakeError } from '../errors/error.js';
 import { compileRule, Rules } from '../shape/rules.js';
 import type { Lake } from '../source/lake.js';
-import { displayName, type TableName } from '../source/tables.js';
+import { displayName, type TableName } from '../source/schema.js';
 import { nearest } from '../util/nearest.js';
 import { settingsOf } from './choose-sinks.js';
 

@@ -2,7 +2,7 @@ import type { Settings, SinkSettings } from '../config/settings.js';
 import { withLakeView, type LakeView } from '../control/lake-view.js';
 import { sinkContext } from '../control/sink-context.js';
 import { statusOf, type Status } from '../control/status.js';
-import { explain } from '../errors/explain.js';
+import { explain } from '../errors/error.js';
 import { newRecord, offsetCopyOf, recordedError, type SinkRecord } from '../offsets/record.js';
 import { withInspection, type CommandOptions } from './inspect.js';
 

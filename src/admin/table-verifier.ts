@@ -5,7 +5,7 @@ import { identities } from '../source/identity.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
 import { ExtensionScan } from '../source/scan/extension-scan.js';
-import { displayName, type Table } from '../source/tables.js';
+import { displayName, type Table } from '../source/schema.js';
 
 export interface Surplus {
   count: number;
@@ -37,20 +37,18 @@ const ROWS_SHOWN = 5;
  * at the head, or the extension is known to be wrong there.
  */
 export class TableVerifier {
-  readonly #lake: Lake;
-  readonly #planner: Planner;
-  readonly #inspection: Inspection;
   readonly #scan: ExtensionScan;
 
-  constructor(lake: Lake, planner: Planner, inspection: Inspection) {
-    this.#lake = lake;
+  constructor(
+    private readonly lake: Lake,
+    private readonly planner: Planner,
+    private readonly inspection: Inspection,
+  ) {
     this.#scan = new ExtensionScan(lake);
-    this.#planner = planner;
-    this.#inspection = inspection;
   }
 
   async verify(table: Table): Promise<TableVerdict> {
-    const { tables, split } = this.#inspection.position;
+    const { tables, split } = this.inspection.position;
     const state = tables.find(({ id }) => id === table.id);
     const verdict = { table: displayName(table) };
     if (state?.copy || split?.tables.some(({ id }) => id === table.id)) {
@@ -61,15 +59,15 @@ export class TableVerifier {
   }
 
   async #confirmed(table: Table, deliveredRows: number | undefined): Promise<Comparison> {
-    const { snapshotId } = this.#inspection.position;
-    const faultsBefore = await findScanFaults(this.#lake, table);
+    const { snapshotId } = this.inspection.position;
+    const faultsBefore = await findScanFaults(this.lake, table);
     const byScan = await this.#compare(table, await this.#scan.rows(table, snapshotId));
     if (!byScan.onlyInLake) return { ...byScan, note: byScan.note ?? faultsBefore[0] };
-    const [fault] = [...faultsBefore, ...(await findScanFaults(this.#lake, table))];
-    const isHead = (await this.#lake.head()).id === snapshotId;
+    const [fault] = [...faultsBefore, ...(await findScanFaults(this.lake, table))];
+    const isHead = (await this.lake.head()).id === snapshotId;
     if (isHead && !fault) return byScan;
 
-    const contents = await this.#planner.contentsAt(table, snapshotId);
+    const contents = await this.planner.contentsAt(table, snapshotId);
     const byReader = await this.#compare(table, contents);
     if (byReader.outcome !== 'equal') {
       const missing = (deliveredRows ?? 0) - (await this.#count(contents));
@@ -84,24 +82,24 @@ export class TableVerifier {
   }
 
   async #readersAgreeAtHead({ id }: Table): Promise<boolean> {
-    const head = await this.#lake.head();
-    const table = (await this.#planner.tablesAt(head.id)).find((candidate) => candidate.id === id);
+    const head = await this.lake.head();
+    const table = (await this.planner.tablesAt(head.id)).find((candidate) => candidate.id === id);
     if (!table) return false;
     const both = `SELECT 1 AS _sign, * FROM (${await this.#scan.rows(table, head.id, { afresh: true })})
-      UNION ALL BY NAME SELECT -1 AS _sign, * FROM (${await this.#planner.contentsAt(table, head.id)})`;
+      UNION ALL BY NAME SELECT -1 AS _sign, * FROM (${await this.planner.contentsAt(table, head.id)})`;
     const grouping = identities(table.columns).join(', ');
     return !(await this.#count(`SELECT 1 FROM (${both}) GROUP BY ${grouping} HAVING sum(_sign) <> 0`));
   }
 
   #count(relation: Relation): Promise<number> {
-    return this.#lake.engine.withSession((session) => session.count(`SELECT count(*) FROM (${relation})`));
+    return this.lake.engine.withSession((session) => session.count(`SELECT count(*) FROM (${relation})`));
   }
 
   async #compare(table: Table, lakeRows: Relation): Promise<Comparison> {
-    const result = await this.#inspection.compare(table, lakeRows);
+    const result = await this.inspection.compare(table, lakeRows);
     if ('skipped' in result) return { outcome: 'skipped', note: result.skipped };
     if ('mismatch' in result) return { outcome: 'different', note: result.mismatch };
-    const sides = await this.#lake.engine.withSession((session) =>
+    const sides = await this.lake.engine.withSession((session) =>
       session.rows<{ in_lake: boolean; count: bigint; rows: string[] }>(
         `SELECT _sign > 0 AS in_lake, count(*) AS count, min(_row::VARCHAR, ${ROWS_SHOWN}) AS rows
          FROM (${result.differences}) GROUP BY 1`,

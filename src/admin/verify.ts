@@ -1,8 +1,7 @@
 import { requireSinks, type Settings, type SinkSettings } from '../config/settings.js';
 import { withLakeView } from '../control/lake-view.js';
 import { sinkContext } from '../control/sink-context.js';
-import { LakewakeError } from '../errors/error.js';
-import { explain } from '../errors/explain.js';
+import { explain, LakewakeError } from '../errors/error.js';
 import { plannerFor } from '../shape/selection.js';
 import type { Inspection } from '../sinks/sink.js';
 import type { Lake } from '../source/lake.js';
@@ -102,14 +101,11 @@ async function compare(lake: Lake, planner: Planner, sink: SinkSettings, inspect
   const { snapshotId } = position;
   const requireRetained = async (): Promise<void> => {
     if (await retains(lake, sink.name, position)) return;
-    throw new LakewakeError(
-      'SNAPSHOT_EXPIRED',
-      `Sink ${sink.name} stands at snapshot ${snapshotId}, which has expired.`,
-      {
-        snapshot: snapshotId,
-        remedy: 'Let it catch up with `lakewake run --once`, then verify again.',
-      },
-    );
+    const message = `Sink ${sink.name} stands at snapshot ${snapshotId}, which has expired.`;
+    throw new LakewakeError('SNAPSHOT_EXPIRED', message, {
+      snapshot: snapshotId,
+      remedy: 'Let it catch up with `lakewake run --once`, then verify again.',
+    });
   };
   await requireRetained();
   const verifier = new TableVerifier(lake, planner, inspection);

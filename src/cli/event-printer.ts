@@ -14,11 +14,12 @@ export function inertJson(json: string): string {
 
 /** Prints batches of events to stdout, as JSON lines or for people. */
 export class EventPrinter {
-  readonly #pipeline: string;
   readonly #lines: EventLines | undefined;
 
-  constructor(pipeline: string, { json, withHeadings }: { json?: boolean; withHeadings?: boolean }) {
-    this.#pipeline = pipeline;
+  constructor(
+    private readonly pipeline: string,
+    { json, withHeadings }: { json?: boolean; withHeadings?: boolean },
+  ) {
     const width = process.stdout.isTTY ? process.stdout.columns || undefined : undefined;
     this.#lines = json ? undefined : new EventLines(colorsFor(process.stdout), { width, withHeadings });
   }
@@ -26,12 +27,12 @@ export class EventPrinter {
   async print(staged: Staged): Promise<void> {
     const lines = this.#lines;
     if (!lines) {
-      for await (const text of jsonLines(staged, this.#pipeline)) await print(inertJson(text));
+      for await (const text of jsonLines(staged, this.pipeline)) await print(inertJson(text));
       return;
     }
     const { snapshots, shapeChanges } = staged.batch;
     await printLines(shapeChanges.flatMap((change) => lines.ofShape(snapshots.at(-1)!, change)));
-    for await (const events of rawEvents(staged, this.#pipeline)) {
+    for await (const events of rawEvents(staged, this.pipeline)) {
       await printLines(events.flatMap((event) => lines.ofEvent(event)));
     }
   }

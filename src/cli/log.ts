@@ -1,7 +1,6 @@
 import { createRequire } from 'node:module';
 import type pino from 'pino';
-import type { LakewakeError } from '../errors/error.js';
-import { briefly, errorFields } from '../errors/explain.js';
+import { briefly, errorFields, type LakewakeError } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
 import type { Logger } from '../util/logger.js';
 import { showStatus, writeAboveStatus } from './terminal/status-line.js';

@@ -1,5 +1,5 @@
 import { CommanderError } from 'commander';
-import { explain } from '../errors/explain.js';
+import { explain } from '../errors/error.js';
 import { logFailure } from './log.js';
 import { drained, OutputClosed } from './output.js';
 import { createProgram } from './program.js';

@@ -5,6 +5,11 @@ import { loadSettings, type LakeFlags } from './lake-flags.js';
 import { createLogger } from './log.js';
 import { stopSignal } from './signals.js';
 
+export interface ReadingFlags extends LakeFlags {
+  key?: string[];
+  json?: boolean;
+}
+
 function columnList(text: string): string[] {
   const names = text.split(',').map((name) => name.trim());
   if (names.includes('')) throw new InvalidArgumentError('Expected column names with commas between them.');

@@ -19,11 +19,8 @@ export class BadReference extends Error {}
  */
 export class Substitution {
   readonly #references: string[] = [];
-  readonly #surroundings: Surroundings;
 
-  constructor(surroundings: Surroundings) {
-    this.#surroundings = surroundings;
-  }
+  constructor(private readonly surroundings: Surroundings) {}
 
   hide(text: string): string {
     return text.replace(REFERENCE, (reference) => `\u{F0000}${this.#references.push(reference) - 1}\u{F0001}`);
@@ -41,10 +38,10 @@ export class Substitution {
     if (reference.startsWith('$$')) return reference.slice(1);
     const inner = (text: string): string => text.replace(REFERENCE, (nested) => this.#valueOf(nested));
     const [, path] = /^\$\{file:(?!-)(.+)\}$/.exec(reference) ?? [];
-    if (path) return this.#fileText(resolvePath(inner(path.trim()), this.#surroundings.baseFolder));
+    if (path) return this.#fileText(resolvePath(inner(path.trim()), this.surroundings.baseFolder));
     const [, name, fallback] = /^\$\{\s*([A-Za-z_]\w*)\s*(?::-(.*))?\}$/.exec(reference) ?? [];
     if (!name) throw new BadReference('expected ${VAR}, ${VAR:-default} or ${file:PATH}. Write $${ for a literal ${.');
-    const value = this.#surroundings.env[name];
+    const value = this.surroundings.env[name];
     if (fallback !== undefined) return value || inner(fallback);
     if (value === undefined) throw new BadReference(`the environment variable ${name} is not set.`);
     return value;

@@ -33,14 +33,15 @@ function tidy(text: string): string {
 }
 
 class Reader {
-  readonly #source: string;
   readonly #substitution: Substitution;
   readonly #draft: Draft;
   readonly #lines = new LineCounter();
   readonly #problems: Problem[] = [];
 
-  constructor(source: string, surroundings: Surroundings) {
-    this.#source = source;
+  constructor(
+    private readonly source: string,
+    surroundings: Surroundings,
+  ) {
     this.#substitution = new Substitution(surroundings);
     this.#draft = new Draft(source);
   }
@@ -119,7 +120,7 @@ class Reader {
   }
 
   #place(offset: number): string {
-    return `${this.#source}:${Math.max(1, this.#lines.linePos(offset).line)}`;
+    return `${this.source}:${Math.max(1, this.#lines.linePos(offset).line)}`;
   }
 
   #refuse(offset: number, message: string): LakewakeError {

@@ -1,5 +1,5 @@
 import type { Settings } from '../config/settings.js';
-import { explain } from '../errors/explain.js';
+import { explain } from '../errors/error.js';
 import { MemoryStore } from '../offsets/memory-store.js';
 import { openStore } from '../offsets/open-store.js';
 import type { OffsetStore } from '../offsets/store.js';
@@ -9,7 +9,6 @@ import { Mutex } from '../util/mutex.js';
 
 /** A view of the lake and its offsets that depends on no sink. It opens when first used, and again after an error. */
 export class LakeView {
-  readonly #settings: Settings;
   readonly #log: Logger;
   readonly #signal: AbortSignal | undefined;
   readonly #turns = new Mutex();
@@ -17,8 +16,10 @@ export class LakeView {
   #store: Promise<OffsetStore> | undefined;
   #closed = false;
 
-  constructor(settings: Settings, options: { log: Logger; signal?: AbortSignal }) {
-    this.#settings = settings;
+  constructor(
+    private readonly settings: Settings,
+    options: { log: Logger; signal?: AbortSignal },
+  ) {
     this.#log = options.log;
     this.#signal = options.signal;
     if (settings.offsets === 'none') this.#store = Promise.resolve(new MemoryStore());
@@ -29,7 +30,7 @@ export class LakeView {
     return this.#turns.run(async () => {
       try {
         if (this.#closed && !this.#lake) throw new Error('The view of the lake is closed.');
-        const { lake, memoryLimitBytes } = this.#settings;
+        const { lake, memoryLimitBytes } = this.settings;
         return await work(
           (this.#lake ??= await Lake.open(lake, { memoryLimitBytes, log: this.#log, signal: this.#signal })),
         );

@@ -36,7 +36,6 @@ function sameContent(first: SinkRecord, second: SinkRecord): boolean {
  * sink's own.
  */
 export class Lease {
-  readonly #options: LeaseOptions;
   readonly #holder = newHolder();
   readonly #turns = new Mutex();
   readonly #timer: NodeJS.Timeout;
@@ -48,8 +47,7 @@ export class Lease {
   #validUntilMs = 0;
   #syncsInFlight = 0;
 
-  constructor(options: LeaseOptions) {
-    this.#options = options;
+  constructor(private readonly options: LeaseOptions) {
     const tick = (): void => {
       // A store that stays away lets the lease lapse, and `take` then reports why.
       if (!this.#syncsInFlight) this.#sync().catch(() => undefined);
@@ -120,7 +118,7 @@ export class Lease {
   }
 
   async #exchange(): Promise<void> {
-    const { store, owner } = this.#options;
+    const { store, owner } = this.options;
     const before = this.#record;
     const startedMs = performance.now();
     let nowMs = 0;
@@ -144,11 +142,11 @@ export class Lease {
     if (ours) this.#validUntilMs = startedMs + Date.parse(record?.lease?.until ?? '') - nowMs;
     if (gained || !ours) this.#report = {};
     const lost = this.#wanted && this.#isOurs(before) && !ours;
-    if (lost || before?.last_command?.id !== record?.last_command?.id) this.#options.onNews();
+    if (lost || before?.last_command?.id !== record?.last_command?.id) this.options.onNews();
   }
 
   #revised(stored: SinkRecord, now: Date): SinkRecord {
-    const { leaseMs } = this.#options;
+    const { leaseMs } = this.options;
     const ours = this.#isOurs(stored);
     if (!ours && (!this.#wanted || liveHolder(stored, now))) return stored;
     // After a time without the lease, what this instance last knew of the sink is out of date.

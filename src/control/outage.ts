@@ -1,5 +1,4 @@
-import type { ErrorCode, LakewakeError } from '../errors/error.js';
-import { errorFields } from '../errors/explain.js';
+import { errorFields, type ErrorCode, type LakewakeError } from '../errors/error.js';
 import type { Logger } from '../util/logger.js';
 
 const FIRST_DELAY_MS = 100;
@@ -31,17 +30,15 @@ function patienceWith({ code }: LakewakeError, { isCommand, giveUpAfterMs }: Pat
 
 /** A run of failures with no success between them. It logs each kind once, then reminds ever more rarely. */
 export class Outage {
-  readonly #log: Logger;
-  readonly #patience: Patience;
   readonly #startedMs = performance.now();
   readonly #firstSeenMs = new Map<ErrorCode, number>();
   #attempts = 0;
   #remindAtMs = FIRST_REMINDER_MS;
 
-  constructor(log: Logger, patience: Patience) {
-    this.#log = log;
-    this.#patience = patience;
-  }
+  constructor(
+    private readonly log: Logger,
+    private readonly patience: Patience,
+  ) {}
 
   get #lastedMs(): number {
     return performance.now() - this.#startedMs;
@@ -49,16 +46,16 @@ export class Outage {
 
   /** Notes a failure, and says how long to wait before the next try. Undefined means that it is time to give up. */
   retryAfter(error: LakewakeError): number | undefined {
-    const { isCommand } = this.#patience;
+    const { isCommand } = this.patience;
     const firstSeenMs = this.#firstSeenMs.get(error.code);
     // A long outage must not use up a daemon's patience with an error that comes at its end.
     const waitedMs = this.#lastedMs - (isCommand ? 0 : (firstSeenMs ?? this.#lastedMs));
-    if (waitedMs >= patienceWith(error, this.#patience)) return undefined;
+    if (waitedMs >= patienceWith(error, this.patience)) return undefined;
     const reminderDue = this.#lastedMs >= this.#remindAtMs;
     if (reminderDue) this.#remindAtMs += Math.min(this.#remindAtMs, LONGEST_REMINDER_MS);
     this.#firstSeenMs.set(error.code, firstSeenMs ?? this.#lastedMs);
     const fields = { ...errorFields(error), attempts: ++this.#attempts };
-    this.#log[reminderDue || firstSeenMs === undefined ? 'warn' : 'debug'](
+    this.log[reminderDue || firstSeenMs === undefined ? 'warn' : 'debug'](
       fields,
       `${error.message.replace(/\.?$/, '.')} Retrying.`,
     );
@@ -71,6 +68,6 @@ export class Outage {
 
   end(): void {
     if (this.#attempts)
-      this.#log.info({ attempts: this.#attempts, seconds: Math.round(this.#lastedMs / 1000) }, 'Recovered');
+      this.log.info({ attempts: this.#attempts, seconds: Math.round(this.#lastedMs / 1000) }, 'Recovered');
   }
 }

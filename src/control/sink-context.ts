@@ -3,17 +3,14 @@ import type { SinkContext } from '../sinks/sink.js';
 import { catalogFileOf } from '../source/catalog/location.js';
 import type { Lake } from '../source/lake.js';
 
+type Known = Pick<SinkContext, 'log'> & Partial<Omit<SinkContext, 'owner' | 'catalogFile' | 'engine' | 'leaseMs'>>;
+
 /** What a driver's `open`, `check` and `inspect` are told, so that all three see the same lake and owner. */
 export function sinkContext(
   { name, leaseMs }: Settings,
   sink: SinkSettings,
   { engine, id, location }: Lake,
-  {
-    log,
-    signal,
-    ...more
-  }: Pick<SinkContext, 'log'> &
-    Partial<Pick<SinkContext, 'signal' | 'snapshotInLake' | 'onProgress' | 'onAlive' | 'isRunning'>>,
+  { log, signal, ...more }: Known,
 ): SinkContext {
   return {
     owner: { name, sink: sink.name, lakeId: id },

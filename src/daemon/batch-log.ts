@@ -1,5 +1,5 @@
 import type { Batch, ReconcileChange, ReconcileReason } from '../source/batch.js';
-import { displayName } from '../source/tables.js';
+import { displayName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 import type { Delivered } from './follower.js';
 

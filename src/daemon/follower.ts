@@ -7,7 +7,7 @@ import { Lake } from '../source/lake.js';
 import type { PlanRequest, SinkCommand } from '../source/plan/request.js';
 import type { Planner } from '../source/planner.js';
 import type { Position } from '../source/position.js';
-import { displayName } from '../source/tables.js';
+import { displayName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 
 export interface FollowerOptions extends Partial<Pick<SinkContext, 'snapshotInLake' | 'onAlive' | 'isRunning'>> {
@@ -34,16 +34,15 @@ export interface Delivered {
 
 /** One sink, open and fenced, with its own view of the lake. After any error, close it and open another. */
 export class Follower {
-  readonly lake: Lake;
   readonly #planner: Planner;
-  readonly #options: FollowerOptions;
   #sink!: Sink;
   #inHand: Batch | undefined;
   #position: Position | undefined;
 
-  private constructor(lake: Lake, options: FollowerOptions) {
-    this.lake = lake;
-    this.#options = options;
+  private constructor(
+    readonly lake: Lake,
+    private readonly options: FollowerOptions,
+  ) {
     this.#planner = plannerFor(lake, options.sink.tables, options);
   }
 
@@ -72,7 +71,7 @@ export class Follower {
 
   /** Plans one bounded batch and applies it. Undefined means that there was nothing to do. */
   async step({ until, command }: StepOptions = {}): Promise<Delivered | undefined> {
-    const { driver, start } = this.#options.sink;
+    const { driver, start } = this.options.sink;
     const request: PlanRequest = {
       position: this.#position,
       start,
@@ -96,7 +95,7 @@ export class Follower {
         if (!(error instanceof Diverged)) throw error;
         const table = displayName(error.table);
         if (diverged.some((earlier) => displayName(earlier.table) === table)) throw error;
-        if (error.reason === 'diverged') this.#options.log.warn({ table }, `${error.message} Reconciling the table.`);
+        if (error.reason === 'diverged') this.options.log.warn({ table }, `${error.message} Reconciling the table.`);
         diverged.push(error);
       }
     }
@@ -113,7 +112,7 @@ export class Follower {
 
   async #apply(batch: Batch): Promise<Delivered> {
     this.#inHand = batch;
-    this.#options.onProgress?.({ batch, rowsDone: 0 });
+    this.options.onProgress?.({ batch, rowsDone: 0 });
     try {
       const events = await this.#sink.apply(batch);
       this.#position = batch.to;

@@ -2,12 +2,9 @@
 export class Liveness {
   #lastSignMs: number | undefined;
   #lastActivity: string | undefined;
-  readonly #activity: () => string | undefined;
 
   /** `activity` changes whenever DuckDB has got further. */
-  constructor(activity: () => string | undefined) {
-    this.#activity = activity;
-  }
+  constructor(private readonly activity: () => string | undefined) {}
 
   get isWorking(): boolean {
     return this.#lastSignMs !== undefined;
@@ -15,7 +12,7 @@ export class Liveness {
 
   /** For how long the work in hand has shown no sign of life. */
   get silentForMs(): number {
-    const activity = this.#activity();
+    const activity = this.activity();
     if (activity !== this.#lastActivity) this.sign();
     this.#lastActivity = activity;
     return performance.now() - (this.#lastSignMs ?? performance.now());

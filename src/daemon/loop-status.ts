@@ -1,7 +1,6 @@
 import type { Lease } from '../control/lease.js';
 import { Outage, type Patience } from '../control/outage.js';
-import type { LakewakeError } from '../errors/error.js';
-import { errorFields } from '../errors/explain.js';
+import { errorFields, type LakewakeError } from '../errors/error.js';
 import { offsetCopyOf, recordedError, type SinkRecord } from '../offsets/record.js';
 import type { Lake } from '../source/lake.js';
 import { isUnfinished, type Position } from '../source/position.js';
@@ -20,15 +19,13 @@ export class LoopStatus {
   /** What stopped the sink, while it stands stopped. */
   failure: LakewakeError | undefined;
   lease: Lease | undefined;
-  readonly #log: Logger;
-  readonly #patience: Patience;
   #outage: Outage | undefined;
   #seenCommand: string | undefined;
 
-  constructor(log: Logger, patience: Patience) {
-    this.#log = log;
-    this.#patience = patience;
-  }
+  constructor(
+    private readonly log: Logger,
+    private readonly patience: Patience,
+  ) {}
 
   get isRetrying(): boolean {
     return !!this.#outage;
@@ -51,7 +48,7 @@ export class LoopStatus {
   /** The message is logged only if the state is new. */
   enter(state: LoopState, message?: string, fields = {}): void {
     if (state === this.state) return;
-    if (message) this.#log[state === 'paused' || state === 'forgotten' ? 'warn' : 'info'](fields, message);
+    if (message) this.log[state === 'paused' || state === 'forgotten' ? 'warn' : 'info'](fields, message);
     this.state = state;
     this.sinceMs = performance.now();
   }
@@ -67,13 +64,13 @@ export class LoopStatus {
 
   /** Says how long to wait before the next try. Undefined means that the sink has stopped. */
   fail(error: LakewakeError, mayRetry: boolean): number | undefined {
-    const waitMs = mayRetry ? (this.#outage ??= new Outage(this.#log, this.#patience)).retryAfter(error) : undefined;
+    const waitMs = mayRetry ? (this.#outage ??= new Outage(this.log, this.patience)).retryAfter(error) : undefined;
     const state = waitMs === undefined ? 'stopped' : 'retrying';
     if (state === 'stopped') {
       [this.#outage, this.failure] = [undefined, error];
       // Without the lease there was no turn to take the last command in.
       if (!this.lease?.held) this.takeCommands();
-      this.#log.error(errorFields(error), `The sink has stopped. ${error.message}`);
+      this.log.error(errorFields(error), `The sink has stopped. ${error.message}`);
     }
     this.enter(state);
     this.error = recordedError(error, this.error ?? this.lease?.record?.error);

@@ -32,8 +32,6 @@ const COUNTERS = {
 /** What `/metrics` serves. Labels hold names of sinks and tables, and never a row's data. */
 export class Metrics {
   readonly #registry = new Registry();
-  readonly #pipeline: string;
-  readonly #loops: SinkLoop[];
   readonly #gauges = this.#define(GAUGES, Gauge);
   readonly #counters = this.#define(COUNTERS, Counter);
   readonly #batchSeconds = new Histogram({
@@ -44,9 +42,10 @@ export class Metrics {
     registers: [this.#registry],
   });
 
-  constructor(pipeline: string, loops: SinkLoop[]) {
-    this.#pipeline = pipeline;
-    this.#loops = loops;
+  constructor(
+    private readonly pipeline: string,
+    private readonly loops: SinkLoop[],
+  ) {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 250 });
     for (const { name: sink } of loops) {
       // A series that appears with its first increase hides that increase from `rate`.
@@ -82,14 +81,14 @@ export class Metrics {
       // A gauge without labels would otherwise report 0 for what is unknown.
       gauge.remove({});
     }
-    set('info', 1, { name: this.#pipeline, version });
+    set('info', 1, { name: this.pipeline, version });
     set('catalog_up', catalogError ? 0 : 1);
     set('head_snapshot_id', status?.lake.head_snapshot_id);
     set('oldest_needed_snapshot_id', status?.oldest_needed_snapshot_id);
     set('expire_older_than_seconds', status?.lake.expire_older_than_seconds);
     for (const { name, sink, state } of status?.sinks ?? [])
-      if (name === this.#pipeline) set('sink_unattended', Number(state === 'idle' || state === 'down'), { sink });
-    for (const { name: sink, status: loop } of this.#loops) {
+      if (name === this.pipeline) set('sink_unattended', Number(state === 'idle' || state === 'down'), { sink });
+    for (const { name: sink, status: loop } of this.loops) {
       const { state: current, error } = loop;
       for (const state of LOOP_STATES) set('sink_state', Number(state === current), { sink, state });
       if (error) set('sink_error', 1, { sink, code: error.code });

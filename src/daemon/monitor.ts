@@ -2,7 +2,7 @@ import type { Settings } from '../config/settings.js';
 import { lagSeconds } from '../control/lag.js';
 import type { LakeView } from '../control/lake-view.js';
 import { statusOf, type SinkStatus, type Status } from '../control/status.js';
-import { explain } from '../errors/explain.js';
+import { explain } from '../errors/error.js';
 import { recordedError, type SinkRecord } from '../offsets/record.js';
 import { nap } from '../util/alarm.js';
 import type { Logger } from '../util/logger.js';
@@ -22,21 +22,17 @@ export interface Reading {
 
 /** Watches the lake from beside the sinks' loops, so that lag is known while a sink is down. */
 export class Monitor {
-  readonly #settings: Settings;
-  readonly #view: LakeView;
-  readonly #loops: SinkLoop[];
-  readonly #log: Logger;
   readonly #warnedAtMs = new Map<string, number>();
   #status: Status | undefined;
   #catalogError: SinkRecord['error'];
   #looking: Promise<void> | undefined;
 
-  constructor(settings: Settings, parts: { view: LakeView; loops: SinkLoop[]; log: Logger }) {
-    this.#settings = settings;
-    this.#view = parts.view;
-    this.#loops = parts.loops;
-    this.#log = parts.log;
-  }
+  constructor(
+    private readonly settings: Settings,
+    private readonly view: LakeView,
+    private readonly loops: SinkLoop[],
+    private readonly log: Logger,
+  ) {}
 
   async watch(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
@@ -75,12 +71,12 @@ export class Monitor {
   }
 
   async #readStatus(): Promise<Status> {
-    const { records, now } = await (await this.#view.store()).list();
+    const { records, now } = await (await this.view.store()).list();
     const current = records.map((record) => {
-      const loop = record.name === this.#settings.name && this.#loops.find(({ name }) => name === record.sink);
+      const loop = record.name === this.settings.name && this.loops.find(({ name }) => name === record.sink);
       return loop ? { ...record, ...loop.status.lease?.reported } : record;
     });
-    return this.#view.read((lake) => statusOf(lake, this.#settings, { records: current, now }));
+    return this.view.read((lake) => statusOf(lake, this.settings, { records: current, now }));
   }
 
   #warnOfExpiry({ sink, type, expiry, lag_seconds }: SinkStatus, { lake }: Status): void {
@@ -88,7 +84,7 @@ export class Monitor {
     if (expiry !== 'near') return void this.#warnedAtMs.delete(sink);
     if (performance.now() - (this.#warnedAtMs.get(sink) ?? -Infinity) < WARN_EVERY_MS) return;
     this.#warnedAtMs.set(sink, performance.now());
-    this.#log.warn(
+    this.log.warn(
       {
         sink,
         lagSeconds: Math.round(lag_seconds),

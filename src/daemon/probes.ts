@@ -23,13 +23,12 @@ function published(error: SinkRecord['error'] | null): SinkRecord['error'] | nul
   return { code, message: meaning, remedy: remedyFor(remedy), since, table, column, snapshot };
 }
 
-export function probeRoutes(parts: {
-  loops: SinkLoop[];
-  monitor: Monitor;
-  metrics: Metrics;
-  stuckAfterMs?: number;
-}): Routes {
-  const { loops, monitor, metrics, stuckAfterMs = STUCK_AFTER_MS } = parts;
+export function probeRoutes(
+  loops: SinkLoop[],
+  monitor: Monitor,
+  metrics: Metrics,
+  stuckAfterMs = STUCK_AFTER_MS,
+): Routes {
   return {
     '/metrics': async () => ({
       status: 200,

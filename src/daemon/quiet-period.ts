@@ -3,15 +3,12 @@ import type { Snapshot } from '../source/snapshots.js';
 
 /** Holds a mirror back while the lake is being written, so that a load in several commits arrives as one. */
 export class QuietPeriod {
-  readonly #settle: NonNullable<SinkSettings['settle']>;
   #headId: number | undefined;
   #quietSinceMs = 0;
   #heldSinceMs: number | undefined;
   #settledId: number | undefined;
 
-  constructor(settle: NonNullable<SinkSettings['settle']>) {
-    this.#settle = settle;
-  }
+  constructor(private readonly settle: NonNullable<SinkSettings['settle']>) {}
 
   /** Whether the last head seen is held back. */
   get holding(): boolean {
@@ -26,7 +23,7 @@ export class QuietPeriod {
       this.#headId = head.id;
       this.#heldSinceMs ??= nowMs;
     }
-    const { quietMs, maxMs } = this.#settle;
+    const { quietMs, maxMs } = this.settle;
     if (nowMs - this.#quietSinceMs >= quietMs || nowMs - (this.#heldSinceMs ?? nowMs) >= maxMs) {
       this.#settledId = head.id;
       this.#heldSinceMs = undefined;

@@ -74,14 +74,14 @@ export async function runWith(view: LakeView, settings: Settings, options: RunOp
         onRest: endIfAllRest,
       }),
   );
-  const monitor = new Monitor(settings, { view, loops, log });
+  const monitor = new Monitor(settings, view, loops, log);
   const ended = new AbortController();
   signal?.addEventListener('abort', stop);
   try {
     // `--once` often runs beside a daemon with the same settings, and is gone before the first scrape.
     if (settings.http && !once) {
       metrics = new (await import('./metrics.js')).Metrics(settings.name, loops);
-      server = await startProbeServer(settings.http, probeRoutes({ loops, monitor, metrics, ...settings.http }));
+      server = await startProbeServer(settings.http, probeRoutes(loops, monitor, metrics, settings.http.stuckAfterMs));
       log.info({ address: server.address }, 'Serving metrics and probes');
     }
     if (signal?.aborted) return;

@@ -2,8 +2,7 @@ import type { Settings, SinkSettings } from '../config/settings.js';
 import { dueCommand, isRunningIn } from '../control/commands.js';
 import { describeHolder } from '../control/holder.js';
 import { Lease } from '../control/lease.js';
-import { LakewakeError } from '../errors/error.js';
-import { errorFields, explain } from '../errors/explain.js';
+import { errorFields, explain, LakewakeError } from '../errors/error.js';
 import type { SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
 import type { Batch } from '../source/batch.js';
@@ -48,7 +47,6 @@ export class SinkLoop {
   readonly name: string;
   readonly status: LoopStatus;
   readonly liveness = new Liveness(() => this.#open?.follower.lake.engine.activity);
-  readonly #options: SinkLoopOptions;
   readonly #alarm = new Alarm();
   readonly #quietPeriod: QuietPeriod | undefined;
   /** With the lease's term at that time. */
@@ -56,11 +54,10 @@ export class SinkLoop {
   #abandon = new AbortController();
   #stopping = false;
 
-  constructor(options: SinkLoopOptions) {
+  constructor(private readonly options: SinkLoopOptions) {
     const { name, settle, driver } = options.sink;
     this.name = name;
     this.status = new LoopStatus(options.log, { isCommand: options.once, giveUpAfterMs: options.giveUpAfterMs });
-    this.#options = options;
     this.#quietPeriod = settle && driver.kind === 'mirror' ? new QuietPeriod(settle) : undefined;
   }
 
@@ -80,7 +77,7 @@ export class SinkLoop {
     if (status.failure && !status.hasNewCommand) return REST_MS;
     if (status.failure) status.enter('starting');
     status.failure = undefined;
-    const { store, goal } = await this.#options.prepare();
+    const { store, goal } = await this.options.prepare();
     const lease = (status.lease ??= this.#newLease(store));
     // Opening a sink fences its rival, so that takes a fresh look.
     const holdsLease = (this.#open && lease.held) || (await lease.take());
@@ -93,7 +90,7 @@ export class SinkLoop {
 
   /** Delivers one batch, if there is one that may be delivered. */
   async #step(follower: Follower, goal: Goal | undefined): Promise<Next> {
-    const { log, settings } = this.#options;
+    const { log, settings } = this.options;
     const command = dueCommand(this.status.lease?.record, follower.position);
     const limit = await nextLimit(follower, { goal, quietPeriod: this.#quietPeriod, hasCommand: !!command });
     const startedMs = performance.now();
@@ -108,7 +105,7 @@ export class SinkLoop {
 
   /** After any error the sink is closed, and the next turn asks it where it stands. */
   async #recover(thrown: unknown): Promise<Next> {
-    const { settings, once } = this.#options;
+    const { settings, once } = this.options;
     const error = explain(thrown).forSink(this.name);
     const isMoot = this.#isMoot(error);
     await this.#closeFollower();
@@ -117,12 +114,12 @@ export class SinkLoop {
     const mayRetry = error.policy === 'retry' && !(error.code === 'FENCED' && settings.offsets === 'none');
     const waitMs = this.status.fail(error, mayRetry);
     if (waitMs !== undefined) {
-      this.#options.onRetry(error);
+      this.options.onRetry(error);
       return waitMs;
     }
     // So that an instance with mended settings can take over.
     await this.status.lease?.release().catch(() => undefined);
-    this.#options.onRest();
+    this.options.onRest();
     return once ? 'done' : 0;
   }
 
@@ -133,10 +130,10 @@ export class SinkLoop {
   }
 
   #standBy({ forgotten, rival, record }: Lease, goal: Goal | undefined): Next {
-    const { once, settings } = this.#options;
+    const { once, settings } = this.options;
     if (forgotten) {
       this.status.succeed('forgotten', 'The sink was forgotten. Take it out of the settings before the next start.');
-      this.#options.onRest();
+      this.options.onRest();
       return once ? 'done' : REST_MS;
     }
     if (!rival) return 0;
@@ -158,7 +155,7 @@ export class SinkLoop {
   }
 
   #newLease(store: OffsetStore): Lease {
-    const { name, leaseMs } = this.#options.settings;
+    const { name, leaseMs } = this.options.settings;
     const onNews = (): void => {
       if (this.liveness.isWorking && (lease.rival || lease.forgotten)) this.#abandon.abort();
       else if (this.liveness.isWorking && lease.record?.paused) this.#abandonSoon();
@@ -176,10 +173,10 @@ export class SinkLoop {
     const startsAfresh = record?.pending?.command === 'resync' && !record.pending.tables;
     if (!status.isRetrying) lease.report({ state: 'running' });
     const follower: Follower = await Follower.open({
-      ...this.#options,
+      ...this.options,
       signal: this.#abandon.signal,
       snapshotInLake: startsAfresh ? undefined : record?.snapshot_id,
-      isRunning: isRunningIn(store, this.#options.settings.name),
+      isRunning: isRunningIn(store, this.options.settings.name),
       onAlive: () => this.liveness.sign(),
       onProgress: (progress) => {
         this.liveness.sign();
@@ -189,7 +186,7 @@ export class SinkLoop {
           status.enter('running');
           lease.report({ state: 'running' });
         }
-        this.#options.onProgress(progress);
+        this.options.onProgress(progress);
       },
     });
     this.#open = { follower, term };
@@ -198,7 +195,7 @@ export class SinkLoop {
     if (follower.position) status.reportOffset(follower);
     if (goal?.exact && !record?.pending && (snapshot ?? 0) > goal.snapshotId) {
       const remedy = `\`lakewake rewind ${goal.snapshotId} --sink ${this.name} --wait\` moves it back.`;
-      this.#options.log.warn({ snapshot, remedy }, 'The sink is already past --until, and stays where it is.');
+      this.options.log.warn({ snapshot, remedy }, 'The sink is already past --until, and stays where it is.');
     }
     if (!status.isRetrying) status.enter('running', 'Following the lake', { snapshot });
     return follower;
@@ -207,16 +204,16 @@ export class SinkLoop {
   async #closeFollower(): Promise<void> {
     const follower = this.#open?.follower;
     this.#open = undefined;
-    await follower?.close().catch((error: unknown) => this.#options.log.debug({}, explain(error).message));
+    await follower?.close().catch((error: unknown) => this.options.log.debug({}, explain(error).message));
     this.#abandon = new AbortController();
   }
 
   #noteDelivered(follower: Follower, delivered: Delivered, command: SinkCommand | undefined, tookMs: number): void {
     const { snapshotId: snapshot, steeredBy } = delivered.batch.to;
     this.status.reportOffset(follower);
-    logDelivered(this.#options.log, delivered, tookMs);
-    if (command && command.id === steeredBy) this.#options.log.info({ snapshot }, `Took up the ${command.kind}`);
-    this.#options.onDelivered(delivered, tookMs);
+    logDelivered(this.options.log, delivered, tookMs);
+    if (command && command.id === steeredBy) this.options.log.info({ snapshot }, `Took up the ${command.kind}`);
+    this.options.onDelivered(delivered, tookMs);
   }
 
   /** Work that was abandoned fails in any way, and so does work from a position that a rival has since moved. */
@@ -236,7 +233,7 @@ export class SinkLoop {
     const { state, lease } = this.status;
     const warn = (what: string) => (thrown: unknown) => {
       const error = explain(thrown);
-      this.#options.log.warn(errorFields(error), `${what} ${error.message}`);
+      this.options.log.warn(errorFields(error), `${what} ${error.message}`);
     };
     if (this.#stopping && !this.#abandon.signal.aborted)
       await this.#open?.follower.flush().catch(warn('The last changes are committed, but could not be made visible.'));

@@ -27,10 +27,8 @@ function bufferBytes(limitBytes: number): number {
 function threadSetting(): { threads?: string } {
   const threads = process.env.LAKEWAKE_THREADS?.trim();
   if (threads && !/^[1-9]\d{0,3}$/.test(threads)) {
-    throw new LakewakeError(
-      'SETTINGS_INVALID',
-      `LAKEWAKE_THREADS is "${threads}", and must be a number from 1 to 9999.`,
-    );
+    const message = `LAKEWAKE_THREADS is "${threads}", and must be a number from 1 to 9999.`;
+    throw new LakewakeError('SETTINGS_INVALID', message);
   }
   return threads ? { threads } : {};
 }
@@ -40,7 +38,6 @@ export class Engine {
   /** A private folder, removed on close. */
   readonly folder: string;
   readonly log: Logger;
-  readonly #instance: DuckDBInstance;
   readonly #tempFolder: TempFolder;
   readonly #signal: AbortSignal | undefined;
   readonly #sessions = new Set<Session>();
@@ -48,8 +45,11 @@ export class Engine {
   readonly #closers: (() => void)[] = [];
   #interrupter: NodeJS.Timeout | undefined;
 
-  private constructor(instance: DuckDBInstance, folder: TempFolder, options: EngineOptions) {
-    this.#instance = instance;
+  private constructor(
+    private readonly instance: DuckDBInstance,
+    folder: TempFolder,
+    options: EngineOptions,
+  ) {
     this.folder = folder.path;
     this.#tempFolder = folder;
     this.log = options.log ?? silentLogger;
@@ -89,7 +89,7 @@ export class Engine {
   }
 
   async connect(): Promise<Session> {
-    const session: Session = new Session(await this.#instance.connect(), this.#signal, () =>
+    const session: Session = new Session(await this.instance.connect(), this.#signal, () =>
       this.#sessions.delete(session),
     );
     this.#sessions.add(session);
@@ -123,7 +123,7 @@ export class Engine {
     this.#signal?.removeEventListener('abort', this.#interrupt);
     clearInterval(this.#interrupter);
     for (const session of this.#sessions) session.close();
-    this.#instance.closeSync();
+    this.instance.closeSync();
     await this.#tempFolder.remove();
   }
 

@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { LakewakeError } from '../errors/error.js';
-import { briefly } from '../errors/explain.js';
+import { briefly, LakewakeError } from '../errors/error.js';
 import type { Logger } from '../util/logger.js';
 import type { Session } from './session.js';
 import { ident, literal } from './sql.js';
@@ -67,17 +66,14 @@ async function install(session: Session, name: string, source: string): Promise<
   } catch (error) {
     if (await loads(session, name)) return;
     const origin = { duckdb: "DuckDB's repository", pypi: 'PyPI' }[source] ?? `the folder ${source}`;
-    throw new LakewakeError(
-      'EXTENSION_MISSING',
-      `The DuckDB extension ${name} could not be installed from ${origin}: ${briefly(error)}`,
-      {
-        cause: error,
-        remedy:
-          source === 'duckdb' && !process.env.LAKEWAKE_EXTENSIONS
-            ? `Run \`lakewake extensions${STANDARD_EXTENSIONS.includes(name) ? '' : ` ${name}`}\`, which also tries PyPI.`
-            : 'Set LAKEWAKE_EXTENSIONS to `duckdb`, `pypi` or a folder of NAME.duckdb_extension files, and run `lakewake extensions`.',
-      },
-    );
+    const message = `The DuckDB extension ${name} could not be installed from ${origin}: ${briefly(error)}`;
+    throw new LakewakeError('EXTENSION_MISSING', message, {
+      cause: error,
+      remedy:
+        source === 'duckdb' && !process.env.LAKEWAKE_EXTENSIONS
+          ? `Run \`lakewake extensions${STANDARD_EXTENSIONS.includes(name) ? '' : ` ${name}`}\`, which also tries PyPI.`
+          : 'Set LAKEWAKE_EXTENSIONS to `duckdb`, `pypi` or a folder of NAME.duckdb_extension files, and run `lakewake extensions`.',
+    });
   }
 }
 

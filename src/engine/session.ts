@@ -1,6 +1,5 @@
 import { ResultReturnType, type DuckDBAppender, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
-import { LakewakeError, messageOf } from '../errors/error.js';
-import { DuckdbError } from '../errors/explain.js';
+import { DuckdbError, LakewakeError, messageOf } from '../errors/error.js';
 import type { Relation } from './sql.js';
 
 /**
@@ -17,16 +16,13 @@ function abandon(connection: DuckDBConnection): void {
 
 /** One DuckDB connection, without the driver's ways of failing silently. It runs one statement at a time. */
 export class Session {
-  readonly connection: DuckDBConnection;
-  readonly #signal: AbortSignal | undefined;
-  readonly #onClose: () => void;
   #answers = 0;
 
-  constructor(connection: DuckDBConnection, signal: AbortSignal | undefined, onClose: () => void) {
-    this.connection = connection;
-    this.#signal = signal;
-    this.#onClose = onClose;
-  }
+  constructor(
+    readonly connection: DuckDBConnection,
+    private readonly signal: AbortSignal | undefined,
+    private readonly onClose: () => void,
+  ) {}
 
   /** Changes whenever DuckDB has got further with this session's work. */
   get activity(): string {
@@ -90,12 +86,12 @@ export class Session {
   }
 
   close(): void {
-    this.#onClose();
+    this.onClose();
     if (!stuck.has(this.connection)) this.connection.closeSync();
   }
 
   async #ask<Answer>(request: () => Promise<Answer>): Promise<Answer> {
-    this.#signal?.throwIfAborted();
+    this.signal?.throwIfAborted();
     try {
       return await request();
     } catch (error) {

@@ -8,23 +8,21 @@ let filesMade = 0;
 
 /** Working tables, which spill to disk, and working files. They are dropped together. */
 export class Workspace {
-  readonly session: Session;
-  readonly #database: 'memory' | 'temp';
   #tables: string[] = [];
   readonly #files: string[] = [];
 
   /** Tables in `memory` are seen by every session. Those in `temp` can be made while a transaction writes elsewhere. */
-  constructor(session: Session, database: 'memory' | 'temp') {
-    this.session = session;
-    this.#database = database;
-  }
+  constructor(
+    readonly session: Session,
+    private readonly database: 'memory' | 'temp',
+  ) {}
 
   /** Stores a relation's rows, and returns the table's name and how many there are. */
   async store(relation: Relation): Promise<{ table: string; rows: number }> {
-    const table = `${this.#database}.main.lakewake_work_${++tablesMade}`;
+    const table = `${this.database}.main.lakewake_work_${++tablesMade}`;
     this.#tables.push(table);
     const rows = await this.session.count(
-      `CREATE ${this.#database === 'temp' ? 'TEMP ' : ''}TABLE ${table} AS ${relation}`,
+      `CREATE ${this.database === 'temp' ? 'TEMP ' : ''}TABLE ${table} AS ${relation}`,
     );
     return { table, rows };
   }

@@ -3,6 +3,7 @@ import { processCodes } from './codes/process.js';
 import { sinkCodes } from './codes/sink.js';
 import { tableCodes } from './codes/table.js';
 import { remedyFor, type CodeEntry, type Policy, type Scope } from './policy.js';
+import { redact } from './secrets.js';
 
 const sharedCodes = { ...lakeCodes, ...tableCodes, ...sinkCodes, ...processCodes };
 
@@ -33,16 +34,18 @@ export interface ErrorOptions extends ErrorContext {
 /** An expected failure: shown without a stack trace, with its code and what to do next. */
 export class LakewakeError extends Error {
   override readonly name = 'LakewakeError';
-  readonly code: ErrorCode;
   readonly policy: Policy;
   readonly scope: Scope;
   readonly context: ErrorContext;
   remedy: string;
   readonly #remedy: string;
 
-  constructor(code: ErrorCode, message: string, { remedy, cause, ...context }: ErrorOptions = {}) {
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    { remedy, cause, ...context }: ErrorOptions = {},
+  ) {
     super(message, { cause });
-    this.code = code;
     ({ policy: this.policy, scope: this.scope } = errorCodes[code]);
     this.#remedy = remedy ?? errorCodes[code].remedy;
     this.remedy = remedyFor(this.#remedy);
@@ -62,4 +65,67 @@ export function messageOf(error: unknown): string {
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is LakewakeError {
   return error instanceof LakewakeError && codes.includes(error.code);
+}
+
+/** DuckDB gives its errors no codes, so they are told by their text. The first match wins. */
+const SYMPTOMS: [RegExp, ErrorCode][] = [
+  [/No space left on device|Disk quota exceeded|File too large|max_temp_directory_size/i, 'DISK_FULL'],
+  [/Out of Memory Error/, 'OUT_OF_MEMORY'],
+  [/DecryptionTransport::Finalize/, 'FILE_UNSUPPORTED'],
+  [/HTTP (?:Error.*\b)?40[13]\b|Authentication Failure|\.(?:parquet|puffin)\b.*Permission denied/s, 'STORAGE_DENIED'],
+  [/HTTP (?:Error.*\b)?404\b/s, 'FILE_UNREADABLE'],
+  [/HTTP Error|error for HTTP (?:GET|HEAD)/, 'STORAGE_UNAVAILABLE'],
+  [/\.(?:parquet|puffin)\b|Parquet|TProtocolException|thrift|Snappy|ZSTD|Computed AES tag/i, 'FILE_UNREADABLE'],
+];
+
+/** A statement that failed in lakewake's own DuckDB, which reads no other files than the lake's and its own. */
+export class DuckdbError extends Error {
+  readonly code: ErrorCode;
+
+  constructor(cause: unknown) {
+    super(messageOf(cause));
+    const reason = withoutStatement(this.message);
+    this.code = SYMPTOMS.find(([symptom]) => symptom.test(reason))?.[1] ?? 'UNEXPECTED';
+  }
+}
+
+/** Drops what DuckDB appends to an error: the statement, which may hold keys, and a native stack trace. */
+function withoutStatement(message: string): string {
+  return message
+    .replace(/\n+(?:LINE \d+:|Stack Trace:).*/s, '')
+    .replace(/\s*\n\s*/g, ' ')
+    .trim();
+}
+
+/** An error's message, on one line and safe to log. */
+export function briefly(error: unknown): string {
+  return redact(withoutStatement(messageOf(error)));
+}
+
+/** The code that an error was given where it arose. Its text counts for nothing. */
+export function codeOf(error: unknown): ErrorCode {
+  if (error instanceof LakewakeError || error instanceof DuckdbError) return error.code;
+  const errno = (error as NodeJS.ErrnoException | undefined)?.code;
+  return errno === 'ENOSPC' || errno === 'EDQUOT' || errno === 'EFBIG' ? 'DISK_FULL' : 'UNEXPECTED';
+}
+
+/** Any error as a `LakewakeError`, with a message that is safe to log. */
+export function explain(error: unknown): LakewakeError {
+  if (error instanceof LakewakeError) return error;
+  const message = briefly(error);
+  // A failed cast or constraint quotes the cell.
+  const withoutCells = /(?:Conversion|Constraint) Error/.test(message) ? message.replace(/(['"]).*\1/, '…') : message;
+  return new LakewakeError(codeOf(error), withoutCells, { cause: error });
+}
+
+/** An error's fields for the log. An unknown one, or one of a user's sink, has its stack, less the message, which may quote a cell. */
+export function errorFields({ code, scope, context, remedy, cause, stack }: LakewakeError): Record<string, unknown> {
+  const frames = (cause instanceof Error ? cause.stack : stack)?.match(/^ {4}at .*/gm)?.join('\n');
+  return {
+    code,
+    scope,
+    ...context,
+    remedy,
+    ...((code === 'UNEXPECTED' || (scope === 'sink' && !!cause)) && { stack: frames }),
+  };
 }

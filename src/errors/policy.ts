@@ -18,6 +18,14 @@ export interface CodeEntry {
   remedy: string;
 }
 
+function withPolicy(policy: Policy): (meaning: string, remedy: string) => Omit<CodeEntry, 'scope'> {
+  return (meaning, remedy) => ({ policy, meaning, remedy });
+}
+
+export const retry = withPolicy('retry');
+export const stop = withPolicy('stop');
+export const usage = withPolicy('usage');
+
 export function scoped<Code extends string>(
   scope: Scope,
   entries: Record<Code, Omit<CodeEntry, 'scope'>>,

@@ -1,4 +1,4 @@
-import { child, type Column } from '../source/columns.js';
+import { child, type Column } from '../source/schema.js';
 
 /** A cell, written as in events, but that a BIGINT is a `bigint` and a NaN or an infinity is a `number`. */
 export type Value = null | boolean | number | bigint | string | Value[] | { [name: string]: Value };

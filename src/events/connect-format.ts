@@ -1,6 +1,5 @@
 import { literal } from '../engine/sql.js';
-import type { Column } from '../source/columns.js';
-import type { Table } from '../source/tables.js';
+import type { Column, Table } from '../source/schema.js';
 import { connectRow, connectSchema, isNonFinite, type ConnectSchema, type Nesting } from './connect-values.js';
 import { debeziumFormat, envelopeEncoder, excerpt } from './debezium-format.js';
 import type { EventFormat, Wrapping } from './format.js';

@@ -1,5 +1,5 @@
-import { child, contains, decimalOf, isNested, type Column } from '../source/columns.js';
-import { escaped, fieldOf, objectOf, quoted, formatList, formatMap, formatStruct } from './json-sql.js';
+import { child, contains, decimalOf, isNested, type Column } from '../source/schema.js';
+import { escaped, fieldOf, formatList, formatMap, formatStruct, objectOf, quoted } from './json-sql.js';
 import { formatValue, unknownType } from './json-values.js';
 
 /** A schema as Kafka Connect's JsonConverter writes it. */

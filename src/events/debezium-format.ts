@@ -1,5 +1,4 @@
-import { child, decimalOf, type Column } from '../source/columns.js';
-import type { TableName } from '../source/tables.js';
+import { child, decimalOf, type Column, type TableName } from '../source/schema.js';
 import { AFTER_MEMBER, BEFORE_MEMBER, sourceOf } from './envelope.js';
 import type { Encoder, EventFormat, Origin, Wrapping } from './format.js';
 import { jsonRow } from './json-values.js';

@@ -1,8 +1,7 @@
 import { literal, values, type Relation } from '../engine/sql.js';
 import type { StreamBatch, StreamPart } from '../source/batch.js';
-import type { Column } from '../source/columns.js';
+import type { Column, TableName } from '../source/schema.js';
 import type { Snapshot } from '../source/snapshots.js';
-import type { TableName } from '../source/tables.js';
 import { version } from '../util/version.js';
 import type { CopyMark, Op, RowFormatter } from './format.js';
 import { jsonRow } from './json-values.js';

@@ -3,7 +3,7 @@ import type { Engine } from '../engine/engine.js';
 import { literal, unionAll, type Relation } from '../engine/sql.js';
 import { bytesOf, numbersOf, readAhead } from '../engine/vectors.js';
 import type { StreamPart } from '../source/batch.js';
-import type { Column } from '../source/columns.js';
+import type { Column } from '../source/schema.js';
 import { imagesOf } from './envelope.js';
 import type { EventFormat, EventRow, Op } from './format.js';
 import { jsonRow } from './json-values.js';

@@ -1,6 +1,5 @@
-import type { Column } from '../source/columns.js';
+import type { Column, Table } from '../source/schema.js';
 import type { Snapshot } from '../source/snapshots.js';
-import type { Table } from '../source/tables.js';
 
 export type Op = 'c' | 'u' | 'd' | 'r';
 

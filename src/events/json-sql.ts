@@ -1,5 +1,5 @@
 import { literal } from '../engine/sql.js';
-import { child, type Column } from '../source/columns.js';
+import { child, type Column } from '../source/schema.js';
 
 /** Gives SQL for a value's JSON text, which may be SQL's NULL for a NULL. `depth` keeps lambda parameters apart. */
 export type Formatter = (column: Column, value: string, depth: number) => string;

@@ -1,5 +1,5 @@
 import { LakewakeError } from '../errors/error.js';
-import { child, decimalOf, type Column } from '../source/columns.js';
+import { child, decimalOf, type Column } from '../source/schema.js';
 import {
   isoDate,
   isoDuration,
@@ -11,7 +11,7 @@ import {
   isoTimestampTzNs,
   isoTimeTz,
 } from './iso-time.js';
-import { escaped, objectOf, orNull, quoted, formatList, formatMap, formatStruct } from './json-sql.js';
+import { escaped, formatList, formatMap, formatStruct, objectOf, orNull, quoted } from './json-sql.js';
 
 const bare = (value: string): string => `CAST(${value} AS VARCHAR)`;
 const asText = (value: string): string => quoted(bare(value));

@@ -1,8 +1,8 @@
 import type { Relation } from '../engine/sql.js';
 import type { StreamPart } from '../source/batch.js';
-import { isNested, type Column } from '../source/columns.js';
 import { comparesExactly } from '../source/identity.js';
-import { jsonRow, formatValue } from './json-values.js';
+import { isNested, type Column } from '../source/schema.js';
+import { formatValue, jsonRow } from './json-values.js';
 import { beforeOf, ofSubject } from './pairing.js';
 
 /** Two values tie only if an event writes them alike. */

@@ -1,7 +1,7 @@
 import type { Relation } from '../engine/sql.js';
 import type { StreamPart } from '../source/batch.js';
-import { alias, duckdbType, type Column } from '../source/columns.js';
 import { identityOf } from '../source/identity.js';
+import { alias, duckdbType, type Column } from '../source/schema.js';
 
 /** A column's name in `pairRows`, before the change. */
 export function beforeOf(column: Column): string {

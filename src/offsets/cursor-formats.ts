@@ -68,23 +68,8 @@ function filled(facts: object): object | undefined {
   return entries.length ? Object.fromEntries(entries) : undefined;
 }
 
-export function storedTable({
-  id,
-  schema,
-  name,
-  rows,
-  deadRows,
-  vectors,
-  key,
-  keySetting,
-  excluded,
-  copy,
-}: TableState): object {
-  return {
-    id,
-    schema,
-    name,
-    lake: filled({ rows, deadRows, vectors }),
-    sink: filled({ key, keySetting, excluded, copy }),
-  };
+export function storedTable({ id, schema, name, rows, deadRows, vectors, ...given }: TableState): object {
+  const { key, keySetting, excluded, copy } = given;
+  const sink = filled({ key, keySetting, excluded, copy });
+  return { id, schema, name, lake: filled({ rows, deadRows, vectors }), sink };
 }

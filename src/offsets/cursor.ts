@@ -36,28 +36,23 @@ export function decodeCursor(owner: Owner, text: string): Position {
   const json = parseJson(text);
   const offset = `The offset stored in sink ${owner.sink}`;
   const { format, name } = header.safeParse(json).data ?? {};
-  if (format !== undefined && format > CURSOR_FORMAT)
-    throw new LakewakeError(
-      'OFFSET_FORMAT_NEWER',
-      `${offset} has format ${format}, and this lakewake reads up to ${CURSOR_FORMAT}.`,
-    );
+  if (format !== undefined && format > CURSOR_FORMAT) {
+    const message = `${offset} has format ${format}, and this lakewake reads up to ${CURSOR_FORMAT}.`;
+    throw new LakewakeError('OFFSET_FORMAT_NEWER', message);
+  }
   const { data: position, error } = POSITION_SCHEMAS.get(format ?? 0)?.safeParse(json) ?? {};
   const [issue] = error?.issues ?? [];
-  if (issue?.code === 'unrecognized_keys')
-    throw new LakewakeError(
-      'OFFSET_FORMAT_NEWER',
-      `${offset} uses ${issue.keys.join(', ')}, which this lakewake lacks.`,
-    );
-  if (!position || name === undefined)
-    throw new LakewakeError(
-      'OFFSET_DAMAGED',
-      `${offset} ${issue ? `has a wrong field: ${issue.path.join('.')}` : 'is no cursor'}.`,
-    );
+  if (issue?.code === 'unrecognized_keys') {
+    const message = `${offset} uses ${issue.keys.join(', ')}, which this lakewake lacks.`;
+    throw new LakewakeError('OFFSET_FORMAT_NEWER', message);
+  }
+  if (!position || name === undefined) {
+    const message = `${offset} ${issue ? `has a wrong field: ${issue.path.join('.')}` : 'is no cursor'}.`;
+    throw new LakewakeError('OFFSET_DAMAGED', message);
+  }
   if (name !== owner.name) {
-    throw new LakewakeError(
-      'SINK_FOREIGN',
-      `Sink ${owner.sink} belongs to another pipeline, "${name}", and this one is "${owner.name}".`,
-    );
+    const message = `Sink ${owner.sink} belongs to another pipeline, "${name}", and this one is "${owner.name}".`;
+    throw new LakewakeError('SINK_FOREIGN', message);
   }
   if (owner.lakeId && !couldBeSameLake(position.lakeId, owner.lakeId)) {
     throw new LakewakeError('SINK_FOREIGN', `Sink ${owner.sink} belongs to another lake: a different catalog fed it.`);

@@ -11,8 +11,7 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LakewakeError } from '../errors/error.js';
-import { explain } from '../errors/explain.js';
+import { explain, LakewakeError } from '../errors/error.js';
 import { realPath } from '../util/local-path.js';
 import type { Owner } from './cursor.js';
 import { errnoOf, tolerating, tryEdit } from './file-lock.js';

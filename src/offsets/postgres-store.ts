@@ -1,5 +1,4 @@
-import { LakewakeError } from '../errors/error.js';
-import { briefly } from '../errors/explain.js';
+import { briefly, LakewakeError } from '../errors/error.js';
 import { PlainConnection } from '../postgres/plain-connection.js';
 import { TableStore, type Answer } from './table-store.js';
 
@@ -17,12 +16,13 @@ function sqlState(error: unknown): string {
 export class PostgresStore extends TableStore {
   protected readonly clock = 'clock_timestamp()';
   readonly #connection: PlainConnection;
-  readonly #schema: string;
 
-  constructor(connection: string, schema: string) {
+  constructor(
+    connection: string,
+    private readonly schema: string,
+  ) {
     super(schema);
     this.#connection = new PlainConnection(connection);
-    this.#schema = schema;
   }
 
   checkWritable(): Promise<void> {
@@ -32,7 +32,7 @@ export class PostgresStore extends TableStore {
            has_table_privilege(to_regclass(name), privilege), has_schema_privilege($1, 'CREATE'))) AS allowed
          FROM (VALUES ($2, 'SELECT'), ($2, 'INSERT'), ($2, 'UPDATE'), ($2, 'DELETE'), ($3, 'SELECT'), ($3, 'INSERT'))
            AS needs (name, privilege)`,
-        [this.#schema, this.offsetsTable, this.commandsTable],
+        [this.schema, this.offsetsTable, this.commandsTable],
       );
       if (rows[0]?.read_only) throw this.#denied('the database is read-only');
       if (!rows[0]?.allowed) throw this.#denied('a grant is missing');
@@ -67,7 +67,7 @@ export class PostgresStore extends TableStore {
   #denied(reason: string): LakewakeError {
     return new LakewakeError('OFFSETS_DENIED', `lakewake cannot keep its offsets in ${this.place}: ${reason}.`, {
       remedy:
-        `Grant CREATE on schema ${this.#schema}, or write access to its lakewake_offsets and lakewake_commands; ` +
+        `Grant CREATE on schema ${this.schema}, or write access to its lakewake_offsets and lakewake_commands; ` +
         'or set `offsets: none` for a read-only lake.',
     });
   }

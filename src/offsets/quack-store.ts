@@ -1,7 +1,6 @@
 import { Engine } from '../engine/engine.js';
 import { literal } from '../engine/sql.js';
-import { LakewakeError, messageOf } from '../errors/error.js';
-import { briefly } from '../errors/explain.js';
+import { briefly, LakewakeError, messageOf } from '../errors/error.js';
 import type { QuackLocation } from '../source/catalog/location.js';
 import { explainQuack, prepareQuack } from '../source/catalog/quack.js';
 import { Mutex } from '../util/mutex.js';
@@ -14,16 +13,17 @@ const ENGINE_BYTES = 32e6;
 /** The offsets in a Quack catalog's database. Each statement has a connection of its own, so none outlives a fault. */
 export class QuackStore extends TableStore {
   protected readonly clock = 'now()';
-  readonly #location: QuackLocation;
   readonly #mutex = new Mutex();
   /** Its own, because the lake's is closed after any error. */
   #engine: Engine | undefined;
   #isPrepared = false;
   #closed = false;
 
-  constructor(location: QuackLocation, schema: string) {
+  constructor(
+    private readonly location: QuackLocation,
+    schema: string,
+  ) {
     super(schema);
-    this.#location = location;
   }
 
   checkWritable(): Promise<void> {
@@ -47,12 +47,12 @@ export class QuackStore extends TableStore {
     const statement = sql.replace(/"(?:[^"]|"")*"|\$(\d+)/g, (text, number?: string) =>
       number ? literal(parameters[Number(number) - 1] as Value) : text,
     );
-    const { uri, disableSsl } = this.#location;
+    const { uri, disableSsl } = this.location;
     const call = `FROM quack_query(${literal(uri)}, ${literal(statement)}${disableSsl ? ', disable_ssl := true' : ''})`;
     const rows = await this.#mutex.run(async () => {
       if (this.#closed) throw new Error('The store is closed.');
       const engine = (this.#engine ??= await Engine.open({ memoryLimitBytes: ENGINE_BYTES }));
-      if (!this.#isPrepared) await prepareQuack(engine, this.#location);
+      if (!this.#isPrepared) await prepareQuack(engine, this.location);
       this.#isPrepared = true;
       return engine.withSession((session) => session.rows<Row & { Count?: bigint }>(call));
     });
@@ -69,7 +69,7 @@ export class QuackStore extends TableStore {
 
   protected explain(error: unknown): LakewakeError {
     if (/read-only mode|Authorization failed/i.test(messageOf(error))) return this.#denied(briefly(error));
-    const explained = explainQuack(error, this.#location);
+    const explained = explainQuack(error, this.location);
     if (explained instanceof LakewakeError) return explained;
     return new LakewakeError('CATALOG_UNAVAILABLE', `lakewake could not reach ${this.place}: ${briefly(error)}`, {
       cause: error,

@@ -83,10 +83,8 @@ export function newRecord(owner: Owner, now: Date): SinkRecord {
 
 export function refuseNewerFormat(format: unknown, place: string): void {
   if (typeof format !== 'number' || format <= RECORD_FORMAT) return;
-  throw new LakewakeError(
-    'OFFSET_FORMAT_NEWER',
-    `The offset in ${place} has format ${format}, and this lakewake reads up to ${RECORD_FORMAT}.`,
-  );
+  const message = `The offset in ${place} has format ${format}, and this lakewake reads up to ${RECORD_FORMAT}.`;
+  throw new LakewakeError('OFFSET_FORMAT_NEWER', message);
 }
 
 /** Undefined if the text is damaged. Refuses a newer format. */

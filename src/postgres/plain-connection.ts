@@ -13,13 +13,10 @@ function connectToCatalog(connection: string): Promise<pg.Client> {
 
 /** One connection to a Postgres catalog, made when needed and dropped after any error. It opens no transaction. */
 export class PlainConnection {
-  readonly #connection: string;
   #client: pg.Client | undefined;
   #queue: Promise<unknown> = Promise.resolve();
 
-  constructor(connection: string) {
-    this.#connection = connection;
-  }
+  constructor(private readonly connection: string) {}
 
   query<Row extends pg.QueryResultRow>(sql: string, parameters: unknown[] = []): Promise<pg.QueryResult<Row>> {
     const earlier = this.#queue;
@@ -46,7 +43,7 @@ export class PlainConnection {
 
   async #query<Row extends pg.QueryResultRow>(sql: string, parameters: unknown[]): Promise<pg.QueryResult<Row>> {
     try {
-      this.#client ??= await connectToCatalog(this.#connection);
+      this.#client ??= await connectToCatalog(this.connection);
       return await this.#client.query<Row>(sql, parameters);
     } catch (error) {
       // A missing table is routine before the first write.

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Settings } from '../config/settings.js';
-import { hasCode, LakewakeError } from '../errors/error.js';
-import { explain } from '../errors/explain.js';
+import { explain, hasCode, LakewakeError } from '../errors/error.js';
 import { changesOf, type Change } from '../events/change.js';
 import { narrowRules } from '../shape/rules.js';
 import { findGoal } from '../source/goal.js';
@@ -57,13 +56,8 @@ export async function* followBatches(reader: LakeReader, options: ChangesOptions
     const from = await (after === undefined ? lake.head() : resolveStart(lake, after));
     const goal = await findGoal(lake, { once: !follow, until: options.until });
     if (goal && goal.snapshotId < from.id) {
-      throw new LakewakeError(
-        'USAGE',
-        `The end, snapshot ${goal.snapshotId}, lies before the start, snapshot ${from.id}.`,
-        {
-          remedy: 'Give an earlier start with `--after`.',
-        },
-      );
+      const message = `The end, snapshot ${goal.snapshotId}, lies before the start, snapshot ${from.id}.`;
+      throw new LakewakeError('USAGE', message, { remedy: 'Give an earlier start with `--after`.' });
     }
     await checkNames(lake, tables, follow ? reader.log : undefined);
     if (key) await checkKey(reading, rules, key);

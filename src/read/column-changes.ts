@@ -1,6 +1,5 @@
 import type { ShapeChange } from '../source/batch.js';
-import { declaredType, isKnownType, type Column } from '../source/columns.js';
-import type { Table } from '../source/tables.js';
+import { declaredType, isKnownType, type Column, type Table } from '../source/schema.js';
 
 export function typeName(column: Column): string {
   return isKnownType(column) ? declaredType(column) : column.type;

@@ -1,14 +1,12 @@
 import type { Session } from '../engine/session.js';
 import { ident, literal, type Relation } from '../engine/sql.js';
-import { LakewakeError } from '../errors/error.js';
-import { briefly } from '../errors/explain.js';
+import { briefly, LakewakeError } from '../errors/error.js';
 import { jsonValue } from '../events/json-values.js';
 import { afterOf, beforeOf, pairRows } from '../events/pairing.js';
 import { DBT_WORKING_TABLE, narrowRules, patternOf } from '../shape/rules.js';
 import type { StreamPart } from '../source/batch.js';
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
-import { alias, duckdbType, type Column } from '../source/columns.js';
-import { displayName, nameKey, type Table, type TableName } from '../source/tables.js';
+import { alias, displayName, duckdbType, nameKey, type Column, type Table, type TableName } from '../source/schema.js';
 import { versionsOf } from './find-tables.js';
 import type { LakeReader, Reading, Rules } from './reader.js';
 import { stage, type Staged } from './staging.js';
@@ -73,10 +71,8 @@ export async function* rowHistory(reader: LakeReader, options: HistoryOptions): 
 async function shapeAt(reading: Reading, rules: Rules, table: TableName, snapshotId: number): Promise<FilterTable> {
   const [shape] = await reading.planner(rules).tablesAt(snapshotId);
   if (shape) return { ...shape, history: await reading.lake.historyAtHead() };
-  throw new LakewakeError(
-    'TABLE_UNKNOWN',
-    `The lake retains no table ${displayName(table)} at snapshot ${snapshotId}.`,
-  );
+  const message = `The lake retains no table ${displayName(table)} at snapshot ${snapshotId}.`;
+  throw new LakewakeError('TABLE_UNKNOWN', message);
 }
 
 /** Both images of each event of which either matches, as signed rows that pair just as they did. */
@@ -151,11 +147,8 @@ async function checkCondition(session: Session, shape: Table, where: string): Pr
 
 function badCondition(error: unknown, shape?: Table): LakewakeError {
   const columns = shape ? ` The columns are: ${shape.columns.map(({ name }) => name).join(', ')}.` : '';
-  return new LakewakeError(
-    'USAGE',
-    `--where is not a condition on the table's rows: ${briefly(error).replace(/^Failed to extract statements: /, '')}`,
-    {
-      remedy: `Write it as after WHERE in DuckDB, such as "id = 7", with text in 'single quotes'.${columns}`,
-    },
-  );
+  const message = `--where is not a condition on the table's rows: ${briefly(error).replace(/^Failed to extract statements: /, '')}`;
+  return new LakewakeError('USAGE', message, {
+    remedy: `Write it as after WHERE in DuckDB, such as "id = 7", with text in 'single quotes'.${columns}`,
+  });
 }

@@ -1,5 +1,4 @@
-import type { Column } from '../source/columns.js';
-import type { Table } from '../source/tables.js';
+import type { Column, Table } from '../source/schema.js';
 
 /** Column names that usually identify a row of this table, the likeliest first. */
 export function likelyKeyNames(tableName: string): string[] {

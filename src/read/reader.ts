@@ -2,7 +2,7 @@ import type { Settings } from '../config/settings.js';
 import { LakeView } from '../control/lake-view.js';
 import { Outage } from '../control/outage.js';
 import type { Session } from '../engine/session.js';
-import { explain } from '../errors/explain.js';
+import { explain } from '../errors/error.js';
 import type { TableRule } from '../shape/rules.js';
 import { plannerFor } from '../shape/selection.js';
 import type { Lake } from '../source/lake.js';
@@ -30,14 +30,15 @@ const PATIENCE_MS = 3000;
 
 /** Reads a lake for commands that store nothing. After a passing fault it opens the lake again and repeats the work. */
 export class LakeReader {
-  readonly settings: Settings;
   readonly log: Logger;
   readonly #signal: AbortSignal | undefined;
   readonly #view: LakeView;
   #reading: Reading | undefined;
 
-  constructor(settings: Settings, options: ReaderOptions) {
-    this.settings = settings;
+  constructor(
+    readonly settings: Settings,
+    options: ReaderOptions,
+  ) {
     this.log = options.log;
     this.#signal = options.signal;
     this.#view = new LakeView(settings, options);

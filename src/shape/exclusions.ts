@@ -1,6 +1,6 @@
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
 import type { Exclusion, TableState } from '../source/position.js';
-import { nameKey, type LakeTable, type TableName } from '../source/tables.js';
+import { nameKey, type LakeTable, type TableName } from '../source/schema.js';
 import type { Rules } from './rules.js';
 
 type Cause = Omit<Exclusion, 'columnId'>;
@@ -10,16 +10,14 @@ type Cause = Omit<Exclusion, 'columnId'>;
  * its names on to a table that takes its table's place.
  */
 export class Exclusions {
-  readonly #rules: Rules;
-  readonly #history: SchemaHistory;
-  readonly #snapshotId: number;
   /** By table id, then column id. */
   readonly #byTable = new Map<number, Map<number, Cause>>();
 
-  constructor(rules: Rules, history: SchemaHistory, snapshotId: number) {
-    this.#rules = rules;
-    this.#history = history;
-    this.#snapshotId = snapshotId;
+  constructor(
+    private readonly rules: Rules,
+    private readonly history: SchemaHistory,
+    private readonly snapshotId: number,
+  ) {
     if (!rules.hasExclusions) return;
     const byName = new Map<string, Map<string, Cause>>();
     for (const version of history.tableVersions) {
@@ -38,7 +36,7 @@ export class Exclusions {
   of(table: LakeTable, earlier: readonly TableState[]): Exclusion[] {
     const ids = new Map(this.#byTable.get(table.id));
     for (const state of earlier) {
-      const stillRuled = state.excluded.filter((one) => this.#rules.verdictOn(one.table).excluded.has(one.column));
+      const stillRuled = state.excluded.filter((one) => this.rules.verdictOn(one.table).excluded.has(one.column));
       for (const { columnId, ...cause } of stillRuled) {
         if (state.id === table.id) ids.set(columnId, cause);
         else this.#spread(table.id, this.#namesOf(state.id, columnId, cause), ids);
@@ -60,9 +58,9 @@ export class Exclusions {
 
   /** Adds the ids of columns that have had one of the names, then every name of those ids. */
   #spread(tableId: number, names: Map<string, Cause>, ids: Map<number, Cause>): void {
-    const versions = this.#history
+    const versions = this.history
       .columnVersions(tableId)
-      .filter(({ parentId, begin }) => parentId === null && begin <= this.#snapshotId);
+      .filter(({ parentId, begin }) => parentId === null && begin <= this.snapshotId);
     for (const { id, name } of versions) {
       const cause = names.get(name.toLowerCase());
       if (cause && !ids.has(id)) ids.set(id, cause);

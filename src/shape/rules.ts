@@ -1,5 +1,5 @@
 import { ident } from '../engine/sql.js';
-import { nameKey, type TableName } from '../source/tables.js';
+import { nameKey, type TableName } from '../source/schema.js';
 
 export const DBT_WORKING_TABLE = /__dbt_tmp|__dbt_backup$/i;
 

@@ -1,14 +1,15 @@
 import { LakewakeError } from '../errors/error.js';
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
-import type { Column } from '../source/columns.js';
 import type { Lake } from '../source/lake.js';
 import { Planner, type PlannerOptions } from '../source/planner.js';
 import type { TableState } from '../source/position.js';
+import { displayName, nameKey, type Column, type LakeTable, type TableName } from '../source/schema.js';
 import { columnsById, type Selected, type Shape } from '../source/shape.js';
-import { displayName, nameKey, type LakeTable, type TableName } from '../source/tables.js';
 import type { Logger } from '../util/logger.js';
 import { Exclusions } from './exclusions.js';
 import { Rules, type CompiledRule, type TableRule } from './rules.js';
+
+const WORKING_TABLE_SKIPPED = 'Skipping a working table of dbt or dlt. A rule that names it selects it.';
 
 function where(rule: CompiledRule): string {
   return `the rule for ${rule.match}${rule.origin ? ` (${rule.origin})` : ''}`;
@@ -31,12 +32,13 @@ export function plannerFor(lake: Lake, rules: readonly TableRule[] | undefined, 
 /** Applies the `tables` setting to the lake. */
 class Selection implements Shape {
   readonly #rules: Rules;
-  readonly #log: Logger;
   readonly #mentioned = new Set<string>();
 
-  constructor(rules: readonly TableRule[] | undefined, log: Logger) {
+  constructor(
+    rules: readonly TableRule[] | undefined,
+    private readonly log: Logger,
+  ) {
     this.#rules = new Rules(rules);
-    this.#log = log;
   }
 
   at(history: SchemaHistory, snapshotId: number, states: readonly TableState[]): Map<string, Selected> {
@@ -46,23 +48,12 @@ class Selection implements Shape {
     const selected = new Map<string, Selected>();
     for (const table of history.tablesAt(snapshotId).sort((a, b) => (nameKey(a) < nameKey(b) ? -1 : 1))) {
       const { outcome } = this.#rules.verdictOn(table);
-      if (outcome === 'working-table') {
-        this.#mention(
-          'info',
-          displayName(table),
-          'Skipping a working table of dbt or dlt. A rule that names it selects it.',
-        );
-      }
+      if (outcome === 'working-table') this.#mention('info', displayName(table), WORKING_TABLE_SKIPPED);
       if (outcome !== 'selected') continue;
       const namesake = byName.get(nameKey(table));
-      const excluded = exclusions.of(
-        table,
-        [byId.get(table.id), namesake].filter((state) => !!state),
-      );
-      selected.set(
-        nameKey(table),
-        this.#shape(table, excluded, namesake?.id === table.id && !namesake.copy ? namesake : undefined),
-      );
+      const earlier = [byId.get(table.id), namesake].filter((state) => !!state);
+      const delivered = namesake?.id === table.id && !namesake.copy ? namesake : undefined;
+      selected.set(nameKey(table), this.#shape(table, exclusions.of(table, earlier), delivered));
     }
     return selected;
   }
@@ -140,6 +131,6 @@ class Selection implements Shape {
   #mention(level: 'info' | 'warn', table: string, message: string): void {
     if (this.#mentioned.has(table + message)) return;
     this.#mentioned.add(table + message);
-    this.#log[level]({ table }, message);
+    this.log[level]({ table }, message);
   }
 }

@@ -1,9 +1,8 @@
 import type { Session } from '../engine/session.js';
 import type { Relation } from '../engine/sql.js';
 import { jsonRow } from '../events/json-values.js';
-import { alias } from '../source/columns.js';
 import { identities } from '../source/identity.js';
-import type { Table } from '../source/tables.js';
+import { alias, type Table } from '../source/schema.js';
 
 /** A key that several of these `c<id>` rows share, or that holds a NULL, as JSON text. */
 export async function findBrokenKey(

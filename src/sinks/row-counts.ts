@@ -1,5 +1,5 @@
 import { LakewakeError } from '../errors/error.js';
-import { displayName, type TableName } from '../source/tables.js';
+import { displayName, type TableName } from '../source/schema.js';
 import type { SinkContext } from './sink.js';
 
 const REPORT_EVERY_MS = 250;

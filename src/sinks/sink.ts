@@ -3,8 +3,9 @@ import type { Relation } from '../engine/sql.js';
 import type { Owner } from '../offsets/cursor.js';
 import type { Batch, MirrorBatch, StreamBatch } from '../source/batch.js';
 import type { Position } from '../source/position.js';
-import type { Table, TableName } from '../source/tables.js';
+import type { Table, TableName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
+import type { Finding } from './findings.js';
 
 export interface SinkContext {
   owner: Owner;
@@ -63,22 +64,15 @@ export interface Sink<B extends Batch = Batch> {
 /** A mirror found that a table is not as the batch assumes, and rolled back. The table is then reconciled. */
 export class Diverged extends Error {
   override readonly name = 'Diverged';
-  readonly table: TableName;
-  /** `columns-changed` if the mirror cannot express a column change in place, which is no fault. */
-  readonly reason: 'diverged' | 'columns-changed';
 
-  constructor(table: TableName, message: string, reason: Diverged['reason'] = 'diverged') {
+  constructor(
+    readonly table: TableName,
+    message: string,
+    /** `columns-changed` if the mirror cannot express a column change in place, which is no fault. */
+    readonly reason: 'diverged' | 'columns-changed' = 'diverged',
+  ) {
     super(message);
-    this.table = table;
-    this.reason = reason;
   }
-}
-
-/** One result of `lakewake check`. */
-export interface Finding {
-  level: 'ok' | 'warning' | 'error';
-  message: string;
-  remedy?: string;
 }
 
 /** A read-only view of a sink at one committed position. It fences nobody. */

@@ -7,7 +7,7 @@ import { readDeletes, readInternal } from './lifetimes/births-and-deaths.js';
 import { locator } from './lifetimes/compute.js';
 import { listFiles } from './lifetimes/listing.js';
 import { boundaryOf, readLakeState } from './plan/lake-state.js';
-import { displayName, type LakeTable } from './tables.js';
+import { displayName, type LakeTable } from './schema.js';
 
 /** A sentence for each fault of the lake that makes the extension's own scan of the table wrong at the head. */
 export async function findScanFaults(lake: Lake, table: LakeTable): Promise<string[]> {

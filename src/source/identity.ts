@@ -1,4 +1,4 @@
-import { alias, contains, type Column } from './columns.js';
+import { alias, contains, type Column } from './schema.js';
 
 /** Types of which DuckDB calls different values equal: 0.0 and -0.0, 30 days and a month, 1 and 1.0 in a variant. */
 const LOOSELY_COMPARED = new Set(['float32', 'float64', 'interval', 'timetz', 'variant', 'geometry']);

@@ -19,21 +19,10 @@ import {
   type SnapshotFilter,
 } from './catalog/snapshot-queries.js';
 import { DataPaths } from './data-paths.js';
+import type { LakeTable } from './schema.js';
 import type { LakeSettings } from './settings.js';
 import { snapshotTime, type Head, type Point, type Snapshot } from './snapshots.js';
 import { createSecrets, extensionForPath } from './storage.js';
-import type { LakeTable } from './tables.js';
-
-interface LakeParts {
-  engine: Engine;
-  session: Session;
-  catalog: Catalog;
-  location: CatalogLocation;
-  metadataSchema: string;
-  id: string;
-  encrypted: boolean;
-  paths: DataPaths;
-}
 
 function openCatalog(engine: Engine, session: Session, place: CatalogLocation & { schema: string }): Promise<Catalog> {
   if (place.kind === 'postgres') return PostgresCatalog.open(engine, session, place);
@@ -55,35 +44,25 @@ export async function unknownPoint(view: CatalogView, point: Point): Promise<Lak
       ? `The lake retains no snapshot as old as ${point.toISOString()}`
       : `Snapshot ${point} ${point > head.id ? 'does not exist' : 'has expired'}`;
   const [from, to] = [oldest, head].map((snapshot) => snapshotTime(snapshot).toISOString());
-  return new LakewakeError(
-    'POINT_UNKNOWN',
-    `${problem}. The retained snapshots are ${oldest.id} to ${head.id} (${from} to ${to}).`,
-  );
+  const message = `${problem}. The retained snapshots are ${oldest.id} to ${head.id} (${from} to ${to}).`;
+  return new LakewakeError('POINT_UNKNOWN', message);
 }
 
 /** A DuckLake, opened for reading. It has an engine of its own. After an error, close it and open another. */
 export class Lake {
-  readonly engine: Engine;
-  /** The session that reads the catalog and prepares batches. */
-  readonly session: Session;
-  readonly catalog: Catalog;
-  readonly location: CatalogLocation;
-  readonly metadataSchema: string;
-  readonly id: string;
-  readonly encrypted: boolean;
-  readonly paths: DataPaths;
   #history: SchemaHistory | undefined;
 
-  private constructor(parts: LakeParts) {
-    this.engine = parts.engine;
-    this.session = parts.session;
-    this.catalog = parts.catalog;
-    this.location = parts.location;
-    this.metadataSchema = parts.metadataSchema;
-    this.id = parts.id;
-    this.encrypted = parts.encrypted;
-    this.paths = parts.paths;
-  }
+  private constructor(
+    readonly engine: Engine,
+    /** The session that reads the catalog and prepares batches. */
+    readonly session: Session,
+    readonly catalog: Catalog,
+    readonly location: CatalogLocation,
+    readonly metadataSchema: string,
+    readonly id: string,
+    readonly encrypted: boolean,
+    readonly paths: DataPaths,
+  ) {}
 
   static async open(settings: LakeSettings, options: EngineOptions): Promise<Lake> {
     const engine = await Engine.open(options);
@@ -108,8 +87,7 @@ export class Lake {
     const storageExtension = extensionForPath(paths.root);
     if (storageExtension) await engine.load(storageExtension);
     await createSecrets(engine, settings.secrets ?? []);
-    const encrypted = options.encrypted === 'true';
-    return new Lake({ engine, session, catalog, location, metadataSchema: schema, id, encrypted, paths });
+    return new Lake(engine, session, catalog, location, schema, id, options.encrypted === 'true', paths);
   }
 
   close(): Promise<void> {

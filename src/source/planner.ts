@@ -12,15 +12,14 @@ import { planBetween } from './plan/between.js';
 import { boundaryOf, readLakeState, retained, type LakeState } from './plan/lake-state.js';
 import { isMigratedSince } from './plan/migration.js';
 import { planMirror, type Repair } from './plan/mirror-plan.js';
-import type { PlanContext } from './plan/plan-context.js';
-import type { PlanRequest } from './plan/request.js';
+import type { PlanContext, PlanRequest } from './plan/request.js';
 import { checkFits } from './plan/settings-check.js';
 import { draftPosition } from './plan/stream-copy.js';
 import { planStream } from './plan/stream-plan.js';
 import type { Position } from './position.js';
 import { checkTypes, RowReader } from './rows/row-reader.js';
+import { nameKey, type LakeTable, type Table } from './schema.js';
 import type { Shape } from './shape.js';
-import { nameKey, type LakeTable, type Table } from './tables.js';
 
 export interface PlannerOptions {
   log: Logger;

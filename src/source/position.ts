@@ -1,4 +1,4 @@
-import type { TableName } from './tables.js';
+import type { TableName } from './schema.js';
 
 /** A column that is kept from the sink, with the names under which a rule first caught it. */
 export interface Exclusion {

@@ -1,7 +1,6 @@
 import type { SchemaHistory } from './catalog/schema-history.js';
-import type { Column } from './columns.js';
 import type { TableState } from './position.js';
-import type { Table, TableName } from './tables.js';
+import type { Column, Table, TableName } from './schema.js';
 
 /** A selected table at one snapshot. */
 export interface Selected {

@@ -1,8 +1,7 @@
 import type { Engine } from '../engine/engine.js';
 import type { Session } from '../engine/session.js';
 import { ident, literal } from '../engine/sql.js';
-import { LakewakeError } from '../errors/error.js';
-import { briefly, codeOf } from '../errors/explain.js';
+import { briefly, codeOf, LakewakeError } from '../errors/error.js';
 import { registerSecret } from '../errors/secrets.js';
 import type { Secret } from './settings.js';
 
@@ -64,10 +63,8 @@ export async function createSecrets(engine: Engine, secrets: readonly Secret[], 
         session.run(`CREATE OR REPLACE TEMPORARY SECRET ${prefix}_${index} (${list})`),
       );
     } catch (error) {
-      throw new LakewakeError(
-        'SETTINGS_INVALID',
-        `DuckDB refuses secret ${index + 1} of lake.secrets: ${briefly(error)}`,
-      );
+      const message = `DuckDB refuses secret ${index + 1} of lake.secrets: ${briefly(error)}`;
+      throw new LakewakeError('SETTINGS_INVALID', message);
     }
   }
 }

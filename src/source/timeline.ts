@@ -38,15 +38,14 @@ export function parseActions(changesMade: string | null): Map<number, Set<Action
 
 /** The retained snapshots that follow a starting point. An expired snapshot folds into the next one that is kept. */
 export class Timeline {
-  readonly startId: number;
-  readonly snapshots: readonly Snapshot[];
   /** Undefined for a snapshot that may have done anything to any table, as one that follows a hole has. */
   readonly #actions: (Map<number, Set<Action>> | undefined)[];
   #overall: Map<number, Set<Action>> | 'anything' | undefined;
 
-  constructor(startId: number, snapshots: readonly Snapshot[]) {
-    this.startId = startId;
-    this.snapshots = snapshots;
+  constructor(
+    readonly startId: number,
+    readonly snapshots: readonly Snapshot[],
+  ) {
     this.#actions = snapshots.map((snapshot, index) =>
       this.#idBefore(index) + 1 === snapshot.id ? parseActions(snapshot.changesMade) : undefined,
     );

@@ -9,8 +9,8 @@ import { rowHistory } from '../read/history.js';
 import { LakeReader, type ReaderOptions, type Reading } from '../read/reader.js';
 import { rawEvents } from '../read/staging.js';
 import type { CatalogLocation } from '../source/catalog/location.js';
+import { nameKey } from '../source/schema.js';
 import type { Snapshot } from '../source/snapshots.js';
-import { nameKey } from '../source/tables.js';
 import { parseJson } from '../util/json.js';
 import { Mutex } from '../util/mutex.js';
 import { gridColumns, gridRow } from './grid.js';
@@ -20,16 +20,28 @@ const COMMITS_A_PAGE = 60;
 const SUMMARIES_KEPT = 5000;
 const HISTORY_A_PAGE = 200;
 
-const whole = z
+const id = z
   .string()
   .regex(/^\d{1,12}$/)
   .transform(Number);
-const cells = z.string().transform(parseJson);
+const page = id.default(0);
+const commaList = z.string().transform((text) => text.split(','));
+const cells = z.record(z.string(), z.string()).refine((given) => Object.keys(given).length > 0);
 
-function route<Query>(
-  schema: z.ZodType<Query>,
-  answer: (query: Query) => Promise<unknown>,
-): (query: URLSearchParams) => Promise<unknown> {
+const commitsQuery = z.object({ until: id.optional(), author: z.string().optional() });
+const summariesQuery = z.object({ ids: commaList.pipe(z.array(id).max(COMMITS_A_PAGE)) });
+const rowsQuery = z.object({ id, part: id, op: z.enum(['c', 'u', 'd']).optional(), page });
+const historyQuery = z.object({
+  id,
+  schema: z.string(),
+  table: z.string(),
+  cells: z.string().transform(parseJson).pipe(cells),
+  page,
+});
+
+type Route = (query: URLSearchParams) => Promise<unknown>;
+
+function route<Query>(schema: z.ZodType<Query>, answer: (query: Query) => Promise<unknown>): Route {
   return async (query) => {
     const { data, error } = schema.safeParse(Object.fromEntries(query));
     if (error)
@@ -50,9 +62,15 @@ function catalogLabel(location: CatalogLocation): string {
  * history holds up neither the commit that someone has opened nor the live updates.
  */
 export class ViewerApi {
-  readonly routes: ReadonlyMap<string, (query: URLSearchParams) => Promise<unknown>>;
-  readonly #settings: Settings;
-  readonly #options: ReaderOptions;
+  readonly routes = new Map<string, Route>([
+    ['lake', () => this.lake()],
+    ['sinks', () => this.#sinks()],
+    ['commits', route(commitsQuery, (query) => this.#commits(query))],
+    ['summaries', route(summariesQuery, ({ ids }) => this.#summarize(ids))],
+    ['commit', route(z.object({ id }), ({ id }) => this.#withCommit(id, (commit) => commit.view))],
+    ['rows', route(rowsQuery, ({ id, part, op, page }) => this.#withCommit(id, (open) => open.rows(part, op, page)))],
+    ['history', route(historyQuery, (query) => this.#historyTurns.run(() => this.#history(query)))],
+  ]);
   readonly #catalog: LakeView;
   readonly #rows: LakeReader;
   readonly #counts: LakeReader;
@@ -62,64 +80,23 @@ export class ViewerApi {
   readonly #summaries = new Map<string, CommitSummary>();
   #open: OpenCommit | undefined;
 
-  constructor(settings: Settings, options: ReaderOptions) {
-    this.#settings = settings;
-    this.#options = options;
+  constructor(
+    private readonly settings: Settings,
+    private readonly options: ReaderOptions,
+  ) {
     this.#catalog = new LakeView(settings, options);
     this.#rows = new LakeReader(settings, options);
     this.#counts = new LakeReader(settings, options);
     this.#histories = new LakeReader(settings, options);
-    const id = whole;
-    const page = whole.default(0);
-    this.routes = new Map([
-      ['lake', () => this.lake()],
-      ['sinks', () => this.#sinks()],
-      [
-        'commits',
-        route(z.object({ until: id.optional(), author: z.string().optional() }), (query) => this.#commits(query)),
-      ],
-      [
-        'summaries',
-        route(
-          z.object({
-            ids: z
-              .string()
-              .transform((text) => text.split(','))
-              .pipe(z.array(id).max(COMMITS_A_PAGE)),
-          }),
-          ({ ids }) => this.#summarize(ids),
-        ),
-      ],
-      ['commit', route(z.object({ id }), (query) => this.#withCommit(query.id, (commit) => commit.view))],
-      [
-        'rows',
-        route(z.object({ id, part: whole, op: z.enum(['c', 'u', 'd']).optional(), page }), (query) =>
-          this.#withCommit(query.id, (commit) => commit.rows(query.part, query.op, query.page)),
-        ),
-      ],
-      [
-        'history',
-        route(
-          z.object({
-            id,
-            schema: z.string(),
-            table: z.string(),
-            cells: cells.pipe(z.record(z.string(), z.string()).refine((given) => Object.keys(given).length > 0)),
-            page,
-          }),
-          (query) => this.#historyTurns.run(() => this.#history(query)),
-        ),
-      ],
-    ]);
   }
 
   lake(): Promise<unknown> {
     return this.#catalog.read(async (lake) => ({
-      name: this.#settings.name,
+      name: this.settings.name,
       catalog: catalogLabel(lake.location),
       head: headerOf(await lake.head()),
       oldest: headerOf(await lake.oldest()),
-      has_sinks: this.#settings.sinks.length > 0,
+      has_sinks: this.settings.sinks.length > 0,
     }));
   }
 
@@ -128,8 +105,8 @@ export class ViewerApi {
   }
 
   async #sinks(): Promise<unknown> {
-    if (!this.#settings.sinks.length) return [];
-    const { sinks } = await statusThrough(this.#catalog, this.#settings, this.#options);
+    if (!this.settings.sinks.length) return [];
+    const { sinks } = await statusThrough(this.#catalog, this.settings, this.options);
     return sinks
       .filter(({ type }) => type !== null)
       .map(({ sink, type, state, snapshot_id, lag_snapshots, lag_seconds, last_error }) => ({
@@ -158,7 +135,7 @@ export class ViewerApi {
       }
       if (this.#summaries.size > SUMMARIES_KEPT) this.#summaries.clear();
       const missing = snapshots.filter((snapshot) => !this.#summaries.has(keys.get(snapshot)!));
-      const fresh = await summarize(reading, this.#settings.tables, missing);
+      const fresh = await summarize(reading, this.settings.tables, missing);
       missing.forEach((snapshot, index) => this.#summaries.set(keys.get(snapshot)!, fresh[index]!));
       return snapshots.map((snapshot) => this.#summaries.get(keys.get(snapshot)!)!);
     });
@@ -172,23 +149,17 @@ export class ViewerApi {
         this.#open = undefined;
         await open?.close();
       }
-      return use((this.#open ??= await OpenCommit.open(reading, this.#settings.tables, snapshot)));
+      return use((this.#open ??= await OpenCommit.open(reading, this.settings.tables, snapshot)));
     });
   }
 
-  async #history(query: {
-    id: number;
-    schema: string;
-    table: string;
-    cells: Record<string, string>;
-    page: number;
-  }): Promise<unknown> {
+  async #history(query: z.output<typeof historyQuery>): Promise<unknown> {
     const table = { schema: query.schema, name: query.table };
     const snapshotId = await this.#histories.read((reading) => this.#whereSelected(reading, nameKey(table), query.id));
     const changes: unknown[] = [];
     let toSkip = query.page * HISTORY_A_PAGE;
     for await (const staged of rowHistory(this.#histories, { table, filter: { cells: query.cells, snapshotId } })) {
-      for await (const events of rawEvents(staged, this.#settings.name)) {
+      for await (const events of rawEvents(staged, this.settings.name)) {
         for (const event of events) {
           if (toSkip-- > 0) continue;
           if (changes.length === HISTORY_A_PAGE) return { changes, more: true };
@@ -203,7 +174,7 @@ export class ViewerApi {
   /** The commit, or the snapshot before it, at which the settings select the table. Others are not the page's to show. */
   async #whereSelected({ lake, planner }: Reading, key: string, id: number): Promise<number> {
     for (const snapshot of await lake.snapshots({ until: id, newestFirst: true, limit: 2 })) {
-      if ((await planner(this.#settings.tables).tablesAt(snapshot.id)).some((table) => nameKey(table) === key))
+      if ((await planner(this.settings.tables).tablesAt(snapshot.id)).some((table) => nameKey(table) === key))
         return snapshot.id;
     }
     throw new LakewakeError('TABLE_UNKNOWN', `Snapshot ${id} has no such table.`, {

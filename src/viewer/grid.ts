@@ -1,7 +1,7 @@
 import { splitCells } from '../events/cells.js';
 import { typeName } from '../read/column-changes.js';
 import { namingColumns } from '../read/naming-columns.js';
-import type { Table } from '../source/tables.js';
+import type { Table } from '../source/schema.js';
 
 export interface GridColumn {
   name: string;

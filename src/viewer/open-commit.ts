@@ -8,7 +8,7 @@ import { namingColumns } from '../read/naming-columns.js';
 import type { Reading, Rules } from '../read/reader.js';
 import { countPairs, noCounts, snapshotBefore, type Counts } from '../read/walk.js';
 import type { StreamPart } from '../source/batch.js';
-import { isNested } from '../source/columns.js';
+import { isNested } from '../source/schema.js';
 import type { Snapshot } from '../source/snapshots.js';
 import { gridColumns, gridRow, type GridColumn, type GridRow } from './grid.js';
 
@@ -24,15 +24,14 @@ export interface PartView extends Counts {
 
 /** The commit that the page is showing. Its rows stay in the engine, so that turning a page is cheap. */
 export class OpenCommit {
-  readonly reading: Reading;
-  readonly snapshot: Snapshot;
   readonly #workspace: Workspace;
   readonly #parts: { part: StreamPart; view: PartView; pairs: Relation; order: string }[] = [];
   #summary!: CommitSummary;
 
-  private constructor(reading: Reading, snapshot: Snapshot) {
-    this.reading = reading;
-    this.snapshot = snapshot;
+  private constructor(
+    readonly reading: Reading,
+    readonly snapshot: Snapshot,
+  ) {
     this.#workspace = new Workspace(reading.session, 'memory');
   }
 

@@ -4,8 +4,7 @@ import { createServer, type IncomingMessage } from 'node:http';
 import { isIP, type AddressInfo } from 'node:net';
 import { extname, join } from 'node:path';
 import type { Settings } from '../config/settings.js';
-import { LakewakeError, messageOf } from '../errors/error.js';
-import { explain } from '../errors/explain.js';
+import { explain, LakewakeError, messageOf } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
 import type { Logger } from '../util/logger.js';
 import { packageRoot } from '../util/version.js';
@@ -50,16 +49,13 @@ const HEADERS = {
   'cache-control': 'no-store',
 };
 
-const refusal = (status: number, text: string): Reply => ({
-  status,
-  type: 'text/plain; charset=utf-8',
-  body: `${text}\n`,
-});
-const json = (status: number, value: unknown): Reply => ({
-  status,
-  type: 'application/json',
-  body: JSON.stringify(value),
-});
+function refusal(status: number, text: string): Reply {
+  return { status, type: 'text/plain; charset=utf-8', body: `${text}\n` };
+}
+
+function json(status: number, value: unknown): Reply {
+  return { status, type: 'application/json', body: JSON.stringify(value) };
+}
 
 /** They are read once, so that no request ever names a file. */
 async function readAssets(): Promise<Map<string, Reply>> {
@@ -67,12 +63,8 @@ async function readAssets(): Promise<Map<string, Reply>> {
   const assets = new Map<string, Reply>();
   for (const name of await readdir(folder)) {
     const type = TYPES[extname(name)];
-    if (type)
-      assets.set(name === 'index.html' ? '/' : `/${name}`, {
-        status: 200,
-        type,
-        body: await readFile(join(folder, name)),
-      });
+    const path = name === 'index.html' ? '/' : `/${name}`;
+    if (type) assets.set(path, { status: 200, type, body: await readFile(join(folder, name)) });
   }
   return assets;
 }

@@ -1,5 +1,5 @@
 import type { StreamBatch, StreamPart } from '../../src/source/batch.js';
-import { duckdbType, type Column } from '../../src/source/columns.js';
+import { duckdbType, type Column } from '../../src/source/schema.js';
 
 let nextId = 1;
 

@@ -3,7 +3,7 @@ import { Engine } from '../../src/engine/engine.js';
 import type { Session } from '../../src/engine/session.js';
 import { connectRow, connectSchema, isNonFinite, type Nesting } from '../../src/events/connect-values.js';
 import { jsonRow, jsonValue } from '../../src/events/json-values.js';
-import { duckdbType, type Column } from '../../src/source/columns.js';
+import { duckdbType, type Column } from '../../src/source/schema.js';
 import { column, listOf, mapOf } from './parts.js';
 
 let engine: Engine;

@@ -5,7 +5,7 @@ import { verify } from '../../src/admin/verify.js';
 import { ident } from '../../src/engine/sql.js';
 import { jsonRow } from '../../src/events/json-values.js';
 import type { SinkDriver } from '../../src/sinks/sink.js';
-import { duckdbType } from '../../src/source/columns.js';
+import { duckdbType } from '../../src/source/schema.js';
 import { silentLogger } from '../../src/util/logger.js';
 import { sharedPostgres } from '../services/postgres.js';
 import { startProcess } from '../support/cli.js';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { Inspection, SinkContext } from '../../src/sinks/sink.js';
-import type { Table } from '../../src/source/tables.js';
+import type { Table } from '../../src/source/schema.js';
 import { freePort } from '../services/ports.js';
 import { query, sharedPostgres } from '../services/postgres.js';
 import { scale } from '../support/scale.js';

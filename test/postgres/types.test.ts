@@ -1,7 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { fieldsOf } from '../../src/sinks/postgres/cells.js';
-import { BINARY_FROM_ROWS } from '../../src/sinks/postgres/transfer.js';
-import { alias, duckdbType, type Column } from '../../src/source/columns.js';
+import { BINARY_FROM_ROWS, Transfer } from '../../src/sinks/postgres/transfer.js';
+import { alias, duckdbType, type Column } from '../../src/source/schema.js';
 import { newDatabase } from './support/database.js';
 import { column, copyOf, openDirect, removalOf, rowsOf, table } from './support/direct.js';
 
@@ -148,20 +148,34 @@ async function openMirror(settings = {}, databaseOptions?: string) {
   return { ...mirror, database, show };
 }
 
+const FORMATS = ['text', 'binary'] as const;
+
+/** Lets a few rows take the way of many. */
+async function sentAs<Result>(format: 'text' | 'binary', work: () => Promise<Result>) {
+  if (format === 'text') return work();
+  const { copy } = Transfer.prototype;
+  const spy = vi.spyOn(Transfer.prototype, 'copy').mockImplementation(function (this: Transfer, target, rows) {
+    return copy.call(this, target, { ...rows, count: BINARY_FROM_ROWS });
+  });
+  return work().finally(() => {
+    expect(spy).toHaveBeenCalled();
+    spy.mockRestore();
+  });
+}
+
 test('every type arrives exactly, as text and in binary, and its rows are found again', async () => {
   const { apply, database, show } = await openMirror();
   const cases = [...SCALARS.map(([type, ...rest]) => [of(type), ...rest] as const), ...NESTED];
   for (const [index, [value, type, cells]] of cases.entries()) {
     const all = [...cells, ['NULL', null]];
-    // The count only chooses the way that the rows take.
-    for (const claimed of [all.length, BINARY_FROM_ROWS]) {
-      const target = table(`t${index}_${claimed}`, [id, value]);
+    for (const format of FORMATS) {
+      const target = table(`t${index}_${format}`, [id, value]);
       const rows = rowsOf(
         target,
         all.map(([sql], row) => [`${row}`, sql!]),
       );
-      await apply(copyOf(target, rows, claimed));
-      const what = `${duckdbType(value)} as ${claimed} rows`;
+      await sentAs(format, () => apply(copyOf(target, rows, all.length)));
+      const what = `${duckdbType(value)} as ${format}`;
       expect.soft(await database.columns(target.name), what).toEqual(['id integer', `v ${type}`]);
       expect
         .soft(await show(`SELECT v::text FROM ${target.name} ORDER BY id`), what)
@@ -204,8 +218,8 @@ test('decimals of every scale and doubles of every exponent survive both formats
   const binary = columns.filter((_, index) => fieldsOf(table('t', columns), undefined)[index].binary);
   expect(binary.length).toBeGreaterThan(80);
   await apply(copyOf(table('as_text', [id, double, ...binary]), rows, 2098));
-  await apply(copyOf(table('as_binary', [id, double, ...binary]), rows, BINARY_FROM_ROWS));
-  await apply(copyOf(table('every_scale', columns), rows, BINARY_FROM_ROWS));
+  await sentAs('binary', () => apply(copyOf(table('as_binary', [id, double, ...binary]), rows, 2098)));
+  await sentAs('binary', () => apply(copyOf(table('every_scale', columns), rows, 2098)));
   expect(await database.contents('as_binary')).toEqual(await database.contents('as_text'));
   expect(await database.values('SELECT count(*)::int FROM as_text WHERE f = power(2::float8, id - 1074)')).toEqual([
     2098,
@@ -235,17 +249,12 @@ describe('a cell that Postgres cannot hold', () => {
   ])('is named: %s', async ([, value, sql, reason]) => {
     const { apply, database } = await openMirror();
     const target = table('t', [id, value], [id]);
-    for (const claimed of [2, BINARY_FROM_ROWS]) {
-      const error = await apply(
-        copyOf(
-          target,
-          rowsOf(target, [
-            ['1', 'NULL'],
-            ['7', sql],
-          ]),
-          claimed,
-        ),
-      ).catch((error) => error);
+    const rows = rowsOf(target, [
+      ['1', 'NULL'],
+      ['7', sql],
+    ]);
+    for (const format of FORMATS) {
+      const error = await sentAs(format, () => apply(copyOf(target, rows, 2))).catch((error) => error);
       expect(error).toMatchObject({
         code: 'VALUE_UNSUPPORTED',
         message: expect.stringMatching(reason),
@@ -259,7 +268,7 @@ describe('a cell that Postgres cannot hold', () => {
   test("is named if the database's encoding lacks it", async () => {
     const { apply, database } = await openMirror({}, `ENCODING 'LATIN1' LOCALE 'C'`);
     const target = table('t', [id, of('varchar')], [id]);
-    await apply(copyOf(target, rowsOf(target, [['1', `'é'`]]), BINARY_FROM_ROWS));
+    await sentAs('binary', () => apply(copyOf(target, rowsOf(target, [['1', `'é'`]]), 1)));
     await expect(apply(copyOf(target, rowsOf(target, [['2', `'😀'`]]), 1))).rejects.toMatchObject({
       context: { column: 'v', key: '{"id":2}' },
     });

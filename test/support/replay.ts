@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { duckdbType } from '../../src/source/columns.js';
+import { duckdbType } from '../../src/source/schema.js';
 import type { Counts } from './history.js';
 import { canonical, projectRow, type Row, type TrueTable, type Truth } from './truth.js';
 

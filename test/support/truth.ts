@@ -1,8 +1,8 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { ident, literal } from '../../src/engine/sql.js';
 import { jsonRow, jsonValue } from '../../src/events/json-values.js';
-import type { Column } from '../../src/source/columns.js';
 import { initialValue } from '../../src/source/rows/projection.js';
+import type { Column } from '../../src/source/schema.js';
 import { parseExactly } from './exact-json.js';
 
 export type Row = Record<string, unknown>;

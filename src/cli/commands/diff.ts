@@ -1,15 +1,10 @@
 import type { Command } from 'commander';
-import { displayName } from '../../source/tables.js';
-import { withLakeFlags, type LakeFlags } from '../lake-flags.js';
+import { displayName } from '../../source/schema.js';
+import { withLakeFlags } from '../lake-flags.js';
 import { printLines } from '../output.js';
 import { optionalPoint, parsePoint } from '../point.js';
-import { keyOption, withReader } from '../reading.js';
+import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 import { colorsFor, printable } from '../terminal/text.js';
-
-interface Flags extends LakeFlags {
-  key?: string[];
-  json?: boolean;
-}
 
 export function register(program: Command): void {
   withLakeFlags(program.command('diff'))
@@ -19,7 +14,7 @@ export function register(program: Command): void {
     .argument('[to]', 'a later one (default: the head)')
     .addOption(keyOption())
     .option('--json', 'print one Debezium event a line, and log the summary')
-    .action(async (name: string, fromText: string, toText: string | undefined, flags: Flags) => {
+    .action(async (name: string, fromText: string, toText: string | undefined, flags: ReadingFlags) => {
       const points = { from: parsePoint(fromText), to: optionalPoint(toText) };
       await withReader(flags, async (reader) => {
         const { diffTable } = await import('../../read/diff.js');

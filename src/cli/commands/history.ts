@@ -1,11 +1,9 @@
 import type { Command } from 'commander';
-import { withLakeFlags, type LakeFlags } from '../lake-flags.js';
-import { keyOption, withReader } from '../reading.js';
+import { withLakeFlags } from '../lake-flags.js';
+import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 
-interface Flags extends LakeFlags {
+interface Flags extends ReadingFlags {
   where: string;
-  key?: string[];
-  json?: boolean;
 }
 
 export function register(program: Command): void {

@@ -1,19 +1,17 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import { withLakeFlags, type LakeFlags } from '../lake-flags.js';
+import { withLakeFlags } from '../lake-flags.js';
 import { printLines } from '../output.js';
 import { optionalPoint } from '../point.js';
-import { keyOption, withReader } from '../reading.js';
+import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 import { colorsFor } from '../terminal/text.js';
 
-interface Flags extends LakeFlags {
+interface Flags extends ReadingFlags {
   author?: string;
   after?: string;
   since?: string;
   until?: string;
   limit?: number;
   all?: boolean;
-  key?: string[];
-  json?: boolean;
 }
 
 const SHOWN_ON_A_TERMINAL = 20;
@@ -44,14 +42,7 @@ export function register(program: Command): void {
         const { commitLines } = await import('../terminal/commit-lines.js');
         const colors = colorsFor(process.stdout);
         let count = 0;
-        for await (const entry of readLog(reader, {
-          table,
-          key: flags.key,
-          author: flags.author,
-          since,
-          after,
-          until,
-        })) {
+        for await (const entry of readLog(reader, { ...flags, table, since, after, until })) {
           if (count === limit) return printLines(['', colors.dim('There are older commits: add --all or --limit.')]);
           await printLines(
             flags.json

@@ -1,14 +1,12 @@
 import type { Command } from 'commander';
-import { withLakeFlags, type LakeFlags } from '../lake-flags.js';
+import { withLakeFlags } from '../lake-flags.js';
 import { optionalPoint } from '../point.js';
-import { keyOption, withReader } from '../reading.js';
+import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 
-interface Flags extends LakeFlags {
+interface Flags extends ReadingFlags {
   after?: string;
   until?: string;
   follow?: boolean;
-  key?: string[];
-  json?: boolean;
 }
 
 export function register(program: Command): void {

@@ -1,15 +1,14 @@
 import type { Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
 import type { Undo } from '../../read/undo/undo.js';
-import { withLakeFlags, type LakeFlags } from '../lake-flags.js';
+import { withLakeFlags } from '../lake-flags.js';
 import { print } from '../output.js';
 import { parsePoint } from '../point.js';
-import { keyOption, withReader } from '../reading.js';
+import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 import { counted, printable } from '../terminal/text.js';
 
-interface Flags extends LakeFlags {
+interface Flags extends ReadingFlags {
   force?: boolean;
-  key?: string[];
   author?: string;
   message?: string;
 }

@@ -84,23 +84,19 @@ export function trade(n: number): Commit {
 
 /** The writer of the demo's lake. It stands for the user's own jobs. */
 export class Shop {
-  readonly catalog: string;
-  readonly #engine: Engine;
-  readonly #session: Session;
-
-  private constructor(catalog: string, engine: Engine, session: Session) {
-    this.catalog = catalog;
-    this.#engine = engine;
-    this.#session = session;
-  }
+  private constructor(
+    readonly catalog: string,
+    private readonly engine: Engine,
+    private readonly session: Session,
+  ) {}
 
   static async open(folder: string, log: Logger): Promise<Shop> {
     const engine = await Engine.open({ log });
     try {
       const shop = new Shop(join(folder, 'shop.ducklake'), engine, await engine.connect());
-      await loadExtensions(shop.#session, ['ducklake'], { log, fallBack: true });
+      await loadExtensions(shop.session, ['ducklake'], { log, fallBack: true });
       const data = literal(join(folder, 'data'));
-      await shop.#session.run(`ATTACH ${literal(`ducklake:${shop.catalog}`)} AS shop (DATA_PATH ${data}); USE shop`);
+      await shop.session.run(`ATTACH ${literal(`ducklake:${shop.catalog}`)} AS shop (DATA_PATH ${data}); USE shop`);
       await shop.commit(OPENING);
       return shop;
     } catch (error) {
@@ -111,13 +107,13 @@ export class Shop {
 
   /** Returns the id of the newest snapshot. */
   async commit({ author, message, sql }: Commit): Promise<number> {
-    await this.#session.transaction(() =>
-      this.#session.run(`${sql}; CALL set_commit_message(${literal(author)}, ${literal(message)})`),
+    await this.session.transaction(() =>
+      this.session.run(`${sql}; CALL set_commit_message(${literal(author)}, ${literal(message)})`),
     );
-    return this.#session.count('FROM current_snapshot()');
+    return this.session.count('FROM current_snapshot()');
   }
 
   close(): Promise<void> {
-    return this.#engine.close();
+    return this.engine.close();
   }
 }

@@ -1,10 +1,8 @@
-import type { ErrorCode } from '../../errors/error.js';
-import { explain } from '../../errors/explain.js';
+import { explain, type ErrorCode } from '../../errors/error.js';
 import { likelyKeyNames } from '../../read/naming-columns.js';
 import type { Reading } from '../../read/reader.js';
-import { alias, isNested, type Column } from '../../source/columns.js';
 import { comparesExactly } from '../../source/identity.js';
-import type { Table } from '../../source/tables.js';
+import { alias, isNested, type Column, type Table } from '../../source/schema.js';
 
 export interface KeySuggestion {
   columns: string[];

@@ -18,7 +18,7 @@ export interface SinkCommandFlags extends SinkFlags {
   wait?: boolean;
 }
 
-/** What a command command works with. */
+/** What a command works with. */
 export interface CommandContext {
   settings: Settings;
   view: LakeView;

@@ -4,9 +4,8 @@ import type { RawEvent } from '../../events/change.js';
 import { describeShapeChange } from '../../read/column-changes.js';
 import { namingColumns } from '../../read/naming-columns.js';
 import type { ShapeChange } from '../../source/batch.js';
-import type { Column } from '../../source/columns.js';
+import { displayName, type Column, type Table } from '../../source/schema.js';
 import { snapshotTime, type Snapshot } from '../../source/snapshots.js';
-import { displayName, type Table } from '../../source/tables.js';
 import { formatTime, printable, type Colors } from './text.js';
 
 const LONGEST_CELL = 48;
@@ -35,27 +34,28 @@ export function commitHeading(snapshot: Snapshot, colors: Colors): string {
 
 /** Lays events out for people, a line each, under a heading for each commit. */
 export class EventLines {
-  readonly #colors: Colors;
   /** Unset for a pipe, where nothing is cut short. */
   readonly #width: number | undefined;
   readonly #withHeadings: boolean;
   readonly #naming = new WeakMap<Table, number[]>();
   #snapshotId: number | undefined;
 
-  constructor(colors: Colors, { width, withHeadings = true }: { width?: number; withHeadings?: boolean } = {}) {
-    this.#colors = colors;
+  constructor(
+    private readonly colors: Colors,
+    { width, withHeadings = true }: { width?: number; withHeadings?: boolean } = {},
+  ) {
     this.#width = width;
     this.#withHeadings = withHeadings;
   }
 
   ofShape(snapshot: Snapshot, change: ShapeChange): string[] {
-    const label = `${this.#colors.magenta('*')} ${printable(displayName((change.after ?? change.before)!))}`;
-    const lines = describeShapeChange(change).map((text) => `  ${label}  ${this.#colors.magenta(printable(text))}`);
+    const label = `${this.colors.magenta('*')} ${printable(displayName((change.after ?? change.before)!))}`;
+    const lines = describeShapeChange(change).map((text) => `  ${label}  ${this.colors.magenta(printable(text))}`);
     return lines.length ? [...this.#heading(snapshot), ...lines] : [];
   }
 
   ofEvent({ snapshot, table, op, ...images }: RawEvent): string[] {
-    const { green, red, yellow, dim, bold } = this.#colors;
+    const { green, red, yellow, dim, bold } = this.colors;
     const before = images.before === null ? undefined : splitCells(images.before);
     const cells = images.after === null ? before! : splitCells(images.after);
     const nameOf = (index: number): string => printable(table.columns[index]!.name);
@@ -89,7 +89,7 @@ export class EventLines {
     if (!this.#withHeadings || snapshot.id === this.#snapshotId) return [];
     const gap = this.#snapshotId === undefined ? [] : [''];
     this.#snapshotId = snapshot.id;
-    return [...gap, commitHeading(snapshot, this.#colors)];
+    return [...gap, commitHeading(snapshot, this.colors)];
   }
 
   #namingOf(table: Table): number[] {

@@ -1,5 +1,5 @@
 import { literal } from '../../engine/sql.js';
-import { child, decimalOf, declaredType, type Column } from '../../source/columns.js';
+import { child, decimalOf, declaredType, type Column } from '../../source/schema.js';
 
 /** The message of the error that a value gives if no literal would bring it back exactly. */
 export const NO_LITERAL = 'lakewake: no exact literal';

@@ -4,10 +4,9 @@ import { LakewakeError } from '../../errors/error.js';
 import { jsonRow } from '../../events/json-values.js';
 import { afterOf, beforeOf, pairRows } from '../../events/pairing.js';
 import type { StreamPart } from '../../source/batch.js';
-import { alias, aliases, duckdbType, type Column } from '../../source/columns.js';
 import { identities, identityOf } from '../../source/identity.js';
 import { initialValue, project } from '../../source/rows/projection.js';
-import { displayName, type Table } from '../../source/tables.js';
+import { alias, aliases, displayName, duckdbType, type Column, type Table } from '../../source/schema.js';
 import { counterpart } from '../column-changes.js';
 import { namingColumns } from '../naming-columns.js';
 
@@ -60,17 +59,17 @@ function copyNumber(columns: readonly Column[], valueOf: ValueOf): string {
  */
 export class Reversal {
   readonly conflicts: Conflict[] = [];
-  /** The table that the script will write. */
-  readonly target: Table;
-  readonly #workspace: Workspace;
   /** The target's columns that the commit's rows have too. */
   readonly #known: Column[];
   readonly #identifying: Column[];
   #events = '';
 
-  private constructor(workspace: Workspace, target: Table, source: Table) {
-    this.#workspace = workspace;
-    this.target = target;
+  private constructor(
+    private readonly workspace: Workspace,
+    /** The table that the script will write. */
+    readonly target: Table,
+    source: Table,
+  ) {
     this.#known = target.columns.filter((column) => counterpart(column, target, source));
     const key = source.key.flatMap((column) => counterpart(column, source, target) ?? []);
     this.#identifying = key.length && key.length === source.key.length ? key : this.#known;
@@ -89,8 +88,8 @@ export class Reversal {
 
   /** Notes which of the rows a later part touched, and what it made of them. */
   async follow(part: StreamPart): Promise<void> {
-    const { session } = this.#workspace;
-    const { table: later } = await this.#workspace.store(this.#pairs(part));
+    const { session } = this.workspace;
+    const { table: later } = await this.workspace.store(this.#pairs(part));
     const by = this.#identifying;
     const ways = [
       { events: '_lives', changes: `_op <> 'c'`, image: beforeOf },
@@ -113,7 +112,7 @@ export class Reversal {
           JOIN (SELECT *, ${copyNumber(by, image)} AS _copy FROM ${later} WHERE ${changes} AND _snapshot = ${snapshotId}) l
           ON e._copy = l._copy AND ${meet}`,
       );
-      const { table: touched } = await this.#workspace.store(unionAll(touches));
+      const { table: touched } = await this.workspace.store(unionAll(touches));
       await this.#noteConflict(snapshotId, `SELECT * FROM ${this.#events} SEMI JOIN ${touched} USING (_event)`);
       const present = this.#known.map(
         (
@@ -129,8 +128,8 @@ export class Reversal {
 
   /** Finds the rows among the target's `contents` (`c<id>`), and works out what to write. */
   async against(contents: Relation): Promise<Rewrite> {
-    const { session } = this.#workspace;
-    const store = this.#workspace.store.bind(this.#workspace);
+    const { session } = this.workspace;
+    const store = this.workspace.store.bind(this.workspace);
     const { columns } = this.target;
     const known = this.#known;
     const living = `(SELECT *, ${copyNumber(known, presentOf)} AS _copy FROM ${this.#events} WHERE _lives)`;
@@ -204,7 +203,7 @@ export class Reversal {
       if (duckdbType(from) === duckdbType(column)) continue;
       const back = `TRY_CAST(${this.#carried(column, source, alias)} AS ${duckdbType(from)})`;
       const lost = `SELECT count(*) FROM (${rows.relation}) WHERE NOT (${sameRow([from], alias, () => back)[0]})`;
-      if (!(await this.#workspace.session.count(lost))) continue;
+      if (!(await this.workspace.session.count(lost))) continue;
       const message = `The column ${column.name} of ${table} is now ${duckdbType(column)}, which cannot hold the commit's values.`;
       throw new LakewakeError('UNDO_IMPOSSIBLE', message, { table, column: column.name });
     }
@@ -213,7 +212,7 @@ export class Reversal {
   async #noteConflict(snapshotId: number | undefined, events: Relation): Promise<void> {
     const key = this.#identifying === this.#known ? [] : this.#identifying;
     const name = jsonRow(namingColumns({ ...this.target, columns: this.#known, key }), presentOf);
-    const found = await this.#workspace.session.rows<{ name: string; total: bigint }>(
+    const found = await this.workspace.session.rows<{ name: string; total: bigint }>(
       `SELECT ${name} AS name, count(*) OVER () AS total FROM (${events}) ORDER BY length(name), name LIMIT ${EXAMPLES}`,
     );
     if (!found[0]) return;

@@ -2,8 +2,7 @@ import type { Session } from '../../engine/session.js';
 import { ident } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
-import { alias, declaredType, isNested, type Column } from '../../source/columns.js';
-import { displayName, type Table } from '../../source/tables.js';
+import { alias, declaredType, displayName, isNested, type Column, type Table } from '../../source/schema.js';
 import { literalOf, NO_LITERAL } from './literals.js';
 import { sameRow, type Rewrite } from './reversal.js';
 

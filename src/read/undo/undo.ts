@@ -3,11 +3,10 @@ import { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
 import { DBT_WORKING_TABLE, narrowRules, patternOf, type TableRule } from '../../shape/rules.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
-import { alias } from '../../source/columns.js';
 import { identityOf } from '../../source/identity.js';
 import { noRows } from '../../source/rows/netting.js';
+import { alias, displayName, nameKey, type Table } from '../../source/schema.js';
 import { snapshotTime, type Point, type Snapshot } from '../../source/snapshots.js';
-import { displayName, nameKey, type Table } from '../../source/tables.js';
 import { counterpart, describeShapeChange } from '../column-changes.js';
 import { checkKey } from '../find-tables.js';
 import type { LakeReader, Reading, Rules } from '../reader.js';
@@ -98,10 +97,8 @@ async function comparedWith({ lake }: Reading, snapshot: Snapshot, head: Snapsho
   const previous = await snapshotBefore(lake, snapshot.id);
   if (snapshot.id === 0 || previous?.id === snapshot.id - 1) return previous;
   const range = `The retained snapshots are ${(await lake.oldest()).id} to ${head.id}.`;
-  throw new LakewakeError(
-    'POINT_UNKNOWN',
-    `Snapshot ${snapshot.id - 1} has expired, so what snapshot ${snapshot.id} changed is unknown. ${range}`,
-  );
+  const message = `Snapshot ${snapshot.id - 1} has expired, so what snapshot ${snapshot.id} changed is unknown. ${range}`;
+  throw new LakewakeError('POINT_UNKNOWN', message);
 }
 
 /** Rules for every table and column but dbt's working tables, whatever the settings leave out, with the keys that the settings give. */
@@ -141,11 +138,8 @@ async function jobsOf(workspace: Workspace, batch: StreamBatch, present: Table[]
 
 function cannotReplace(table: Table): LakewakeError {
   const name = displayName(table);
-  return new LakewakeError(
-    'UNDO_IMPOSSIBLE',
-    `The commit gave ${name} columns that its old rows do not fit, and the table has changed since.`,
-    { table: name },
-  );
+  const message = `The commit gave ${name} columns that its old rows do not fit, and the table has changed since.`;
+  return new LakewakeError('UNDO_IMPOSSIBLE', message, { table: name });
 }
 
 function goneSince(table: Table): LakewakeError {
@@ -158,11 +152,8 @@ function goneSince(table: Table): LakewakeError {
 
 function movedSince(table: Table, now: Table): LakewakeError {
   const name = displayName(table);
-  return new LakewakeError(
-    'UNDO_IMPOSSIBLE',
-    `The commit changed the table that is now ${displayName(now)}, and ${name} is now another, so the rows could belong in either.`,
-    { table: name, remedy: '`lakewake diff` shows the rows.' },
-  );
+  const message = `The commit changed the table that is now ${displayName(now)}, and ${name} is now another, so the rows could belong in either.`;
+  return new LakewakeError('UNDO_IMPOSSIBLE', message, { table: name, remedy: '`lakewake diff` shows the rows.' });
 }
 
 async function followAll(jobs: Job[], later: StreamBatch): Promise<void> {

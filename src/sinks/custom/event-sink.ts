@@ -41,18 +41,15 @@ function positionBefore({ from, to }: StreamBatch): Position {
 /** Feeds what the writer sends to one call of `commit` for each batch. */
 class ObjectTransport implements Transport {
   readonly inSnapshotOrder = true;
-  readonly position: Position | undefined;
-  readonly #destination: EventDestination;
-  readonly #context: SinkContext;
   #batch!: StreamBatch;
   #events: RawEvent[] = [];
   #call: { queue: PassThrough; ended: Promise<void> } | undefined;
 
-  constructor(destination: EventDestination, context: SinkContext, position: Position | undefined) {
-    this.#destination = destination;
-    this.#context = context;
-    this.position = position;
-  }
+  constructor(
+    private readonly destination: EventDestination,
+    private readonly context: SinkContext,
+    readonly position: Position | undefined,
+  ) {}
 
   get isFull(): boolean {
     return this.#events.length >= EVENTS_AT_ONCE;
@@ -98,22 +95,17 @@ class ObjectTransport implements Transport {
   }
 
   async #callCommit(changes: AsyncGenerator<Change>): Promise<void> {
-    const { owner, signal } = this.#context;
+    const { owner, signal } = this.context;
     const commit = (given: AsyncIterable<Change>, position: Position): Promise<void> =>
-      asSinkCode(() => this.#destination.commit(given, encodeCursor(owner, position), { signal }));
+      asSinkCode(() => this.destination.commit(given, encodeCursor(owner, position), { signal }));
     let hasFailed = false;
     const next = (): Promise<IteratorResult<Change>> =>
       changes.next().catch((error: Error) => ((hasFailed = true), Promise.reject(error)));
     // It has no `return`, so what a `break` leaves can still be seen.
     const unclosable = { next, [Symbol.asyncIterator]: () => unclosable };
     await commit(unclosable, this.#batch.to);
-    if (
-      await next().then(
-        ({ done }) => done && !hasFailed,
-        () => false,
-      )
-    )
-      return;
+    const after = await next().catch(() => undefined);
+    if (after?.done && !hasFailed) return;
     // The stored cursor lies past changes that were never read.
     await commit(changesOf(Readable.from([])), positionBefore(this.#batch));
     const message = `The \`commit\` of sink ${owner.sink} stored a cursor without reading every change. The cursor was put back, so those that it did read will come again.`;

@@ -1,5 +1,4 @@
-import { LakewakeError } from '../../errors/error.js';
-import { codeOf, explain } from '../../errors/explain.js';
+import { codeOf, explain, LakewakeError } from '../../errors/error.js';
 import { Diverged, type Sink, type SinkContext, type SinkDriver } from '../sink.js';
 
 /** A mistake in a program, which no retry mends. `fetch` reports an outage as a TypeError too, but with a cause. */

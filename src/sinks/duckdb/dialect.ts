@@ -3,9 +3,8 @@ import { ident } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import type { DeltaChange, MirrorChange, ReconcileChange, SignedRows } from '../../source/batch.js';
-import { duckdbType } from '../../source/columns.js';
 import { initialValue } from '../../source/rows/projection.js';
-import { displayName, nameKey, type Table, type TableName } from '../../source/tables.js';
+import { displayName, duckdbType, nameKey, type Table, type TableName } from '../../source/schema.js';
 import type { Logger } from '../../util/logger.js';
 import type { ColumnStep } from '../mirror/column-steps.js';
 import type { MirrorDialect, Written } from '../mirror/dialect.js';
@@ -46,52 +45,46 @@ function alterations(step: ColumnStep): string[] {
 }
 
 export function tableExistsError(table: TableName): LakewakeError {
-  return new LakewakeError(
-    'SINK_TABLE_EXISTS',
-    `The mirror has a table or view ${displayName(table)} that lakewake did not create.`,
-    { table: displayName(table) },
-  );
+  const message = `The mirror has a table or view ${displayName(table)} that lakewake did not create.`;
+  return new LakewakeError('SINK_TABLE_EXISTS', message, { table: displayName(table) });
 }
 
 /** The changes to the attached mirror, inside one open transaction. */
 export class DuckdbDialect implements MirrorDialect {
   readonly #session: Session;
-  readonly #workspace: Workspace;
-  readonly #inventory: Inventory;
-  readonly #log: Logger;
-  readonly #withEqualRows: Set<string>;
 
   /** `withEqualRows` lasts from batch to batch: the tables that are known to hold equal rows. */
-  constructor(workspace: Workspace, inventory: Inventory, log: Logger, withEqualRows: Set<string>) {
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly inventory: Inventory,
+    private readonly log: Logger,
+    private readonly withEqualRows: Set<string>,
+  ) {
     this.#session = workspace.session;
-    this.#workspace = workspace;
-    this.#inventory = inventory;
-    this.#log = log;
-    this.#withEqualRows = withEqualRows;
   }
 
   async dropTable(table: TableName): Promise<void> {
-    if (this.#inventory.occupant(table) === 'ours') await this.#session.run(`DROP TABLE ${mirrorTable(table)}`);
-    await this.#inventory.forget(table);
+    if (this.inventory.occupant(table) === 'ours') await this.#session.run(`DROP TABLE ${mirrorTable(table)}`);
+    await this.inventory.forget(table);
   }
 
   async renameTable(from: TableName, to: TableName): Promise<void> {
     // Someone dropped it. What follows finds that, and copies it again.
-    if (this.#inventory.occupant(from) !== 'ours') return;
+    if (this.inventory.occupant(from) !== 'ours') return;
     if (foldedName(from) !== foldedName(to)) {
-      if (this.#inventory.occupant(to) === 'theirs') throw tableExistsError(to);
+      if (this.inventory.occupant(to) === 'theirs') throw tableExistsError(to);
       await this.dropTable(to);
     }
     const isIndexed = this.#warnOfIndexes(from);
     if (from.schema === to.schema && !isIndexed) {
       await this.#session.run(`ALTER TABLE ${mirrorTable(from)} RENAME TO ${ident(to.name)}`);
     } else {
-      const { table } = await this.#workspace.store(`SELECT * FROM ${mirrorTable(from)}`);
+      const { table } = await this.workspace.store(`SELECT * FROM ${mirrorTable(from)}`);
       await this.#session.run(`DROP TABLE ${mirrorTable(from)}; CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, to.schema)};
         CREATE TABLE ${mirrorTable(to)} AS SELECT * FROM ${table}`);
     }
-    await this.#inventory.forget(from);
-    await this.#inventory.remember(to);
+    await this.inventory.forget(from);
+    await this.inventory.remember(to);
   }
 
   async alterColumns({ table }: DeltaChange, steps: ColumnStep[]): Promise<void> {
@@ -106,12 +99,12 @@ export class DuckdbDialect implements MirrorDialect {
   }
 
   async reconcile({ table, contents, rowCount }: ReconcileChange): Promise<Written & { rows: number }> {
-    const found = this.#inventory.occupant(table);
+    const found = this.inventory.occupant(table);
     if (found === 'theirs' || table.schema.toLowerCase() === '_lakewake') throw tableExistsError(table);
     const had = found === 'ours' ? await this.#session.count(`SELECT count(*) FROM ${mirrorTable(table)}`) : 0;
     if (found === 'ours' && (await hasColumns(this.#session, table))) {
-      const difference = await differenceTo(this.#workspace, table, contents);
-      const removed = difference.removed && (await deleteExactly(this.#workspace, table, difference));
+      const difference = await differenceTo(this.workspace, table, contents);
+      const removed = difference.removed && (await deleteExactly(this.workspace, table, difference));
       const added = await insertAdded(this.#session, table, difference);
       return { added, removed, rows: had + added - removed };
     }
@@ -119,7 +112,7 @@ export class DuckdbDialect implements MirrorDialect {
     const columns = table.columns.map((column) => `${ident(column.name)} ${duckdbType(column)}`);
     await this.#session.run(`CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, table.schema)};
       CREATE OR REPLACE TABLE ${mirrorTable(table)} (${columns.join(', ')})`);
-    await this.#inventory.remember(table);
+    await this.inventory.remember(table);
     const added = rowCount && (await insertRows(this.#session, table, contents));
     return { added, removed: had, rows: added };
   }
@@ -136,18 +129,18 @@ export class DuckdbDialect implements MirrorDialect {
   }
 
   async #remove(table: Table, rows: SignedRows): Promise<number> {
-    if (this.#withEqualRows.has(nameKey(table))) return deleteExactly(this.#workspace, table, rows);
+    if (this.withEqualRows.has(nameKey(table))) return deleteExactly(this.workspace, table, rows);
     const deleted = await deleteEqual(this.#session, table, rows);
     if (deleted <= rows.removed) return deleted;
-    this.#withEqualRows.add(nameKey(table));
+    this.withEqualRows.add(nameKey(table));
     throw new HasEqualRows();
   }
 
   /** DuckDB cannot alter a table that has an index, so it is made anew, and the user is told. */
   #warnOfIndexes(table: TableName): boolean {
-    const indexes = this.#inventory.indexesOn(table);
+    const indexes = this.inventory.indexesOn(table);
     if (indexes.length === 0) return false;
-    this.#log.warn(
+    this.log.warn(
       { table: displayName(table), indexes },
       'The table is made anew, without the indexes that were added to it.',
     );

@@ -2,12 +2,10 @@ import { mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Session } from '../../engine/session.js';
 import { Workspace } from '../../engine/workspace.js';
-import { hasCode, LakewakeError } from '../../errors/error.js';
-import { briefly, codeOf } from '../../errors/explain.js';
+import { briefly, codeOf, hasCode, LakewakeError } from '../../errors/error.js';
 import type { MirrorBatch, MirrorChange } from '../../source/batch.js';
-import { contains } from '../../source/columns.js';
 import type { Position } from '../../source/position.js';
-import { nameKey } from '../../source/tables.js';
+import { contains, nameKey } from '../../source/schema.js';
 import { MirrorWriter } from '../mirror/mirror-writer.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
 import { checkClaim, claim, storePosition, type Claim } from './bookkeeping.js';
@@ -53,8 +51,6 @@ async function createDatabase(session: Session, path: string, signal: AbortSigna
  */
 export class DuckdbMirror implements Sink<MirrorBatch> {
   readonly position: Position | undefined;
-  readonly #context: SinkContext;
-  readonly #options: MirrorOptions;
   readonly #session: Session;
   readonly #claim: Claim;
   readonly #withEqualRows = new Set<string>();
@@ -62,12 +58,10 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
   #publishedAtMs = -Infinity;
 
   private constructor(
-    context: SinkContext,
-    options: MirrorOptions,
+    private readonly context: SinkContext,
+    private readonly options: MirrorOptions,
     opened: { session: Session; claim: Claim; position: Position | undefined },
   ) {
-    this.#context = context;
-    this.#options = options;
     this.#session = opened.session;
     this.#claim = opened.claim;
     this.position = opened.position;
@@ -115,23 +109,23 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
   }
 
   async idle(): Promise<void> {
-    if (performance.now() - this.#publishedAtMs < (this.#options.publishEveryMs ?? 0)) return;
+    if (performance.now() - this.#publishedAtMs < (this.options.publishEveryMs ?? 0)) return;
     try {
       await this.flush();
     } catch (error) {
       // The working copy goes on, so that it does not fall behind the lake's expiry.
       if (!hasCode(error, 'SINK_BUSY')) throw error;
-      this.#context.log.warn({ code: error.code, remedy: error.remedy }, error.message);
+      this.context.log.warn({ code: error.code, remedy: error.remedy }, error.message);
     }
   }
 
   async flush(): Promise<void> {
-    const path = writtenFile(this.#options);
-    if (path === this.#options.path || !this.#unpublished) return;
+    const path = writtenFile(this.options);
+    if (path === this.options.path || !this.#unpublished) return;
     this.#publishedAtMs = performance.now();
     await this.#withClaimedFile([], () => this.#session.run(`CHECKPOINT ${MIRROR}`));
     // Held for reading, which keeps a rival from writing during the copy.
-    await this.#withClaimedFile(['READ_ONLY'], () => swapInCopy(path, this.#options.path));
+    await this.#withClaimedFile(['READ_ONLY'], () => swapInCopy(path, this.options.path));
     this.#unpublished = false;
   }
 
@@ -141,12 +135,12 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
   }
 
   #withClaimedFile<Result>(options: string[], work: () => Promise<Result>): Promise<Result> {
-    const path = writtenFile(this.#options);
+    const path = writtenFile(this.options);
     if (!hasDatabase(path))
       throw new LakewakeError('SINK_UNAVAILABLE', `The mirror ${path} has been removed.`, {
         remedy: 'lakewake makes it again.',
       });
-    return withFile(this.#session, { path, options, signal: this.#context.signal }, async () => {
+    return withFile(this.#session, { path, options, signal: this.context.signal }, async () => {
       await checkClaim(this.#session, this.#claim);
       return work();
     });
@@ -157,10 +151,10 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
     const workspace = new Workspace(session, 'temp');
     const inventory = new Inventory(session);
     if (batch.changes.some(involvesNames)) await inventory.take();
-    const dialect = new DuckdbDialect(workspace, inventory, this.#context.log, this.#withEqualRows);
+    const dialect = new DuckdbDialect(workspace, inventory, this.context.log, this.#withEqualRows);
     const events = await session.transaction(async () => {
-      const counts = await new MirrorWriter(dialect, batch, this.#context).write(this.#options.onDrop);
-      await storePosition(session, this.#context.owner, batch.to);
+      const counts = await new MirrorWriter(dialect, batch, this.context).write(this.options.onDrop);
+      await storePosition(session, this.context.owner, batch.to);
       await workspace.clear();
       return counts;
     });

@@ -1,7 +1,7 @@
 import { parse } from 'node:path';
 import type { z } from 'zod';
 import { LakewakeError } from '../../errors/error.js';
-import { scoped } from '../../errors/policy.js';
+import { scoped, stop } from '../../errors/policy.js';
 import { realPath, resolvePath } from '../../util/local-path.js';
 import type { MirrorDriver } from '../sink.js';
 import { defineSink, type ParsedTarget, type SinkPlace } from '../sink-type.js';
@@ -40,12 +40,9 @@ export const duckdb = defineSink({
   target: { form: 'a DuckDB file', parse: parseTarget },
   driver: duckdbDriver,
   codes: scoped('sink', {
-    MIRROR_FORMAT_NEWER: {
-      policy: 'stop',
-      meaning:
-        'The DuckDB mirror has a storage format that is newer than lakewake can write, such as that of DuckDB 2.0.',
-      remedy:
-        "Move the file away, and lakewake copies the lake again. Or, in the newer DuckDB, COPY FROM DATABASE into a file attached with `STORAGE_VERSION 'v1.5.0'`, and put that in its place.",
-    },
+    MIRROR_FORMAT_NEWER: stop(
+      'The DuckDB mirror has a storage format that is newer than lakewake can write, such as that of DuckDB 2.0.',
+      "Move the file away, and lakewake copies the lake again. Or, in the newer DuckDB, COPY FROM DATABASE into a file attached with `STORAGE_VERSION 'v1.5.0'`, and put that in its place.",
+    ),
   }),
 });

@@ -3,9 +3,9 @@ import { dirname } from 'node:path';
 import { Workspace } from '../../engine/workspace.js';
 import { hasCode } from '../../errors/error.js';
 import { jsonRow } from '../../events/json-values.js';
-import { alias } from '../../source/columns.js';
-import type { Table } from '../../source/tables.js';
-import type { Finding, Inspection, SinkContext } from '../sink.js';
+import { alias, type Table } from '../../source/schema.js';
+import { ok, problem, warning, type Finding } from '../findings.js';
+import type { Inspection, SinkContext } from '../sink.js';
 import { readPosition } from './bookkeeping.js';
 import { tableExistsError } from './dialect.js';
 import { Inventory } from './inventory.js';
@@ -26,13 +26,9 @@ function nearestExisting(path: string): string {
 function writability(path: string): Finding {
   try {
     for (const needed of [path, dirname(path)]) accessSync(nearestExisting(needed), constants.W_OK);
-    return { level: 'ok', message: `${path} can be ${hasDatabase(path) ? 'written' : 'created'}.` };
+    return ok(`${path} can be ${hasDatabase(path) ? 'written' : 'created'}.`);
   } catch {
-    return {
-      level: 'error',
-      message: `lakewake may not write ${path}.`,
-      remedy: 'Give its user write access to the file and its folder.',
-    };
+    return problem(`lakewake may not write ${path}.`, 'Give its user write access to the file and its folder.');
   }
 }
 
@@ -49,13 +45,13 @@ export async function checkMirror(context: SinkContext, options: MirrorOptions, 
         for (const table of tables) {
           if (inventory.occupant(table) !== 'theirs') continue;
           const { message, remedy } = tableExistsError(table);
-          findings.push({ level: 'error', message, remedy });
+          findings.push(problem(message, remedy));
         }
       }),
     );
   } catch (error) {
     if (!hasCode(error, 'SINK_BUSY')) throw error;
-    findings.push({ level: 'warning', message: error.message, remedy: error.remedy });
+    findings.push(warning(error.message, error.remedy));
   }
   return findings;
 }

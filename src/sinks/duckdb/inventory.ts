@@ -1,6 +1,6 @@
 import type { Session } from '../../engine/session.js';
 import { literal } from '../../engine/sql.js';
-import { nameKey, type TableName } from '../../source/tables.js';
+import { nameKey, type TableName } from '../../source/schema.js';
 import { hasBookkeeping, TABLES } from './bookkeeping.js';
 import { MIRROR } from './mirror-file.js';
 
@@ -11,15 +11,12 @@ export function foldedName(table: TableName): string {
 
 /** What the attached mirror holds, and which of it lakewake created. */
 export class Inventory {
-  readonly #session: Session;
   readonly #present = new Map<string, 'table' | 'view'>();
   /** The names as they are recorded. */
   readonly #created = new Map<string, TableName>();
   readonly #indexes = new Map<string, string[]>();
 
-  constructor(session: Session) {
-    this.#session = session;
-  }
+  constructor(private readonly session: Session) {}
 
   /** Call it outside a transaction: DuckDB's listings visit every attached database, the lake's catalog among them. */
   async take(): Promise<this> {
@@ -28,9 +25,9 @@ export class Inventory {
       `SELECT 'view', schema_name, view_name, '', database_name FROM duckdb_views()`,
       `SELECT 'index', schema_name, table_name, index_name, database_name FROM duckdb_indexes()`,
     ];
-    if (await hasBookkeeping(this.#session))
+    if (await hasBookkeeping(this.session))
       listings.push(`SELECT 'created', schema_name, table_name, '', '${MIRROR}' FROM ${TABLES}`);
-    const rows = await this.#session.rows<TableName & { kind: 'table' | 'view' | 'index' | 'created'; index: string }>(
+    const rows = await this.session.rows<TableName & { kind: 'table' | 'view' | 'index' | 'created'; index: string }>(
       `SELECT * FROM (${listings.join(' UNION ALL ')}) WHERE database_name = '${MIRROR}'`,
     );
     for (const row of rows) {
@@ -55,7 +52,7 @@ export class Inventory {
   async forget(table: TableName): Promise<void> {
     const recorded = this.#created.get(foldedName(table));
     if (!recorded) return;
-    await this.#session.run(
+    await this.session.run(
       `DELETE FROM ${TABLES} WHERE schema_name = ${literal(recorded.schema)} AND table_name = ${literal(recorded.name)}`,
     );
     if (this.occupant(table) === 'ours') this.#present.delete(foldedName(table));
@@ -66,7 +63,7 @@ export class Inventory {
   /** Records that lakewake has just created the table. */
   async remember(table: TableName): Promise<void> {
     await this.forget(table);
-    await this.#session.run(`INSERT INTO ${TABLES} VALUES (${literal(table.schema)}, ${literal(table.name)})`);
+    await this.session.run(`INSERT INTO ${TABLES} VALUES (${literal(table.schema)}, ${literal(table.name)})`);
     this.#present.set(foldedName(table), 'table');
     this.#created.set(foldedName(table), table);
   }

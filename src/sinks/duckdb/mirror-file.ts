@@ -2,9 +2,8 @@ import { closeSync, openSync, statSync } from 'node:fs';
 import pRetry from 'p-retry';
 import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
-import { hasCode, LakewakeError, messageOf } from '../../errors/error.js';
-import { briefly, codeOf } from '../../errors/explain.js';
-import type { TableName } from '../../source/tables.js';
+import { briefly, codeOf, hasCode, LakewakeError, messageOf } from '../../errors/error.js';
+import type { TableName } from '../../source/schema.js';
 import { Mutex } from '../../util/mutex.js';
 
 /** The name that the mirror is attached under. */
@@ -32,19 +31,12 @@ function explainAttach(error: unknown, path: string): unknown {
     return new LakewakeError('SINK_BUSY', `The mirror ${path} is held open by ${holder}.`);
   }
   if (/created with an? newer version of DuckDB/.test(message)) {
-    return new LakewakeError(
-      'MIRROR_FORMAT_NEWER',
-      `The mirror ${path} was written by a DuckDB newer than 1.5, in a storage format that lakewake cannot write.`,
-    );
+    const problem = `The mirror ${path} was written by a DuckDB newer than 1.5, in a storage format that lakewake cannot write.`;
+    return new LakewakeError('MIRROR_FORMAT_NEWER', problem);
   }
   if (/not a valid DuckDB database|version number|Is a directory/.test(message)) {
-    return new LakewakeError(
-      'SINK_FOREIGN',
-      `${path} is not a DuckDB database that lakewake can open: ${briefly(error)}`,
-      {
-        remedy: 'Choose another path, or move that file away.',
-      },
-    );
+    const problem = `${path} is not a DuckDB database that lakewake can open: ${briefly(error)}`;
+    return new LakewakeError('SINK_FOREIGN', problem, { remedy: 'Choose another path, or move that file away.' });
   }
   if (!/^IO Error/.test(message) || codeOf(error) === 'DISK_FULL') return error;
   return new LakewakeError('SINK_UNAVAILABLE', `Cannot open the mirror: ${briefly(error)}`, {

@@ -2,10 +2,9 @@ import type { Session } from '../../engine/session.js';
 import { ident, unionAll, type Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { SignedRows } from '../../source/batch.js';
-import { alias, aliases, duckdbType } from '../../source/columns.js';
 import { identityOf } from '../../source/identity.js';
 import { net, signed } from '../../source/rows/netting.js';
-import type { Table } from '../../source/tables.js';
+import { alias, aliases, duckdbType, type Table } from '../../source/schema.js';
 import { mirrorTable } from './mirror-file.js';
 
 function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {

@@ -1,7 +1,7 @@
 import { LakewakeError } from '../../errors/error.js';
-import { alias, contains, isNested } from '../../source/columns.js';
-import { displayName, type Table } from '../../source/tables.js';
-import type { Finding, SinkContext } from '../sink.js';
+import { alias, contains, displayName, isNested, type Table } from '../../source/schema.js';
+import { failure, ok, problem, warning, type Finding } from '../findings.js';
+import type { SinkContext } from '../sink.js';
 import { findCoordinator } from './client/coordinator.js';
 import type { Topic, TopicSpec } from './client/topics.js';
 import { connect, tableTopicSpec, type Destination } from './destination.js';
@@ -13,14 +13,6 @@ import { TopicRegistry } from './topic-registry.js';
 
 /** Room for the envelope and a little data. */
 const SMALLEST_EVENT_BYTES = 500;
-
-const ok = (message: string): Finding => ({ level: 'ok', message });
-const warning = (message: string, remedy: string): Finding => ({ level: 'warning', message, remedy });
-
-function failure(error: unknown): Finding {
-  if (!(error instanceof LakewakeError)) throw error;
-  return { level: 'error', message: `${error.code}: ${error.message}`, remedy: error.remedy };
-}
 
 /** Runs one group of checks. An expected error is a finding, and lets the other groups run. */
 async function attempt(group: () => Finding[] | Promise<Finding[]>): Promise<Finding[]> {
@@ -57,22 +49,14 @@ function checkTopic({ format, settings }: Destination, table: Table, topic: Topi
   const name = displayName(table);
   if (table.key.length === 0 && topic.config['cleanup.policy']?.includes('compact')) {
     const message = `The topic ${topic.name} is compacted, and ${name} has no key.`;
-    findings.push({
-      level: 'error',
-      message,
-      remedy: "Give the table a `key`, or change the topic's `cleanup.policy`.",
-    });
+    findings.push(problem(message, "Give the table a `key`, or change the topic's `cleanup.policy`."));
   }
   if (table.key.length > 0 && settings.partitions && settings.partitions !== topic.leaders.length) {
     const message = `The topic ${topic.name} has ${topic.leaders.length} partitions, not ${settings.partitions}.`;
     findings.push(warning(message, 'It is used as found.'));
   }
   if (topic.leaders.includes(-1)) {
-    findings.push({
-      level: 'error',
-      message: `A partition of ${topic.name} has no leader.`,
-      remedy: 'Check the brokers.',
-    });
+    findings.push(problem(`A partition of ${topic.name} has no leader.`, 'Check the brokers.'));
   }
   if (!topic.config['max.message.bytes'] && !settings.max_message_bytes) {
     const message = `The settings of ${topic.name} may not be read, so its limit is taken to be ${topic.maxBytes} bytes.`;
@@ -81,7 +65,7 @@ function checkTopic({ format, settings }: Destination, table: Table, topic: Topi
   const leastBytes = format.valueWrapping(table, topic.name).join('').length + SMALLEST_EVENT_BYTES;
   if (leastBytes > topic.maxBytes && settings.compression === 'none') {
     const message = `An event of ${name} needs about ${leastBytes} bytes, and ${topic.name} takes ${topic.maxBytes}.`;
-    findings.push({ level: 'error', message, remedy: "Raise the topic's `max.message.bytes`." });
+    findings.push(problem(message, "Raise the topic's `max.message.bytes`."));
   }
   return findings;
 }
@@ -132,7 +116,7 @@ async function checkConnected(destination: Destination, tables: Table[]): Promis
     const limitMs = Number((await destination.topics.brokerConfig('transaction.max.timeout.ms')) ?? Infinity);
     if (settings.transaction_timeout <= limitMs) return [ok(`Transactions are available as ${names.offsets}.`)];
     const message = `The broker lets a transaction last ${limitMs} ms, and the sink asks for ${settings.transaction_timeout}.`;
-    return [{ level: 'error', message, remedy: 'Lower `transaction_timeout`.' }];
+    return [problem(message, 'Lower `transaction_timeout`.')];
   });
   findings.push(...offset, ...transactions);
   for (const name of names.unmatched(tables)) {

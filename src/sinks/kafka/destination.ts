@@ -1,7 +1,6 @@
 import type { EventFormat } from '../../events/format.js';
 import { eventFormat } from '../../events/formats.js';
-import { alias } from '../../source/columns.js';
-import type { Table } from '../../source/tables.js';
+import { alias, type Table } from '../../source/schema.js';
 import type { SinkContext } from '../sink.js';
 import { Cluster } from './client/cluster.js';
 import { Topics, type TopicSpec } from './client/topics.js';

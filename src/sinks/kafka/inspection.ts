@@ -1,7 +1,6 @@
 import { literal, type Relation } from '../../engine/sql.js';
-import { alias } from '../../source/columns.js';
 import type { Position } from '../../source/position.js';
-import type { Table } from '../../source/tables.js';
+import { alias, type Table } from '../../source/schema.js';
 import type { Inspection, SinkContext } from '../sink.js';
 import { connect, keyBytes, type Destination } from './destination.js';
 import { OffsetTopic, offsetTopicLost, type StoredOffset } from './offset-topic.js';
@@ -30,28 +29,29 @@ function differs(table: Table, changed: TopicEntry['changed']): string {
 /** A sink's topics as they stood at one committed offset, however far a running sink has gone since. */
 class KafkaInspection implements Inspection {
   readonly position: Position;
-  readonly #destination: Destination;
   readonly #registry: TopicRegistry;
   readonly #timeMs: number;
   #loaded: TopicRows | undefined;
 
-  constructor(destination: Destination, { position, registry, timeMs }: StoredOffset) {
+  constructor(
+    private readonly destination: Destination,
+    { position, registry, timeMs }: StoredOffset,
+  ) {
     this.position = position;
-    this.#destination = destination;
     this.#registry = new TopicRegistry(destination, registry);
     this.#timeMs = timeMs;
   }
 
   /** The differences are valid until the next call. */
   async compare(table: Table, lakeRows: Relation): ReturnType<Inspection['compare']> {
-    const { names, topics, format, context } = this.#destination;
+    const { names, topics, format, context } = this.destination;
     if (table.key.length === 0) return { skipped: 'Without a key, a topic holds changes and not rows.' };
     const name = names.topicOf(table);
     const topic = (await topics.find([name])).get(name);
     if (!topic) return { mismatch: `The topic ${name} does not exist.` };
     await this.#loaded?.drop();
     const onProgress = (): void => context.signal.throwIfAborted();
-    const inTopic = (this.#loaded = await loadTopicRows(this.#destination, topic, {
+    const inTopic = (this.#loaded = await loadTopicRows(this.destination, topic, {
       upToMs: this.#timeMs,
       onProgress,
     }));
@@ -60,7 +60,7 @@ class KafkaInspection implements Inspection {
     const mayLack = entry?.isPartial ?? (inTopic.isTrimmed && topic.config['cleanup.policy'] !== 'compact');
     if (mayLack)
       context.log.warn({ topic: name }, 'The topic lacks the oldest rows, so only its own keys are compared.');
-    const inLake = `SELECT ${keyBytes(this.#destination, table)} AS _key, json(${format.formatRow(table.columns, alias)}) AS _row FROM (${lakeRows})`;
+    const inLake = `SELECT ${keyBytes(this.destination, table)} AS _key, json(${format.formatRow(table.columns, alias)}) AS _row FROM (${lakeRows})`;
     const strange = `json_object('key', TRY(decode(t._key)))`;
     return {
       differences: `SELECT _side._sign, _side._row FROM (
@@ -74,7 +74,7 @@ class KafkaInspection implements Inspection {
   }
 
   async close(): Promise<void> {
-    this.#destination.cluster.close();
+    this.destination.cluster.close();
     await this.#loaded?.drop().catch(() => undefined);
   }
 }

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { EventFormat } from '../../events/format.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
-import { displayName, nameKey } from '../../source/tables.js';
+import { displayName, nameKey } from '../../source/schema.js';
 import type { Sink, SinkContext } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
 import type { ByteChannel, PartStart, Transport } from '../stream/transport.js';
@@ -70,7 +70,6 @@ class KafkaTransport implements Transport, Output {
   readonly position: Position | undefined;
   readonly format: EventFormat;
   readonly batchRows: number;
-  readonly destination: Destination;
   readonly producer: Producer;
   readonly deadLetters: Topic | undefined;
   readonly #offsetTopic: OffsetTopic;
@@ -80,11 +79,13 @@ class KafkaTransport implements Transport, Output {
   #batch: StreamBatch | undefined;
   #lastHeartbeatMs = -Infinity;
 
-  constructor(destination: Destination, { producer, offsetTopic, stored, notices }: Opened) {
+  constructor(
+    readonly destination: Destination,
+    { producer, offsetTopic, stored, notices }: Opened,
+  ) {
     this.position = stored?.position;
     this.format = destination.format;
     this.batchRows = destination.settings.transaction_rows;
-    this.destination = destination;
     this.producer = producer;
     this.deadLetters = notices.deadLetters;
     this.#offsetTopic = offsetTopic;

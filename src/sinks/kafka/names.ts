@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { LakewakeError } from '../../errors/error.js';
-import { displayName, nameKey, type TableName } from '../../source/tables.js';
+import { displayName, nameKey, type TableName } from '../../source/schema.js';
 import type { KafkaOptions } from './settings.js';
 
 const LONGEST_TOPIC = 249;

@@ -47,19 +47,18 @@ export function offsetTopicLost({ names, context }: Destination, state: string):
 
 /** The one-partition compacted topic that holds a sink's offset. */
 export class OffsetTopic {
-  readonly #destination: Destination;
-  readonly #topic: Topic;
   readonly #reader: PartitionReader;
 
-  private constructor(destination: Destination, topic: Topic) {
+  private constructor(
+    private readonly destination: Destination,
+    private readonly topic: Topic,
+  ) {
     const { 'cleanup.policy': policy = '', 'retention.ms': ms, 'retention.bytes': bytes } = topic.config;
     if (policy.includes('delete') && (ms !== '-1' || bytes !== '-1')) {
       throw new LakewakeError('KAFKA_REFUSED', `The offset topic ${topic.name} would let the offset expire.`, {
         remedy: 'Set its `cleanup.policy` to `compact`.',
       });
     }
-    this.#destination = destination;
-    this.#topic = topic;
     this.#reader = new PartitionReader(destination.cluster, topic, 0);
   }
 
@@ -84,11 +83,11 @@ export class OffsetTopic {
 
   /** The last committed offset, for certain: it reads back from a record that this producer has just committed. */
   async read(producer: Producer): Promise<StoredOffset | undefined> {
-    producer.add(this.#topic, 0, BARRIER_KEY, [Buffer.from(randomUUID())]);
+    producer.add(this.topic, 0, BARRIER_KEY, [Buffer.from(randomUUID())]);
     await producer.commit();
-    const barrier = producer.lastBatchOffset(this.#topic, 0);
-    await this.#destination.cluster.waitFor(
-      `give back a record of ${this.#topic.name}`,
+    const barrier = producer.lastBatchOffset(this.topic, 0);
+    await this.destination.cluster.waitFor(
+      `give back a record of ${this.topic.name}`,
       async () => (await this.#reader.stableOffset()) > barrier || undefined,
     );
     return this.#lastBefore(barrier);
@@ -96,12 +95,12 @@ export class OffsetTopic {
 
   /** Adds an offset to the producer's transaction. */
   add(producer: Producer, position: Position, registry: TopicRegistry): void {
-    const cursor = encodeCursor(this.#destination.context.owner, position);
+    const cursor = encodeCursor(this.destination.context.owner, position);
     const head = `"format":${OFFSET_FORMAT},"timeMs":${producer.timeMs}`;
     const value = [Buffer.from(`{${head},"cursor":${cursor},"ledger":${registry.json}}`)];
     const tries: Compression[] = [cursor.length < 4096 ? 'none' : 'lz4', 'gzip'];
-    if (tries.some((compression) => producer.addAlone(this.#topic, 0, { key: OFFSET_KEY, value, compression }))) return;
-    const message = `The offset of ${position.tables.length} tables is over the limit of ${this.#topic.name}, even compressed.`;
+    if (tries.some((compression) => producer.addAlone(this.topic, 0, { key: OFFSET_KEY, value, compression }))) return;
+    const message = `The offset of ${position.tables.length} tables is over the limit of ${this.topic.name}, even compressed.`;
     throw new LakewakeError('KAFKA_REFUSED', message, { remedy: "Raise that topic's `max.message.bytes`." });
   }
 
@@ -119,15 +118,15 @@ export class OffsetTopic {
   }
 
   #decode(value: Buffer): StoredOffset {
-    const damaged = new LakewakeError('OFFSET_DAMAGED', `The last offset in ${this.#topic.name} cannot be read.`);
+    const damaged = new LakewakeError('OFFSET_DAMAGED', `The last offset in ${this.topic.name} cannot be read.`);
     const json = parseJson(value.toString()) as { format?: unknown } | null | undefined;
     if (typeof json?.format === 'number' && json.format > OFFSET_FORMAT) {
-      const message = `The offset in ${this.#topic.name} has format ${json.format}, and this lakewake reads up to ${OFFSET_FORMAT}.`;
+      const message = `The offset in ${this.topic.name} has format ${json.format}, and this lakewake reads up to ${OFFSET_FORMAT}.`;
       throw new LakewakeError('OFFSET_FORMAT_NEWER', message);
     }
     const { data } = offsetRecord.safeParse(json);
     if (!data) throw damaged;
-    const position = decodeCursor(this.#destination.context.owner, JSON.stringify(data.cursor));
+    const position = decodeCursor(this.destination.context.owner, JSON.stringify(data.cursor));
     return { position, registry: data.ledger, timeMs: data.timeMs };
   }
 }

@@ -65,12 +65,8 @@ export async function deleteStaleKeys(
     for (const { key, partition, wrapping, row: before } of chunk) {
       const row: EventRow = { snapshot, part: start.part, op: 'd', key, before, after: null, fault: null };
       const value = before && encoders[wrapping]?.(row, 'false', producer.timeMs);
-      if (value)
-        checks.send(
-          topicChannel(output, part.table, topic, () => partition),
-          row,
-          value,
-        );
+      const channel = topicChannel(output, part.table, topic, () => partition);
+      if (value) checks.send(channel, row, value);
       else producer.add(topic, partition, key, null);
       if (producer.isFull) await producer.flush();
     }

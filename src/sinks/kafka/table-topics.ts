@@ -2,7 +2,7 @@ import { LakewakeError } from '../../errors/error.js';
 import { onSink } from '../../errors/policy.js';
 import type { StreamBatch } from '../../source/batch.js';
 import type { TableState } from '../../source/position.js';
-import { displayName, nameKey, type TableName } from '../../source/tables.js';
+import { displayName, nameKey, type TableName } from '../../source/schema.js';
 import type { Topic } from './client/topics.js';
 import { tableTopicSpec, type Destination } from './destination.js';
 import type { TopicRegistry } from './topic-registry.js';
@@ -20,16 +20,14 @@ export function topicsLost(destination: Destination, tables: TableName[]): Lakew
 
 /** The topic of each table. An empty table gets one too, so that consumers can subscribe before its first row. */
 export class TableTopics {
-  readonly #destination: Destination;
-  readonly #registry: TopicRegistry;
   readonly #topics = new Map<string, Topic>();
   /** A batch shares the states of the tables that it leaves alone, so most are passed over at a glance. */
   readonly #seen = new WeakSet<TableState>();
 
-  constructor(destination: Destination, registry: TopicRegistry) {
-    this.#destination = destination;
-    this.#registry = registry;
-  }
+  constructor(
+    private readonly destination: Destination,
+    private readonly registry: TopicRegistry,
+  ) {}
 
   of(table: TableName): Topic {
     const topic = this.#topics.get(nameKey(table));
@@ -43,7 +41,7 @@ export class TableTopics {
     const written = batch.parts.map((part) => part.table);
     const unknown = [...written, ...fresh].filter((table) => !this.#topics.has(nameKey(table)));
     if (unknown.length > 0) {
-      const [conflict] = this.#destination.names.conflicts([...batch.to.tables, ...written]);
+      const [conflict] = this.destination.names.conflicts([...batch.to.tables, ...written]);
       if (conflict) throw conflict;
       await this.#resolve([...new Map(unknown.map((table) => [nameKey(table), table])).values()], batch);
     }
@@ -56,7 +54,7 @@ export class TableTopics {
   }
 
   async #resolve(tables: Named[], batch: StreamBatch): Promise<void> {
-    const { topics, names, context } = this.#destination;
+    const { topics, names, context } = this.destination;
     const found = await topics.find(tables.map((table) => names.topicOf(table)));
     const missing = tables.filter((table) => !found.has(names.topicOf(table)));
     const used = await topics.used([...found.values()]);
@@ -66,7 +64,7 @@ export class TableTopics {
       batch,
     );
     if (!batch.from && !batch.to.steeredBy) await this.#refuseTaken(used);
-    const specs = missing.map((table) => tableTopicSpec(this.#destination, names.topicOf(table), table.key.length > 0));
+    const specs = missing.map((table) => tableTopicSpec(this.destination, names.topicOf(table), table.key.length > 0));
     for (const [name, topic] of await topics.create(specs)) found.set(name, topic);
     if (specs.length > 0) context.log.info({ count: specs.length, first: specs[0]?.name }, 'Created Kafka topics.');
     for (const table of tables) {
@@ -77,22 +75,19 @@ export class TableTopics {
 
   /** A sink that was renamed has no offset, and would send everything again. */
   async #refuseTaken(used: Set<string>): Promise<void> {
-    const { topics, names } = this.#destination;
+    const { topics, names } = this.destination;
     const [topic] = used;
     const other = topic && (await topics.names()).map((name) => names.otherSinkOf(name)).find(Boolean);
     if (!other) return;
-    throw new LakewakeError(
-      'SINK_FOREIGN',
-      `The topic ${topic} already has records, and the sink ${other} writes under the same prefix.`,
-      {
-        remedy: `To go on where it stopped, name this sink ${other}. To send a fresh copy instead, run ${onSink('resync')}.`,
-      },
-    );
+    const message = `The topic ${topic} already has records, and the sink ${other} writes under the same prefix.`;
+    throw new LakewakeError('SINK_FOREIGN', message, {
+      remedy: `To go on where it stopped, name this sink ${other}. To send a fresh copy instead, run ${onSink('resync')}.`,
+    });
   }
 
   /** Writing to a topic that was deleted, and perhaps made again, would hide that its events are gone. A copy may. */
   async #refuseLost(unused: Named[], found: Map<string, Topic>, { parts, from, to }: StreamBatch): Promise<void> {
-    const { topics, names } = this.#destination;
+    const { topics, names } = this.destination;
     const copied = [
       ...parts.filter((part) => part.isCopy).map((part) => part.table),
       ...to.tables.filter((it) => it.copy),
@@ -102,9 +97,9 @@ export class TableTopics {
     const withRows = new Set(from?.tables.filter(({ rows }) => rows > 0).map(nameKey));
     for (const table of unused) {
       const topic = names.topicOf(table);
-      if (copiedNames.has(nameKey(table)) || this.#registry.of(table)?.written?.topic !== topic) continue;
+      if (copiedNames.has(nameKey(table)) || this.registry.of(table)?.written?.topic !== topic) continue;
       if (found.has(topic) ? withRows.has(nameKey(table)) : await topics.isMissing(topic)) lost.push(table);
     }
-    if (lost.length > 0) throw topicsLost(this.#destination, lost);
+    if (lost.length > 0) throw topicsLost(this.destination, lost);
   }
 }

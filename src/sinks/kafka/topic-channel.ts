@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { excerpt } from '../../events/debezium-format.js';
-import type { TableName } from '../../source/tables.js';
+import type { TableName } from '../../source/schema.js';
 import type { ByteChannel } from '../stream/transport.js';
 import { partitionOf } from './client/partitioner.js';
 import type { Producer } from './client/producer.js';

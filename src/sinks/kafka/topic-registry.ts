@@ -2,8 +2,7 @@ import { z } from 'zod';
 import { LakewakeError } from '../../errors/error.js';
 import { onSink } from '../../errors/policy.js';
 import type { ShapeChange, StreamBatch } from '../../source/batch.js';
-import { declaredType } from '../../source/columns.js';
-import { displayName, nameKey, type Table, type TableName } from '../../source/tables.js';
+import { declaredType, displayName, nameKey, type Table, type TableName } from '../../source/schema.js';
 import type { Destination } from './destination.js';
 import { shortHash } from './names.js';
 
@@ -24,12 +23,13 @@ export type TopicEntry = z.infer<typeof topicEntry>;
 
 /** What the topics hold of each table, beyond what the cursor says. It is stored with the cursor. */
 export class TopicRegistry {
-  readonly #destination: Destination;
   readonly #entries: Map<string, TopicEntry>;
   #json: string | undefined;
 
-  constructor(destination: Destination, entries: TopicEntry[]) {
-    this.#destination = destination;
+  constructor(
+    private readonly destination: Destination,
+    entries: TopicEntry[],
+  ) {
     this.#entries = new Map(entries.map((entry) => [nameKey(entry), entry]));
   }
 
@@ -71,7 +71,7 @@ export class TopicRegistry {
       .reduce((sum, { rows }) => sum + rows.added - rows.removed, batch.from?.tables.find(isSame)?.rows ?? 0);
     if (liveRows > 0) throw conflict;
     const message = 'The key or topic of a table changed. No row is left under the old one.';
-    this.#destination.context.log.warn({ table: displayName(table) }, message);
+    this.destination.context.log.warn({ table: displayName(table) }, message);
   }
 
   /** Notes that events of a table are being written. A copy holds every row, in today's columns. */
@@ -108,7 +108,7 @@ export class TopicRegistry {
   }
 
   #writing(table: Table): { topic: string; format: string; key?: string } {
-    const { names, format, settings } = this.#destination;
+    const { names, format, settings } = this.destination;
     const topic = names.topicOf(table);
     const key = table.key.length ? shortHash(format.keySignature(table, topic)) : undefined;
     return { topic, format: settings.format, key };

@@ -1,4 +1,4 @@
-import { declaredType, type Column } from '../../source/columns.js';
+import { declaredType, type Column } from '../../source/schema.js';
 
 /** One ALTER TABLE. `name` is the column's name in the mirror when the step runs. */
 export type ColumnStep =

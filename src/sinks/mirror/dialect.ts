@@ -1,5 +1,5 @@
 import type { DeltaChange, MirrorChange, ReconcileChange } from '../../source/batch.js';
-import type { TableName } from '../../source/tables.js';
+import type { TableName } from '../../source/schema.js';
 import type { ColumnStep } from './column-steps.js';
 
 /** What becomes of a mirror's table when the lake drops it. */

@@ -1,6 +1,6 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { DeltaChange, MirrorBatch, MirrorChange, ReconcileChange } from '../../source/batch.js';
-import { displayName, nameKey } from '../../source/tables.js';
+import { displayName, nameKey } from '../../source/schema.js';
 import { requirePlannedRows, withProgress } from '../row-counts.js';
 import { Diverged, type EventCount, type SinkContext } from '../sink.js';
 import { columnSteps } from './column-steps.js';
@@ -21,25 +21,22 @@ function changesRowsOnly(change: MirrorChange): boolean {
 
 /** Applies one batch through a database's dialect, and checks that the database wrote the rows that were planned. */
 export class MirrorWriter {
-  readonly #dialect: MirrorDialect;
-  readonly #batch: MirrorBatch;
-  readonly #context: SinkContext;
   readonly #written = new Set<MirrorChange>();
   #rowsDone = 0;
 
-  constructor(dialect: MirrorDialect, batch: MirrorBatch, context: SinkContext) {
-    this.#dialect = dialect;
-    this.#batch = batch;
-    this.#context = context;
-  }
+  constructor(
+    private readonly dialect: MirrorDialect,
+    private readonly batch: MirrorBatch,
+    private readonly context: SinkContext,
+  ) {}
 
   /** Drops come first, so that no name is taken twice. Changes that lock readers out come last, and so are brief. */
   async write(onDrop: OnDrop): Promise<EventCount[]> {
-    const { changes } = this.#batch;
+    const { changes } = this.batch;
     for (const change of changes.filter(({ kind }) => kind === 'drop')) {
-      if (onDrop === 'drop') await this.onTable(change, () => this.#dialect.dropTable(change.table));
+      if (onDrop === 'drop') await this.onTable(change, () => this.dialect.dropTable(change.table));
       const message = onDrop === 'drop' ? 'Dropping a table, as the lake did' : 'Keeping a table that the lake dropped';
-      this.#context.log.info({ table: displayName(change.table) }, message);
+      this.context.log.info({ table: displayName(change.table) }, message);
     }
     const counts: EventCount[] = [];
     for (const change of changes.toSorted((a, b) => Number(changesRowsOnly(b)) - Number(changesRowsOnly(a)))) {
@@ -54,16 +51,16 @@ export class MirrorWriter {
 
   /** Runs one table's work, with its progress reported and its errors explained. */
   async onTable<Result>(change: MirrorChange, work: () => Promise<Result>): Promise<Result> {
-    const snapshot = this.#batch.to.snapshotId;
+    const snapshot = this.batch.to.snapshotId;
     const rows = this.#written.has(change) ? 0 : rowsToWrite(change);
-    const progress = { rowsDone: this.#rowsDone, rows, shareDone: () => this.#dialect.shareDone() };
+    const progress = { rowsDone: this.#rowsDone, rows, shareDone: () => this.dialect.shareDone() };
     try {
-      const result = await withProgress(this.#context, progress, work);
+      const result = await withProgress(this.context, progress, work);
       this.#written.add(change);
       this.#rowsDone += rows;
       return result;
     } catch (thrown) {
-      const error = await this.#dialect.explain(thrown, change, snapshot);
+      const error = await this.dialect.explain(thrown, change, snapshot);
       if (error instanceof LakewakeError && error.context.table) error.context.snapshot ??= snapshot;
       throw error;
     }
@@ -71,15 +68,15 @@ export class MirrorWriter {
 
   async #apply(change: DeltaChange | ReconcileChange): Promise<Written> {
     const { table, previous } = change;
-    if (previous && nameKey(previous) !== nameKey(table)) await this.#dialect.renameTable(previous, table);
+    if (previous && nameKey(previous) !== nameKey(table)) await this.dialect.renameTable(previous, table);
     if (change.kind === 'reconcile') {
-      const written = await this.#dialect.reconcile(change);
+      const written = await this.dialect.reconcile(change);
       requirePlannedRows(table, written.rows, change.rowCount);
       return written;
     }
     const steps = columnSteps(change.previous.columns, table.columns);
-    if (steps.length) await this.#dialect.alterColumns(change, steps);
-    const written = await this.#dialect.changeRows(change);
+    if (steps.length) await this.dialect.alterColumns(change, steps);
+    const written = await this.dialect.changeRows(change);
     if (written.removed !== change.rows.removed)
       throw new Diverged(table, `The mirror of ${displayName(table)} lacks a row that the lake removed or changed.`);
     requirePlannedRows(table, written.added, change.rows.added);

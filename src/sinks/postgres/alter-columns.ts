@@ -1,6 +1,5 @@
 import { ident, literal, postgresLiteral } from '../../engine/sql.js';
-import { duckdbType, type Column } from '../../source/columns.js';
-import type { Table } from '../../source/tables.js';
+import { duckdbType, type Column, type Table } from '../../source/schema.js';
 import type { ColumnStep } from '../mirror/column-steps.js';
 import { cellText } from './cells.js';
 import { dropRowIndex, lockForDdl, MOST_HASHED_COLUMNS, rowIndexOf } from './ddl.js';

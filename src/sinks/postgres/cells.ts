@@ -1,7 +1,6 @@
 import { literal } from '../../engine/sql.js';
 import { formatValue } from '../../events/json-values.js';
-import { alias, contains, decimalOf, isNested, type Column } from '../../source/columns.js';
-import type { Table } from '../../source/tables.js';
+import { alias, contains, decimalOf, isNested, type Column, type Table } from '../../source/schema.js';
 import { arrayElement, postgresType } from './types.js';
 
 /** One column of rows on their way from DuckDB to Postgres. */

@@ -1,8 +1,7 @@
 import { ident } from '../../engine/sql.js';
-import { LakewakeError } from '../../errors/error.js';
-import { contains, type Column } from '../../source/columns.js';
-import { displayName, type Table } from '../../source/tables.js';
-import type { Finding, SinkContext } from '../sink.js';
+import { contains, displayName, type Column, type Table } from '../../source/schema.js';
+import { failure, ok, problem, warning, type Finding } from '../findings.js';
+import type { SinkContext } from '../sink.js';
 import type { Connection } from './connection.js';
 import { explainPostgres } from './explain-postgres.js';
 import {
@@ -32,19 +31,11 @@ interface Server {
   canTemp: boolean;
 }
 
-function failed(error: unknown): Finding {
-  const explained = explainPostgres(error);
-  if (!(explained instanceof LakewakeError)) throw explained;
-  return { level: 'error', message: explained.message, remedy: explained.remedy };
-}
+const failed = (error: unknown): Finding => failure(explainPostgres(error));
 
 async function checkGrants(postgres: Connection, server: Server, schemas: string[]): Promise<Finding[]> {
   const [role, database] = [ident(server.role), ident(server.database)];
-  const lacks = (what: string, remedy: string): Finding => ({
-    level: 'error',
-    message: `The role ${server.role} may not ${what}.`,
-    remedy,
-  });
+  const lacks = (what: string, remedy: string): Finding => problem(`The role ${server.role} may not ${what}.`, remedy);
   const findings: Finding[] = [];
   if (!server.canTemp) findings.push(lacks('make temporary tables', `GRANT TEMP ON DATABASE ${database} TO ${role};`));
   const rows = await postgres.rows<{ schema: string; granted: boolean | null }>(
@@ -60,7 +51,7 @@ async function checkGrants(postgres: Connection, server: Server, schemas: string
       findings.push(lacks(`create the schema ${schema}`, `CREATE SCHEMA ${ident(schema)} AUTHORIZATION ${role};`));
     }
   }
-  return findings.length ? findings : [{ level: 'ok', message: `The role ${server.role} has the grants it needs.` }];
+  return findings.length ? findings : [ok(`The role ${server.role} has the grants it needs.`)];
 }
 
 async function checkPlace(
@@ -76,7 +67,7 @@ async function checkPlace(
   if (await postgres.run(`SELECT FROM pg_class WHERE oid = $1 AND pg_has_role(relowner, 'USAGE')`, [found.oid]))
     return [];
   const remedy = `Make the sink's role its owner: ALTER TABLE ${quoted(place)} OWNER TO …`;
-  return [{ level: 'error', message: `${placeName(place)} is owned by another role.`, remedy }];
+  return [problem(`${placeName(place)} is owned by another role.`, remedy)];
 }
 
 function checkColumns(table: Table): Finding[] {
@@ -93,10 +84,10 @@ function checkColumns(table: Table): Finding[] {
       .filter((column) => contains(column, (part) => /^(?:float|interval|json|variant)/.test(part.type)))
       .map((column) => `Postgres takes some different values of the key column ${column.name} of ${name} as equal.`),
   ];
-  const findings = warnings.map((message): Finding => ({ level: 'warning', message }));
+  const findings = warnings.map((message) => warning(message));
   if (table.key.length <= MOST_KEY_COLUMNS) return findings;
   const message = `The key of ${name} has more than the ${MOST_KEY_COLUMNS} columns that Postgres allows.`;
-  return [...findings, { level: 'error', message, remedy: 'Choose a shorter `key`, or none.' }];
+  return [...findings, problem(message, 'Choose a shorter `key`, or none.')];
 }
 
 async function checkTables(workspace: Workspace, tables: Table[], isKnown: boolean): Promise<Finding[]> {
@@ -115,7 +106,7 @@ async function checkTables(workspace: Workspace, tables: Table[], isKnown: boole
     findings.push(...checkColumns(table), ...(await checkPlace(workspace, place, table, isKnown)));
   }
   if (findings.some(({ level }) => level === 'error')) return findings;
-  return [...findings, { level: 'ok', message: 'Postgres can hold every selected table, and no table is in the way.' }];
+  return [...findings, ok('Postgres can hold every selected table, and no table is in the way.')];
 }
 
 async function* findingsOf(workspace: Workspace, tables: Table[]): AsyncGenerator<Finding> {
@@ -129,12 +120,12 @@ async function* findingsOf(workspace: Workspace, tables: Table[]): AsyncGenerato
        has_database_privilege(current_database(), 'TEMP') AS "canTemp"`,
   );
   if (!server) return;
-  yield { level: 'ok', message: `Connected to the database ${server.database}, on Postgres ${server.version}.` };
+  yield ok(`Connected to the database ${server.database}, on Postgres ${server.version}.`);
   if (server.isReadOnly) {
-    yield { level: 'error', message: 'The database is read-only.', remedy: 'Point `url` at the primary.' };
+    yield problem('The database is read-only.', 'Point `url` at the primary.');
   }
   if (server.encoding !== 'UTF8') {
-    yield { level: 'warning', message: `The database's encoding is ${server.encoding}. Text it lacks stops the sink.` };
+    yield warning(`The database's encoding is ${server.encoding}. Text it lacks stops the sink.`);
   }
   const isMirror = settings.mode === 'mirror';
   const places = isMirror ? tables.map((table) => mirrorPlace(table, settings)) : [changelogPlace(settings)];

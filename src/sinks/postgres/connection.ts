@@ -1,8 +1,7 @@
 import { pipeline } from 'node:stream/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
-import { LakewakeError } from '../../errors/error.js';
-import { briefly } from '../../errors/explain.js';
+import { briefly, LakewakeError } from '../../errors/error.js';
 import { connect, disconnect, type Server } from '../../postgres/connect.js';
 import type { SinkContext } from '../sink.js';
 
@@ -29,7 +28,6 @@ interface Link {
 export class Connection {
   /** How long either side bears with the other's silence. */
   readonly patienceMs: number;
-  readonly #server: Server;
   readonly #signal: AbortSignal;
   readonly #onAlive: (() => void) | undefined;
   #link: Link | undefined;
@@ -39,9 +37,11 @@ export class Connection {
   #waiting: { sinceMs: number; probing?: boolean } | undefined;
   #ping: Promise<unknown> | undefined;
 
-  constructor(server: Server, context: Pick<SinkContext, 'signal' | 'leaseMs' | 'onAlive'>) {
+  constructor(
+    private readonly server: Server,
+    context: Pick<SinkContext, 'signal' | 'leaseMs' | 'onAlive'>,
+  ) {
     this.#onAlive = context.onAlive;
-    this.#server = server;
     this.#signal = context.signal;
     this.patienceMs = Math.max(context.leaseMs, SHORTEST_PATIENCE_MS);
   }
@@ -136,7 +136,7 @@ export class Connection {
   }
 
   async #connect(): Promise<Link> {
-    const client = await connect(this.#server, this.#signal);
+    const client = await connect(this.server, this.#signal);
     const link = (this.#link = { client, settings: '' });
     for (const event of ['error', 'end'] as const) client.on(event, () => this.#link === link && this.#drop());
     this.#signal.addEventListener('abort', this.#drop);
@@ -217,7 +217,7 @@ export class Connection {
     const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(2 * this.patienceMs)]);
     signal.addEventListener('abort', () => client && disconnect(client));
     try {
-      client = await connect(this.#server, signal);
+      client = await connect(this.server, signal);
       const { rowCount } = await client.query(
         `SELECT FROM pg_stat_activity
          WHERE pid = $1 AND (state NOT LIKE 'idle%' OR state_change > now() - interval '1 second') IS NOT FALSE`,

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { ident } from '../../engine/sql.js';
-import type { Table } from '../../source/tables.js';
+import type { Table } from '../../source/schema.js';
 import { columnName, quoted, type Place } from './names.js';
 import type { Found, Index } from './own-tables.js';
 import { ensureSchema } from './store.js';

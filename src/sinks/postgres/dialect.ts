@@ -1,5 +1,5 @@
 import type { DeltaChange, MirrorChange, ReconcileChange } from '../../source/batch.js';
-import { displayName, type Table, type TableName } from '../../source/tables.js';
+import { displayName, type Table, type TableName } from '../../source/schema.js';
 import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
 import type { MirrorDialect, Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
@@ -32,11 +32,8 @@ function notInPlace(table: Table): Diverged {
 export class PostgresDialect implements MirrorDialect {
   /** Tables of a first copy that are ready, and need only be moved into place. */
   readonly staged = new Map<ReconcileChange, StagedCopy>();
-  readonly #workspace: Workspace;
 
-  constructor(workspace: Workspace) {
-    this.#workspace = workspace;
-  }
+  constructor(private readonly workspace: Workspace) {}
 
   async dropTable(table: TableName): Promise<void> {
     const found = await this.#findIfOwn(table);
@@ -45,32 +42,32 @@ export class PostgresDialect implements MirrorDialect {
 
   async renameTable(from: TableName, to: TableName): Promise<void> {
     const found = await this.#findIfOwn(from);
-    const place = mirrorPlace(to, this.#workspace.settings);
+    const place = mirrorPlace(to, this.workspace.settings);
     // Two lake schemas may map to one, so that the table stays where it is.
     if (!found || quoted(found.place) !== quoted(place)) {
-      const kept = await findOwn(this.#workspace, place, to);
+      const kept = await findOwn(this.workspace, place, to);
       if (kept) await this.#drop(kept);
-      if (found) await moveTable(this.#workspace, found.place, place);
+      if (found) await moveTable(this.workspace, found.place, place);
     }
-    if (found) await register(this.#workspace, place, to, [...found.columns.keys()]);
+    if (found) await register(this.workspace, place, to, [...found.columns.keys()]);
   }
 
   async alterColumns({ table, previous }: DeltaChange, steps: ColumnStep[]): Promise<void> {
     const found = await this.#findAs(table, previous);
     const alterations = alterationsOf(steps);
     if (alterations.some((step) => step.kind === 'retype' && !step.isExact)) throw notInPlace(table);
-    if (!(await alterColumns(this.#workspace, found, table, alterations)).isExact) throw notInPlace(table);
+    if (!(await alterColumns(this.workspace, found, table, alterations)).isExact) throw notInPlace(table);
   }
 
   async changeRows(change: DeltaChange): Promise<Written> {
     const { table } = change;
     const found = await this.#findAs(table, table);
     if (staleKeyOf(found, table) || (table.key.length && !hasKey(found, table))) throw notInPlace(table);
-    return (table.key.length ? applyKeyed : applyKeyless)(this.#workspace, found, change);
+    return (table.key.length ? applyKeyed : applyKeyless)(this.workspace, found, change);
   }
 
   async reconcile(change: ReconcileChange): Promise<Written & { rows: number }> {
-    const workspace = this.#workspace;
+    const workspace = this.workspace;
     const { table, previous, rowCount } = change;
     assertNamesFit(table, workspace.settings);
     const place = mirrorPlace(table, workspace.settings);
@@ -109,19 +106,19 @@ export class PostgresDialect implements MirrorDialect {
     const blamed =
       change.kind === 'drop'
         ? error
-        : await blame(this.#workspace, change, snapshot, error).catch((cause: unknown) => cause);
+        : await blame(this.workspace, change, snapshot, error).catch((cause: unknown) => cause);
     return explainPostgres(blamed, { table: displayName(change.table), snapshot });
   }
 
   shareDone(): number {
-    return this.#workspace.transfer.shareDone;
+    return this.workspace.transfer.shareDone;
   }
 
   /** The mirror's table, which must have the columns of `expected`. */
   async #findAs(table: Table, expected: Table): Promise<Found> {
-    const { settings } = this.#workspace;
+    const { settings } = this.workspace;
     assertNamesFit(table, settings);
-    const found = await findOwn(this.#workspace, mirrorPlace(table, settings), table);
+    const found = await findOwn(this.workspace, mirrorPlace(table, settings), table);
     if (!found) throw new Diverged(table, `The mirror has no table for ${displayName(table)}.`);
     if (hasColumns(found, expected)) return found;
     throw new Diverged(table, `Someone changed the mirror's columns of ${displayName(table)}.`);
@@ -129,14 +126,14 @@ export class PostgresDialect implements MirrorDialect {
 
   /** What another made under the name is not the sink's to drop or move. */
   async #findIfOwn(table: TableName): Promise<Found | undefined> {
-    const { postgres, settings, context } = this.#workspace;
+    const { postgres, settings, context } = this.workspace;
     const found = await describe(postgres, mirrorPlace(table, settings));
     return found && !objection(found, context.owner, table) ? found : undefined;
   }
 
   async #drop(found: Found): Promise<void> {
-    await lockForDdl(this.#workspace, found.place);
-    await this.#workspace.postgres.run(
+    await lockForDdl(this.workspace, found.place);
+    await this.workspace.postgres.run(
       `DELETE FROM _lakewake.tables WHERE relation = ${found.oid}::oid; DROP TABLE ${quoted(found.place)}`,
     );
   }

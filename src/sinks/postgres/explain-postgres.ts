@@ -1,6 +1,5 @@
 import pg from 'pg';
-import { LakewakeError, type ErrorCode, type ErrorContext } from '../../errors/error.js';
-import { briefly } from '../../errors/explain.js';
+import { briefly, LakewakeError, type ErrorCode, type ErrorContext } from '../../errors/error.js';
 import { onSink } from '../../errors/policy.js';
 
 /** By the start of the SQLSTATE. The first match wins, and any other state is `UNEXPECTED`. */

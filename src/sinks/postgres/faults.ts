@@ -3,8 +3,7 @@ import { LakewakeError, messageOf } from '../../errors/error.js';
 import { onSink } from '../../errors/policy.js';
 import { jsonRow } from '../../events/json-values.js';
 import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
-import { alias, type Column } from '../../source/columns.js';
-import { displayName, type Table } from '../../source/tables.js';
+import { alias, displayName, type Column, type Table } from '../../source/schema.js';
 import { findBrokenKey } from '../broken-key.js';
 import { fieldsOf } from './cells.js';
 import { hasState } from './connection.js';
@@ -96,17 +95,14 @@ export async function findRefusedCell(
     const key = table.key.length ? shortened(Buffer.from(hex, 'hex').toString()) : undefined;
     const reason = REASONS.find(([states]) => states.test(state))?.[1] ?? `a value that Postgres refuses (${state})`;
     const isNul = reason.startsWith('U+0000') && !table.key.some(({ id }) => id === column.id);
-    return new LakewakeError(
-      'VALUE_UNSUPPORTED',
-      `The column ${column.name} of ${displayName(table)} holds ${reason}, in ${key ? `the row ${key}` : 'a row'} at snapshot ${snapshot}.`,
-      {
-        table: displayName(table),
-        column: column.name,
-        key,
-        snapshot: Number(snapshot),
-        remedy: `${isNul ? "Set the sink's `replace_nul`, mend" : 'Mend'} the value in the lake, or leave the column out with \`exclude_columns\`. Then run ${onSink('resume')}, or for a change log that must pass the value by, ${onSink('resync')}.`,
-      },
-    );
+    const message = `The column ${column.name} of ${displayName(table)} holds ${reason}, in ${key ? `the row ${key}` : 'a row'} at snapshot ${snapshot}.`;
+    return new LakewakeError('VALUE_UNSUPPORTED', message, {
+      table: displayName(table),
+      column: column.name,
+      key,
+      snapshot: Number(snapshot),
+      remedy: `${isNul ? "Set the sink's `replace_nul`, mend" : 'Mend'} the value in the lake, or leave the column out with \`exclude_columns\`. Then run ${onSink('resume')}, or for a change log that must pass the value by, ${onSink('resync')}.`,
+    });
   }
   return undefined;
 }

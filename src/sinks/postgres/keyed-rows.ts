@@ -1,8 +1,7 @@
 import { ident, type Relation } from '../../engine/sql.js';
 import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
-import { alias, aliases } from '../../source/columns.js';
 import { identityOf } from '../../source/identity.js';
-import { displayName, type Table } from '../../source/tables.js';
+import { alias, aliases, displayName, type Table } from '../../source/schema.js';
 import type { Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
 import { fieldsOf } from './cells.js';
@@ -72,10 +71,8 @@ export async function applyKeyed(workspace: Workspace, found: Found, { table, ro
       byIndex(postgres, () => update(workspace, found, table, changed, sameKey(table))),
     );
   }
-  if (removed + updated !== rows.removed) {
-    await assertKeyHolds(workspace, table, side(1));
-    return { added: 0, removed: removed + updated };
-  }
+  if (updated !== updates || removed + updated !== rows.removed) await assertKeyHolds(workspace, table, side(1));
+  if (removed + updated !== rows.removed) return { added: 0, removed: removed + updated };
   const count = rows.added - updates;
   try {
     const inserted =

@@ -1,5 +1,5 @@
 import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
-import { aliases } from '../../source/columns.js';
+import { aliases } from '../../source/schema.js';
 import type { Written } from '../mirror/dialect.js';
 import { fieldsOf } from './cells.js';
 import { addRowIndex, rowHash, rowIndexOf } from './ddl.js';

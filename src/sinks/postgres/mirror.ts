@@ -1,6 +1,6 @@
 import { hasCode } from '../../errors/error.js';
 import type { MirrorBatch, ReconcileChange } from '../../source/batch.js';
-import type { Table } from '../../source/tables.js';
+import type { Table } from '../../source/schema.js';
 import { MirrorWriter } from '../mirror/mirror-writer.js';
 import type { EventCount, Sink } from '../sink.js';
 import { moveTable } from './ddl.js';

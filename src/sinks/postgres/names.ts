@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
 import { ident } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { Column } from '../../source/columns.js';
-import { displayName, type Table, type TableName } from '../../source/tables.js';
+import { displayName, type Column, type Table, type TableName } from '../../source/schema.js';
 import type { PostgresSettings } from './settings.js';
 
 export const OWN_SCHEMA = '_lakewake';

@@ -1,6 +1,6 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { Owner } from '../../offsets/cursor.js';
-import { displayName, type TableName } from '../../source/tables.js';
+import { displayName, type TableName } from '../../source/schema.js';
 import type { Connection } from './connection.js';
 import { placeName, quoted, type Place } from './names.js';
 import type { Workspace } from './workspace.js';
@@ -122,10 +122,7 @@ export async function register(
 }
 
 /** Every table that the sink made. It first forgets those that someone has dropped. */
-export async function ownTables({
-  postgres,
-  context,
-}: Workspace): Promise<{ place: Place; table: TableName | undefined }[]> {
+export async function ownTables({ postgres, context }: Workspace): Promise<{ place: Place; table?: TableName }[]> {
   const owner = [context.owner.name, context.owner.sink];
   await postgres.run(
     `DELETE FROM _lakewake.tables WHERE name = $1 AND sink = $2 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)`,

@@ -1,6 +1,5 @@
 import { ident } from '../../engine/sql.js';
-import { alias, type Column } from '../../source/columns.js';
-import type { Table } from '../../source/tables.js';
+import { alias, type Column, type Table } from '../../source/schema.js';
 import { columnName, quoted, type Place } from './names.js';
 
 // In these pieces of Postgres SQL, `t` is the mirror's table and `s` holds the lake's rows, as `c<id>`.

@@ -77,24 +77,23 @@ export async function readPosition(
  * sink's row only as it commits. So a newcomer can always raise the epoch, and then end a session that froze midway.
  */
 export class Store {
-  readonly #connection: Connection;
-  readonly #owner: Owner;
   readonly #lockId: number;
   #position: Position | undefined;
   #epoch = '0';
   #commits = 0;
   #checkedAtMs = 0;
 
-  constructor(connection: Connection, owner: Owner) {
-    this.#connection = connection;
-    this.#owner = owner;
+  constructor(
+    private readonly connection: Connection,
+    private readonly owner: Owner,
+  ) {
     this.#lockId = createHash('sha256').update(`${owner.name}\0${owner.sink}`).digest().readUInt32BE() >>> 1;
   }
 
   /** Makes the tables if need be, shuts out every earlier instance, and returns the committed position. */
   async fence(settings: PostgresSettings): Promise<Position | undefined> {
-    const connection = this.#connection;
-    const { name, sink } = this.#owner;
+    const connection = this.connection;
+    const { name, sink } = this.owner;
     await connection.transaction(async () => {
       if (await hasStore(connection)) return;
       await connection.run(`SELECT pg_advisory_xact_lock(${LOCK_CLASS}, -1)`);
@@ -103,7 +102,7 @@ export class Store {
       await connection.run(TABLES);
     });
     await connection.transaction(async () => {
-      await readPosition(connection, this.#owner, settings);
+      await readPosition(connection, this.owner, settings);
       // The clock keeps an epoch from coming round again after a restore from a backup.
       const [row] = await connection.rows<{ epoch: string; commits: string }>(
         `INSERT INTO _lakewake.sinks AS s (name, sink, format, mode, target, epoch)
@@ -116,7 +115,7 @@ export class Store {
       this.#epoch = row?.epoch ?? '0';
       this.#commits = Number(row?.commits);
       // The row was locked by any commit in flight, so only now is the position final.
-      this.#position = await readPosition(connection, this.#owner, settings);
+      this.#position = await readPosition(connection, this.owner, settings);
     });
     await connection.transaction(() =>
       connection.attempt(
@@ -142,10 +141,10 @@ export class Store {
   begin(batch?: Batch): Promise<void> {
     return this.within(async () => {
       if (batch && !isDeepStrictEqual(batch.from, this.#position))
-        throw new LakewakeError('FENCED', `Sink ${this.#owner.sink} does not stand where the batch begins.`);
-      await this.#connection.begin();
+        throw new LakewakeError('FENCED', `Sink ${this.owner.sink} does not stand where the batch begins.`);
+      await this.connection.begin();
       // A user's deferrable constraints are judged on whole snapshots.
-      await this.#connection.run(
+      await this.connection.run(
         `SET CONSTRAINTS ALL DEFERRED; SELECT pg_advisory_xact_lock(${LOCK_CLASS}, ${this.#lockId})`,
       );
       await this.#assertUnchanged();
@@ -153,7 +152,7 @@ export class Store {
   }
 
   async commit(position?: Position): Promise<void> {
-    await this.within(() => this.#seal(position).then(() => this.#connection.commit()));
+    await this.within(() => this.#seal(position).then(() => this.connection.commit()));
     this.#position = position ?? this.#position;
     this.#commits++;
   }
@@ -163,9 +162,9 @@ export class Store {
     try {
       return await work();
     } catch (error) {
-      await this.#connection.rollback();
+      await this.connection.rollback();
       // A rival ends this session as it takes over, which must not pass for an outage.
-      if (hasCode(error, 'SINK_UNAVAILABLE') && !this.#connection.isConnected) {
+      if (hasCode(error, 'SINK_UNAVAILABLE') && !this.connection.isConnected) {
         await this.#check().catch((cause: Error) => (hasCode(cause, 'FENCED') ? Promise.reject(cause) : undefined));
       }
       throw error;
@@ -174,17 +173,17 @@ export class Store {
 
   /** While the lake is quiet, notices a takeover, an outage, or a database put back to an earlier state. */
   async watch(): Promise<void> {
-    const isDue = performance.now() - this.#checkedAtMs > this.#connection.patienceMs;
-    if (isDue || !this.#connection.isConnected) await this.#check();
+    const isDue = performance.now() - this.#checkedAtMs > this.connection.patienceMs;
+    if (isDue || !this.connection.isConnected) await this.#check();
   }
 
   async #check(): Promise<void> {
-    await this.#connection.transaction(() => this.#assertUnchanged());
+    await this.connection.transaction(() => this.#assertUnchanged());
   }
 
   async #assertUnchanged(): Promise<void> {
-    const { name, sink } = this.#owner;
-    const [row] = await this.#connection.rows<{ epoch: string; commits: string }>(
+    const { name, sink } = this.owner;
+    const [row] = await this.connection.rows<{ epoch: string; commits: string }>(
       'SELECT epoch, commits FROM _lakewake.sinks WHERE name = $1 AND sink = $2',
       [name, sink],
     );
@@ -198,10 +197,10 @@ export class Store {
   }
 
   async #seal(position: Position | undefined): Promise<void> {
-    const { name, sink } = this.#owner;
+    const { name, sink } = this.owner;
     const raise = 'UPDATE _lakewake.sinks SET commits = commits + 1 WHERE name = $1 AND sink = $2 AND epoch = $3';
     const sealed = await (position
-      ? this.#connection.run(
+      ? this.connection.run(
           `WITH ours AS (${raise} RETURNING name, sink)
            INSERT INTO _lakewake.offsets (name, sink, snapshot_id, snapshot_time, committed_at, cursor)
            SELECT name, sink, $4, timestamptz 'epoch' + $5::interval, clock_timestamp(), $6 FROM ours
@@ -213,14 +212,14 @@ export class Store {
             this.#epoch,
             position.snapshotId,
             `${position.snapshotTimeUs} microseconds`,
-            encodeCursor(this.#owner, position),
+            encodeCursor(this.owner, position),
           ],
         )
-      : this.#connection.run(raise, [name, sink, this.#epoch]));
+      : this.connection.run(raise, [name, sink, this.#epoch]));
     if (!sealed) throw this.#fenced();
   }
 
   #fenced(): LakewakeError {
-    return new LakewakeError('FENCED', `Another instance has opened sink ${this.#owner.sink}.`);
+    return new LakewakeError('FENCED', `Another instance has opened sink ${this.owner.sink}.`);
   }
 }

@@ -52,16 +52,13 @@ export async function byIndex<Result>(connection: Connection, work: () => Promis
 export class Transfer {
   /** How much of the COPY in hand is known to be done. */
   shareDone = 0;
-  readonly #connection: Connection;
-  readonly #session: Session;
-  readonly #context: SinkContext;
   #canWriteBinary: boolean | undefined;
 
-  constructor(connection: Connection, session: Session, context: SinkContext) {
-    this.#connection = connection;
-    this.#session = session;
-    this.#context = context;
-  }
+  constructor(
+    private readonly connection: Connection,
+    private readonly session: Session,
+    private readonly context: SinkContext,
+  ) {}
 
   /**
    * Appends rows to `target`, a table with its column list, and returns their number. DuckDB writes them to a file,
@@ -72,9 +69,9 @@ export class Transfer {
     const cells = fields.map((field, index) => `${isBinary ? field.binary : field.text} AS f${index}`).join(', ');
     // Alone on its line, an unquoted \. would end the data.
     const csv = `FORMAT csv, HEADER false, NEW_LINE '\\n'${fields.length === 1 ? ', FORCE_QUOTE *' : ''}`;
-    const path = join(this.#context.engine.folder, `copy-${randomUUID()}`);
+    const path = join(this.context.engine.folder, `copy-${randomUUID()}`);
     const file = await open(path, 'wx+');
-    const writing = this.#session.run(
+    const writing = this.session.run(
       `COPY (SELECT ${cells} FROM (${relation})) TO ${literal(path)}
        (${isBinary ? 'FORMAT postgres_binary' : csv}, USE_TMP_FILE false)`,
     );
@@ -84,12 +81,12 @@ export class Transfer {
     );
     try {
       const sql = `COPY ${target} FROM STDIN (FORMAT ${isBinary ? 'binary' : 'csv'})`;
-      const taken = await this.#connection.copy(sql, this.#follow(file, writing));
+      const taken = await this.connection.copy(sql, this.#follow(file, writing));
       if (taken === (await writing)) return taken;
       const message = `Postgres took ${taken} of ${await writing} rows for ${target}. A trigger may skip some.`;
       throw new LakewakeError('SINK_REFUSED', message);
     } finally {
-      while (!(await Promise.race([ended, sleep(FOLLOW_MS, false)]))) this.#session.connection.interrupt();
+      while (!(await Promise.race([ended, sleep(FOLLOW_MS, false)]))) this.session.connection.interrupt();
       this.shareDone = 0;
       await file.close();
       await rm(path, { force: true });
@@ -112,20 +109,20 @@ export class Transfer {
     work: (staged: Staged) => Promise<Result>,
   ): Promise<Result> {
     const source = 'pg_temp.lakewake_rows';
-    await this.#connection.run(
+    await this.connection.run(
       `CREATE TEMP TABLE ${source} (${rows.fields.map(({ name, type }) => `${name} ${type}`).join(', ')})`,
     );
     await this.copy(source, rows);
-    await this.#connection.run(
+    await this.connection.run(
       `SET LOCAL work_mem = '64MB'; ${joinedOn.length ? `ANALYZE ${source} (${joinedOn.join(', ')})` : ''}`,
     );
     const result = await work({ source, parameters: [] });
-    await this.#connection.run(`DROP TABLE ${source}`);
+    await this.connection.run(`DROP TABLE ${source}`);
     return result;
   }
 
   async #asJson({ fields, relation }: Rows): Promise<string | undefined> {
-    const [row] = await this.#session.rows<{ json: string }>(
+    const [row] = await this.session.rows<{ json: string }>(
       `SELECT concat('[', string_agg(cells) FILTER (strlen(cells) <= ${PARAMETER_ROW_BYTES}), ']') AS json
        FROM (SELECT CAST(to_json([${fields.map(({ text }) => text).join(', ')}]) AS VARCHAR) AS cells FROM (${relation}))
        HAVING coalesce(max(strlen(cells)), 0) <= ${PARAMETER_ROW_BYTES}`,
@@ -142,17 +139,17 @@ export class Transfer {
       if (bytesRead) yield buffer.subarray(0, bytesRead);
       else await Promise.race([written, sleep(FOLLOW_MS)]);
       sentBytes += bytesRead;
-      if (bytesRead) this.#context.onAlive?.();
+      if (bytesRead) this.context.onAlive?.();
       this.shareDone = totalBytes ? sentBytes / totalBytes : 0;
     }
   }
 
   /** The extension is only a help, so it is not fetched for this. */
   async #loadBinary(): Promise<boolean> {
-    this.#canWriteBinary ??= !!(await this.#session.count(
+    this.#canWriteBinary ??= !!(await this.session.count(
       `SELECT count(*) FROM duckdb_extensions() WHERE extension_name = 'postgres_scanner' AND (installed OR loaded)`,
     ));
-    if (this.#canWriteBinary) await this.#context.engine.load('postgres_scanner');
+    if (this.#canWriteBinary) await this.context.engine.load('postgres_scanner');
     return this.#canWriteBinary;
   }
 }

@@ -1,4 +1,4 @@
-import { child, decimalOf, isNested, type Column } from '../../source/columns.js';
+import { child, decimalOf, isNested, type Column } from '../../source/schema.js';
 
 /** As Postgres's `format_type` spells them. */
 const SCALARS: Record<string, string> = {

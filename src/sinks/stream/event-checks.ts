@@ -1,7 +1,7 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { Fault } from '../../events/event-rows.js';
 import type { EventFormat, EventRow } from '../../events/format.js';
-import { displayName, type TableName } from '../../source/tables.js';
+import { displayName, type TableName } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
 import type { ByteChannel } from './transport.js';
 
@@ -25,35 +25,26 @@ function areEqual(a: Uint8Array, b: Uint8Array): boolean {
 /** Refuses a table's events that cannot be sent faithfully. They come sorted by key, so two with one key are neighbours. */
 export class EventChecks {
   readonly #table: string;
-  readonly #format: EventFormat;
-  readonly #checksKeys: boolean;
   #previous: Pick<EventRow, 'snapshot' | 'op' | 'key'> | undefined;
 
-  constructor(table: TableName, format: EventFormat, checksKeys = false) {
+  constructor(
+    table: TableName,
+    private readonly format: EventFormat,
+    private readonly checksKeys = false,
+  ) {
     this.#table = displayName(table);
-    this.#format = format;
-    this.#checksKeys = checksKeys;
   }
 
   check(row: EventRow): void {
     const { snapshot, op, key, fault } = row;
     if (fault) throw faultError(this.#table, snapshot, JSON.parse(Buffer.from(fault).toString()) as Fault);
-    if (!this.#checksKeys) return;
+    if (!this.checksKeys) return;
     const previous = this.#previous;
-    if (
-      key &&
-      op !== 'd' &&
-      previous?.op === op &&
-      previous.snapshot === snapshot &&
-      previous.key &&
-      areEqual(key, previous.key)
-    ) {
-      const context = { table: this.#table, key: this.#format.keyText(key), snapshot };
-      throw new LakewakeError(
-        'KEY_VIOLATED',
-        `Two rows of ${context.table} have the key ${context.key} in snapshot ${snapshot}.`,
-        context,
-      );
+    const isAlike = op !== 'd' && previous?.op === op && previous.snapshot === snapshot;
+    if (key && isAlike && previous.key && areEqual(key, previous.key)) {
+      const context = { table: this.#table, key: this.format.keyText(key), snapshot };
+      const message = `Two rows of ${context.table} have the key ${context.key} in snapshot ${snapshot}.`;
+      throw new LakewakeError('KEY_VIOLATED', message, context);
     }
     this.#previous = row;
   }
@@ -64,7 +55,7 @@ export class EventChecks {
     const bytes = sumBy(value, ({ length }) => length) + (row.key?.length ?? 0);
     const context = {
       table: this.#table,
-      key: row.key ? this.#format.keyText(row.key) : undefined,
+      key: row.key ? this.format.keyText(row.key) : undefined,
       snapshot: row.snapshot,
     };
     const which = context.key

@@ -4,7 +4,7 @@ import { readEvents, type PartQuery } from '../../events/event-rows.js';
 import type { Encoder, EventFormat, EventRow, Op, Origin } from '../../events/format.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import type { SplitPoint } from '../../source/position.js';
-import { displayName, type TableName } from '../../source/tables.js';
+import { displayName, type TableName } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
 import { requirePlannedRows, withProgress } from '../row-counts.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
@@ -38,9 +38,6 @@ export function streamSink(context: SinkContext, transport: Transport): Sink<Str
 }
 
 class StreamWriter {
-  readonly #transport: Transport;
-  readonly #batch: StreamBatch;
-  readonly #context: SinkContext;
   readonly #format: EventFormat;
   readonly #origin: Origin;
   readonly #beganMs = Date.now();
@@ -48,27 +45,28 @@ class StreamWriter {
   #rowsDone = 0;
   #uncommittedRows = 0;
 
-  constructor(transport: Transport, batch: StreamBatch, context: SinkContext) {
-    this.#transport = transport;
-    this.#batch = batch;
-    this.#context = context;
+  constructor(
+    private readonly transport: Transport,
+    private readonly batch: StreamBatch,
+    private readonly context: SinkContext,
+  ) {
     this.#format = transport.format ?? debeziumFormat;
     this.#origin = { pipeline: context.owner.name, snapshots: new Map(batch.snapshots.map((one) => [one.id, one])) };
   }
 
   async write(): Promise<EventCount[]> {
-    const { parts, snapshots, split, to } = this.#batch;
+    const { parts, snapshots, split, to } = this.batch;
     const resumeAt = split?.resumeAt ?? { part: 0, events: 0 };
-    const interleaves = this.#transport.inSnapshotOrder && snapshots.length > 1;
+    const interleaves = this.transport.inSnapshotOrder && snapshots.length > 1;
     this.#rowsDone = sumBy(parts.slice(0, resumeAt.part), sizeOf) + resumeAt.events;
-    await this.#transport.begin?.(this.#batch);
+    await this.transport.begin?.(this.batch);
     const lanes: Lane[] = [];
     for (const [index, part] of parts.entries()) {
       if (index < resumeAt.part) continue;
       lanes.push(...(await this.#open(part, index === resumeAt.part ? resumeAt : { part: index, events: 0 })));
       if (lanes.length && (!interleaves || index === parts.length - 1)) await this.#send(lanes.splice(0));
     }
-    await this.#transport.commit(to);
+    await this.transport.commit(to);
     return this.#counts;
   }
 
@@ -76,10 +74,10 @@ class StreamWriter {
   async #open(part: StreamPart, start: SplitPoint): Promise<Lane[]> {
     const { table, rows } = part;
     // Sorting a big part takes a while, and no transaction should wait for that.
-    if (sizeOf(part) > (this.#transport.batchRows ?? Infinity)) await this.#commitAt(start);
-    const channel = await this.#transport.channel(part, {
+    if (sizeOf(part) > (this.transport.batchRows ?? Infinity)) await this.#commitAt(start);
+    const channel = await this.transport.channel(part, {
       ...start,
-      batch: this.#batch,
+      batch: this.batch,
       origin: this.#origin,
       commit: (options) => this.#commitAt(start, options),
       count: (op, count) => this.#count(table, op, count),
@@ -89,16 +87,16 @@ class StreamWriter {
     const subject = channel.subject ?? displayName(table);
     const lane = { part, index: start.part, subject, skip: start.events, channel, events: start.events };
     const encode = this.#format.encoder(table, subject, this.#origin);
-    const checks = new EventChecks(table, this.#format, this.#transport.checksKeys);
-    const lastOfCopy = endsCopy(this.#batch, part) ? rows.added - 1 : -1;
+    const checks = new EventChecks(table, this.#format, this.transport.checksKeys);
+    const lastOfCopy = endsCopy(this.batch, part) ? rows.added - 1 : -1;
     return [{ ...lane, encode, checks, lastOfCopy, counts: { d: 0, u: 0, c: 0, r: 0 } }];
   }
 
   async #load(part: StreamPart, channel: SqlChannel): Promise<void> {
     const { added, removed } = part.rows;
     const progress = { rowsDone: this.#rowsDone, rows: sizeOf(part), shareDone: () => channel.shareDone() };
-    const events = await withProgress(this.#context, progress, () =>
-      channel.load(eventsOf(this.#batch, part, this.#origin)),
+    const events = await withProgress(this.context, progress, () =>
+      channel.load(eventsOf(this.batch, part, this.#origin)),
     );
     this.#rowsDone += sizeOf(part);
     // Each update stands for one removed and one added row.
@@ -108,12 +106,12 @@ class StreamWriter {
   }
 
   async #send(lanes: Lane[]): Promise<void> {
-    const transport = this.#transport;
+    const transport = this.transport;
     const byIndex = new Map(lanes.map((lane) => [lane.index, lane]));
-    const mostRows = (this.#batch.split && transport.batchRows) ?? Infinity;
+    const mostRows = (this.batch.split && transport.batchRows) ?? Infinity;
     const rowsAtEnd = this.#rowsDone + sumBy(lanes, ({ part, skip }) => sizeOf(part) - skip);
-    const options = { format: this.#format, checksKeys: !!transport.checksKeys, byValues: !!this.#batch.split };
-    for await (const chunk of readEvents(this.#context.engine, lanes, options)) {
+    const options = { format: this.#format, checksKeys: !!transport.checksKeys, byValues: !!this.batch.split };
+    for await (const chunk of readEvents(this.context.engine, lanes, options)) {
       let isOverdue = transport.isOverdue;
       for (const row of chunk) {
         const lane = byIndex.get(row.part)!;
@@ -126,8 +124,8 @@ class StreamWriter {
         if (transport.isFull) await transport.flush?.();
       }
       for (const { checks } of lanes) checks.endChunk();
-      this.#context.signal.throwIfAborted();
-      this.#context.onProgress(this.#rowsDone);
+      this.context.signal.throwIfAborted();
+      this.context.onProgress(this.#rowsDone);
     }
     for (const { part, events, counts, skip } of lanes) {
       // After a resume, it is not known how many of the earlier events were updates.
@@ -140,7 +138,7 @@ class StreamWriter {
 
   #sendOne(lane: Lane, row: EventRow): void {
     const mark = lane.events++ === lane.lastOfCopy ? 'last' : lane.part.isCopy ? 'true' : 'false';
-    const value = lane.encode(row, mark, this.#transport.timeMs ?? this.#beganMs);
+    const value = lane.encode(row, mark, this.transport.timeMs ?? this.#beganMs);
     lane.checks.send(lane.channel, row, value);
     lane.counts[row.op]++;
     const rows = row.op === 'u' ? 2 : 1;
@@ -149,8 +147,8 @@ class StreamWriter {
   }
 
   async #commitAt(point: SplitPoint, { force = false } = {}): Promise<void> {
-    if (!this.#batch.split || !(force || this.#uncommittedRows > 0)) return;
-    await this.#transport.commit(this.#batch.split.positionAt(point));
+    if (!this.batch.split || !(force || this.#uncommittedRows > 0)) return;
+    await this.transport.commit(this.batch.split.positionAt(point));
     this.#uncommittedRows = 0;
   }
 

@@ -87,11 +87,8 @@ export async function checkedCopy(path: string, parentFolder: string): Promise<C
     await remove();
     await sleep(Math.random() * 10);
   }
-  throw new LakewakeError(
-    'CATALOG_UNAVAILABLE',
-    `The catalog ${path} never stood still for long enough to be copied.`,
-    {
-      remedy: "A SQLite catalog needs no copying if its writers attach it with META_JOURNAL_MODE 'WAL'.",
-    },
-  );
+  const message = `The catalog ${path} never stood still for long enough to be copied.`;
+  throw new LakewakeError('CATALOG_UNAVAILABLE', message, {
+    remedy: "A SQLite catalog needs no copying if its writers attach it with META_JOURNAL_MODE 'WAL'.",
+  });
 }

@@ -4,8 +4,7 @@ import pRetry from 'p-retry';
 import type { Engine } from '../../engine/engine.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
-import { LakewakeError, messageOf } from '../../errors/error.js';
-import { briefly } from '../../errors/explain.js';
+import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
 import { Mutex } from '../../util/mutex.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
 import { checkedCopy, fileState, type Copy, type FileState } from './checked-copy.js';
@@ -60,18 +59,17 @@ function stateOf(path: string): FileState {
 export class FileCatalog implements Catalog {
   readonly #path: string;
   readonly #schema: string;
-  readonly #folder: string;
-  readonly #view: CatalogView;
-  readonly #mutex: Mutex;
   #attached: Copy | 'in-place' | undefined;
   #lastPoll: { copy: Copy; rows: CatalogRow[] } | undefined;
 
-  private constructor({ path, schema }: Place, folder: string, view: CatalogView, mutex: Mutex) {
+  private constructor(
+    { path, schema }: Place,
+    private readonly folder: string,
+    private readonly view: CatalogView,
+    private readonly mutex: Mutex,
+  ) {
     this.#path = path;
     this.#schema = schema;
-    this.#folder = folder;
-    this.#view = view;
-    this.#mutex = mutex;
   }
 
   static async open(engine: Engine, session: Session, place: Place): Promise<Catalog> {
@@ -79,11 +77,10 @@ export class FileCatalog implements Catalog {
     const mutex = fileMutexes.get(path) ?? new Mutex();
     fileMutexes.set(path, mutex);
     const kind = kindOf(await mutex.run(() => Promise.resolve(stateOf(path))));
-    if (!kind)
-      throw new LakewakeError(
-        'NOT_A_DUCKLAKE',
-        `${path} is not a DuckLake catalog: it is no SQLite or DuckDB database.`,
-      );
+    if (!kind) {
+      const message = `${path} is not a DuckLake catalog: it is no SQLite or DuckDB database.`;
+      throw new LakewakeError('NOT_A_DUCKLAKE', message);
+    }
     if (kind === 'sqlite') await engine.load('sqlite_scanner');
     const view: CatalogView =
       kind === 'sqlite'
@@ -106,37 +103,37 @@ export class FileCatalog implements Catalog {
   }
 
   get kind(): CatalogView['kind'] {
-    return this.#view.kind;
+    return this.view.kind;
   }
 
   read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
-    return this.#withFreshView(() => this.#view.session.transaction(() => work(this.#view)));
+    return this.#withFreshView(() => this.view.session.transaction(() => work(this.view)));
   }
 
   pollHead(): Promise<CatalogRow[]> {
     return this.#withFreshView(async (copy) => {
       if (this.#lastPoll?.copy === copy) return this.#lastPoll.rows;
-      const rows = await this.#view.session.rows<CatalogRow>(headQuery(this.#view));
+      const rows = await this.view.session.rows<CatalogRow>(headQuery(this.view));
       this.#lastPoll = copy === 'in-place' ? undefined : { copy, rows };
       return rows;
     });
   }
 
   async forExtension(): Promise<string> {
-    const copy = await this.#mutex.run(() => this.#copy());
-    return this.#view.kind === 'sqlite' ? `sqlite:${copy.path}` : copy.path;
+    const copy = await this.mutex.run(() => this.#copy());
+    return this.view.kind === 'sqlite' ? `sqlite:${copy.path}` : copy.path;
   }
 
   /** A copy that the engine can open. */
   async #copy(): Promise<Copy> {
-    const copy = await checkedCopy(this.#path, this.#folder);
+    const copy = await checkedCopy(this.#path, this.folder);
     if (this.kind === 'sqlite' || !hasNewerStorage(stateOf(copy.path).header)) return copy;
     return { ...copy, path: await convertCopy(copy.path, { path: this.#path, schema: this.#schema }) };
   }
 
   async #withFreshView<Result>(work: (attached: Copy | 'in-place') => Promise<Result>): Promise<Result> {
     try {
-      return await pRetry(() => this.#mutex.run(async () => work(await this.#refresh())), {
+      return await pRetry(() => this.mutex.run(async () => work(await this.#refresh())), {
         retries: 6,
         minTimeout: 10,
         shouldRetry: ({ error }) => SQLITE_BUSY.test(error.message),
@@ -161,7 +158,7 @@ export class FileCatalog implements Catalog {
     if (current === 'in-place' ? inPlace : !inPlace && current?.version === state.version)
       return current as Copy | 'in-place';
 
-    const { session, kind } = this.#view;
+    const { session, kind } = this.view;
     this.#attached = undefined;
     await session.run(`DETACH DATABASE IF EXISTS ${ALIAS}`);
     if (current !== 'in-place') await current?.remove();

@@ -1,7 +1,7 @@
 import { LakewakeError } from '../../errors/error.js';
 import { groupBy } from '../../util/grouping.js';
+import { displayName } from '../schema.js';
 import type { Boundary } from '../snapshots.js';
-import { displayName } from '../tables.js';
 import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
 import { storedPath, type SchemaHistory, type StoredPath } from './schema-history.js';
 
@@ -69,15 +69,12 @@ function formatAmong<Format extends string>(known: Format[], row: CatalogRow, hi
   if (format) return format;
   const owner = history.tableVersions.findLast(({ id }) => id === Number(row.table_id));
   const table = owner && displayName(owner);
-  throw new LakewakeError(
-    'LAKE_FORMAT_UNSUPPORTED',
-    `Table ${table} has a ${'delete_file_id' in row ? 'delete' : 'data'} file of the format "${named}", and lakewake reads ${known.join(' and ')}.`,
-    {
-      table,
-      snapshot: Number(row.begin_snapshot),
-      remedy: 'Upgrade lakewake, or skip the table with a `tables` rule.',
-    },
-  );
+  const message = `Table ${table} has a ${'delete_file_id' in row ? 'delete' : 'data'} file of the format "${named}", and lakewake reads ${known.join(' and ')}.`;
+  throw new LakewakeError('LAKE_FORMAT_UNSUPPORTED', message, {
+    table,
+    snapshot: Number(row.begin_snapshot),
+    remedy: 'Upgrade lakewake, or skip the table with a `tables` rule.',
+  });
 }
 
 const FILE_COLUMNS = 'table_id, begin_snapshot, end_snapshot, path, path_is_relative, encryption_key';

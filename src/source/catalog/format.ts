@@ -51,9 +51,6 @@ export function formatOf(version: string | null | undefined): LakeFormat {
   const found = !version
     ? 'The lake names no DuckLake format version'
     : `The lake has the ${version.includes('-dev') ? 'development ' : ''}format DuckLake ${version}`;
-  throw new LakewakeError(
-    'LAKE_FORMAT_UNSUPPORTED',
-    `${found}, and lakewake reads ${FORMATS.map((known) => known.version).join(' and ')}.`,
-    { remedy: remedyFor(version ?? '') },
-  );
+  const message = `${found}, and lakewake reads ${FORMATS.map((known) => known.version).join(' and ')}.`;
+  throw new LakewakeError('LAKE_FORMAT_UNSUPPORTED', message, { remedy: remedyFor(version ?? '') });
 }

@@ -18,7 +18,6 @@ export interface HeadMark {
  */
 export class HeadProbe {
   static readonly #inUse = new Map<string, HeadProbe>();
-  readonly #key: string;
   readonly #connectionString: string;
   readonly #query: string;
   #users = 0;
@@ -26,8 +25,11 @@ export class HeadProbe {
   #nextLook: Promise<HeadMark | undefined> | undefined;
   #restsUntilMs = 0;
 
-  private constructor(key: string, connection: string, schema: string) {
-    this.#key = key;
+  private constructor(
+    private readonly key: string,
+    connection: string,
+    schema: string,
+  ) {
     this.#connectionString = connection;
     this.#query = `SELECT snapshot_id::text AS id, snapshot_time::text AS time,
         (SELECT max(value) FROM ${ident(schema, 'ducklake_metadata')} WHERE key = 'version') AS format
@@ -53,7 +55,7 @@ export class HeadProbe {
 
   release(): void {
     if (--this.#users > 0) return;
-    HeadProbe.#inUse.delete(this.#key);
+    HeadProbe.#inUse.delete(this.key);
     this.#restsUntilMs = Infinity;
     void this.#connection?.then((connection) => connection.close());
   }

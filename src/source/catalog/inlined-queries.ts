@@ -1,9 +1,8 @@
 import { ident } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { groupBy } from '../../util/grouping.js';
-import { alias, type Column } from '../columns.js';
+import { alias, type Column, type LakeTable } from '../schema.js';
 import type { Boundary, Head } from '../snapshots.js';
-import type { LakeTable } from '../tables.js';
 import { asNumber, queryRows, queryUnion, type CatalogView } from './catalog.js';
 import type { LakeFormat } from './format.js';
 import type { SchemaHistory } from './schema-history.js';
@@ -31,21 +30,22 @@ export function inlinedDeleteTable(tableId: number): string {
 /** Which inlined tables exist in one view of the catalog. They come and go, and asking a missing one is fatal. */
 export class InlinedCatalog {
   readonly systemColumns: LakeFormat['inlined'];
-  readonly #view: CatalogView;
   readonly #dataTables = new Map<number, InlinedTable[]>();
   readonly #hasDeletes = new Map<number, boolean>();
 
-  constructor(view: CatalogView, format: LakeFormat) {
+  constructor(
+    private readonly view: CatalogView,
+    format: LakeFormat,
+  ) {
     this.systemColumns = format.inlined;
-    this.#view = view;
   }
 
   async dataTables(tableIds: readonly number[]): Promise<InlinedTable[]> {
     const unknown = tableIds.filter((id) => !this.#dataTables.has(id));
     if (unknown.length) {
       const rows = await queryRows(
-        this.#view,
-        `SELECT DISTINCT table_id, table_name, schema_version FROM ${this.#view.table('ducklake_inlined_data_tables')}
+        this.view,
+        `SELECT DISTINCT table_id, table_name, schema_version FROM ${this.view.table('ducklake_inlined_data_tables')}
         WHERE table_id IN (${unknown.join(', ')})`,
       );
       const found = groupBy(
@@ -66,10 +66,7 @@ export class InlinedCatalog {
     const unknown = tableIds.filter((id) => !this.#hasDeletes.has(id));
     if (unknown.length) {
       const names = unknown.map((id) => `'${inlinedDeleteTable(id)}'`).join(', ');
-      const rows = await queryRows(
-        this.#view,
-        `SELECT name FROM (${this.#view.tableNames}) t WHERE name IN (${names})`,
-      );
+      const rows = await queryRows(this.view, `SELECT name FROM (${this.view.tableNames}) t WHERE name IN (${names})`);
       const found = new Set(rows.map((row) => row.name));
       for (const id of unknown) this.#hasDeletes.set(id, found.has(inlinedDeleteTable(id)));
     }

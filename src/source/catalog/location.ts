@@ -29,12 +29,8 @@ export function isDuckdb(kind: CatalogLocation['kind']): boolean {
 const UNSUPPORTED: Record<string, string> = { mysql: 'MySQL', md: 'MotherDuck', motherduck: 'MotherDuck' };
 
 /** Reads a catalog as DuckDB's ATTACH spells it. It touches no file. */
-export function parseCatalog({
-  catalog,
-  baseFolder = process.cwd(),
-  secrets = [],
-  quack,
-}: LakeSettings): CatalogLocation {
+export function parseCatalog(settings: LakeSettings): CatalogLocation {
+  const { catalog, baseFolder = process.cwd(), secrets = [], quack } = settings;
   const text = catalog.trim().replace(/^ducklake:/i, '');
   // One letter before a colon is a Windows drive.
   const [, scheme = '', rest = text] = /^([a-z][a-z0-9_]+):(.*)$/is.exec(text) ?? [];

@@ -1,7 +1,6 @@
 import { findDuckdb2, withDuckdb2, type Query } from '../../engine/duckdb-2.js';
 import { ident, literal } from '../../engine/sql.js';
-import { LakewakeError, messageOf } from '../../errors/error.js';
-import { briefly } from '../../errors/explain.js';
+import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
 import { groupBy } from '../../util/grouping.js';
 
 const VERSION_OFFSET = 12;

@@ -3,8 +3,7 @@ import pRetry from 'p-retry';
 import type { Engine } from '../../engine/engine.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal, postgresLiteral } from '../../engine/sql.js';
-import { LakewakeError, messageOf } from '../../errors/error.js';
-import { briefly } from '../../errors/explain.js';
+import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
 import { parseConnectionString } from '../../postgres/connection-string.js';
 import { Mutex } from '../../util/mutex.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
@@ -69,14 +68,16 @@ function explainPostgres(error: unknown): unknown {
 export class PostgresCatalog implements Catalog {
   readonly kind = 'postgres';
   readonly #view: CatalogView;
-  readonly #connection: string;
   readonly #mutex = new Mutex();
   readonly #probe: HeadProbe;
   #polls = 0;
   #lastPoll: { mark: HeadMark; rows: CatalogRow[]; atMs: number } | undefined;
 
-  private constructor(session: Session, connection: string, schema: string) {
-    this.#connection = connection;
+  private constructor(
+    session: Session,
+    private readonly connection: string,
+    schema: string,
+  ) {
     this.#probe = HeadProbe.acquire(connection, schema);
     this.#view = {
       kind: 'postgres',
@@ -126,7 +127,7 @@ export class PostgresCatalog implements Catalog {
   }
 
   forExtension(): Promise<string> {
-    return Promise.resolve(`postgres:${this.#connection}`);
+    return Promise.resolve(`postgres:${this.connection}`);
   }
 
   #exclusively<Result>(work: () => Promise<Result>): Promise<Result> {

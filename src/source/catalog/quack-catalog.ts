@@ -34,12 +34,14 @@ async function refuseHalfWritten(view: CatalogView): Promise<void> {
 export class QuackCatalog implements Catalog {
   readonly kind = 'quack';
   readonly #view: CatalogView;
-  readonly #location: QuackLocation;
   readonly #mutex = new Mutex();
   #hasRead = false;
 
-  private constructor(session: Session, location: QuackLocation, schema: string) {
-    this.#location = location;
+  private constructor(
+    session: Session,
+    private readonly location: QuackLocation,
+    schema: string,
+  ) {
     this.#view = {
       kind: 'quack',
       session,
@@ -96,7 +98,7 @@ export class QuackCatalog implements Catalog {
 
   #exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
     return this.#mutex.run(work).catch((error: unknown) => {
-      throw explainQuack(error, this.#location);
+      throw explainQuack(error, this.location);
     });
   }
 }

@@ -1,6 +1,5 @@
 import type { Engine } from '../../engine/engine.js';
-import { LakewakeError, messageOf } from '../../errors/error.js';
-import { briefly } from '../../errors/explain.js';
+import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
 import { createSecrets } from '../storage.js';
 import type { QuackLocation } from './location.js';
 

@@ -1,7 +1,6 @@
 import { groupBy } from '../../util/grouping.js';
-import { contains, normalType, type Column } from '../columns.js';
+import { contains, nameKey, normalType, type Column, type LakeTable, type TableName } from '../schema.js';
 import type { Head } from '../snapshots.js';
-import { nameKey, type LakeTable, type TableName } from '../tables.js';
 import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
 import { formatOf, type LakeFormat } from './format.js';
 import { refuseSharedNames, schemaPaths } from './schema-names.js';

@@ -25,9 +25,7 @@ export function refuseSharedNames<Item>(
     const [first = [], ...others] = sharing.map(pathOf);
     const second = others.find((path) => ident(...path).toLowerCase() !== ident(...first).toLowerCase());
     if (!second) continue;
-    throw new LakewakeError(
-      'SCHEMA_NAMES_COLLIDE',
-      `The lake has both ${ident(...first)} and ${ident(...second)}, and downstream each would be ${first.join('.')}.`,
-    );
+    const message = `The lake has both ${ident(...first)} and ${ident(...second)}, and downstream each would be ${first.join('.')}.`;
+    throw new LakewakeError('SCHEMA_NAMES_COLLIDE', message);
   }
 }

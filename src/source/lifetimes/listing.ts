@@ -14,8 +14,8 @@ import {
   type InlinedRows,
   type ListingContext,
 } from '../catalog/inlined-queries.js';
+import type { LakeTable } from '../schema.js';
 import type { Boundary } from '../snapshots.js';
-import type { LakeTable } from '../tables.js';
 import { findMergedDeletes, type MergedDeletes } from './merged-deletes.js';
 
 /** One table to look at. */

@@ -4,7 +4,7 @@ import { queryRows, type CatalogView } from '../catalog/catalog.js';
 import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
 import { readSnapshots } from '../catalog/snapshot-queries.js';
 import type { Lake } from '../lake.js';
-import { displayName, type TableName } from '../tables.js';
+import { displayName, type TableName } from '../schema.js';
 import { Timeline } from '../timeline.js';
 import type { DeleteGroup } from './births-and-deaths.js';
 import type { Listing, TableListing } from './listing.js';
@@ -22,11 +22,8 @@ interface Span {
 export function lostDates(table: TableName, merged: DeleteFile): LakewakeError {
   const name = displayName(table);
   const snapshot = newestDate(merged);
-  return new LakewakeError(
-    'DELETION_VECTORS',
-    `A deletion vector of ${name}, written by snapshot ${snapshot}, may hold deletes of earlier snapshots, and does not say which.`,
-    { table: name, snapshot },
-  );
+  const message = `A deletion vector of ${name}, written by snapshot ${snapshot}, may hold deletes of earlier snapshots, and does not say which.`;
+  return new LakewakeError('DELETION_VECTORS', message, { table: name, snapshot });
 }
 
 /** The snapshots whose deletes from a file the listing needs at their true date, if they are now dated at `merged`. */

@@ -2,7 +2,7 @@ import { asBoolean, asNumber, queryRows } from '../catalog/catalog.js';
 import { readReplacedFiles, type DeleteFile } from '../catalog/file-queries.js';
 import type { ListingContext } from '../catalog/inlined-queries.js';
 import { readSnapshots } from '../catalog/snapshot-queries.js';
-import type { LakeTable } from '../tables.js';
+import type { LakeTable } from '../schema.js';
 
 // With deletion vectors on, DuckDB 1.5 replaces a data file's delete file with a bare vector of all its deletes, dated
 // at the newest. A flush then carries that one date into a Parquet file.

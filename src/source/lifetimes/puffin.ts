@@ -38,13 +38,10 @@ function damaged(path: string, fault: string): LakewakeError {
 }
 
 function unsupported(path: string, feature: string): LakewakeError {
-  return new LakewakeError(
-    'LAKE_FORMAT_UNSUPPORTED',
-    `The delete file ${path} has ${feature}, which lakewake cannot read.`,
-    {
-      remedy: 'Upgrade lakewake, or skip the table with a `tables` rule.',
-    },
-  );
+  const message = `The delete file ${path} has ${feature}, which lakewake cannot read.`;
+  return new LakewakeError('LAKE_FORMAT_UNSUPPORTED', message, {
+    remedy: 'Upgrade lakewake, or skip the table with a `tables` rule.',
+  });
 }
 
 function footerOf(file: Buffer, path: string): z.infer<typeof footerSchema> {

@@ -5,8 +5,8 @@ import { computeLifetimes } from '../lifetimes/compute.js';
 import { listFiles, type Listing, type Wanted } from '../lifetimes/listing.js';
 import { deadRowsAfter, growthOf, vectorsAfter, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
 import { withCounts, type TableState } from '../position.js';
+import type { LakeTable } from '../schema.js';
 import type { Boundary } from '../snapshots.js';
-import type { LakeTable } from '../tables.js';
 import type { Timeline } from '../timeline.js';
 import { readLakeState, type LakeState } from './lake-state.js';
 
@@ -46,15 +46,13 @@ export async function failingCensus(
 
 /** Checks the rows that batches add up to against the catalog's own count, which is reliable only at the head. */
 export class Audit {
-  readonly #lake: Lake;
-  readonly #workspace: Workspace;
   /** Tables that have had nothing but plain inserts since they were last found right. */
   readonly #sound = new Set<number>();
 
-  constructor(lake: Lake, workspace: Workspace) {
-    this.#lake = lake;
-    this.#workspace = workspace;
-  }
+  constructor(
+    private readonly lake: Lake,
+    private readonly workspace: Workspace,
+  ) {}
 
   /** Call in the transaction that lists a batch's files. If that ends at the head, it gives the counts that are due. */
   async prepare(
@@ -83,8 +81,8 @@ export class Audit {
     let failed = checked.filter(({ id, rows }) => counts.get(id) !== rows);
     if (failed.length) {
       // Some writers list a delete twice, so count again with each position once.
-      const [lakeState, census] = await this.#lake.catalog.read(async (view) => {
-        const again = await readLakeState(this.#lake, view, this.#workspace);
+      const [lakeState, census] = await this.lake.catalog.read(async (view) => {
+        const again = await readLakeState(this.lake, view, this.workspace);
         return [again, await listForCensus(again, at, failed)] as const;
       });
       failed = await failingCensus(lakeState, census, failed);

@@ -1,5 +1,4 @@
-import { contains, decimalOf, declaredType, type Column } from '../columns.js';
-import type { Table } from '../tables.js';
+import { contains, decimalOf, declaredType, type Column, type Table } from '../schema.js';
 import type { Action } from '../timeline.js';
 
 function integerRange({ type }: Column): [bigint, bigint] | undefined {

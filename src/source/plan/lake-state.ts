@@ -62,12 +62,10 @@ export async function startingSnapshot(
 }
 
 function rewound(position: Position, evidence: string): LakewakeError {
-  return new LakewakeError(
-    'LAKE_REWOUND',
+  const message =
     `The sink is at snapshot ${position.snapshotId} of ${snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString()}, but ${evidence}. ` +
-      'The catalog seems to have been restored from a backup.',
-    { snapshot: position.snapshotId },
-  );
+    'The catalog seems to have been restored from a backup.';
+  return new LakewakeError('LAKE_REWOUND', message, { snapshot: position.snapshotId });
 }
 
 /** Reads the snapshots after a position. It refuses a lake whose history is not the one that led there. */

@@ -4,23 +4,22 @@ import { computeLifetimes, lifetimesOf } from '../lifetimes/compute.js';
 import { listFiles, type Listing } from '../lifetimes/listing.js';
 import type { Position } from '../position.js';
 import { checkTypes } from '../rows/row-reader.js';
-import { displayName, nameKey, type TableName } from '../tables.js';
+import { displayName, nameKey, type TableName } from '../schema.js';
 import { stateAfter, wantedChanges } from './audit.js';
 import { sameShape } from './column-changes.js';
 import {
   boundaryOf,
   latestAllowed,
   lookAhead,
-  readLakeState,
   placeOf,
+  readLakeState,
   retained,
   startingSnapshot,
   type LakeState,
 } from './lake-state.js';
 import { changedByMigration, isMigratedSince } from './migration.js';
 import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
-import type { PlanContext } from './plan-context.js';
-import type { PlanRequest } from './request.js';
+import type { PlanContext, PlanRequest } from './request.js';
 import { compareSettings } from './settings-check.js';
 
 /** Bounds the time that a batch spends in the catalog. */

@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { LakewakeError } from '../../errors/error.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import { withCounts, type Position, type TableState } from '../position.js';
+import { displayName, nameKey } from '../schema.js';
 import type { Selected } from '../shape.js';
-import { displayName, nameKey } from '../tables.js';
-import type { PlanContext } from './plan-context.js';
+import type { PlanContext } from './request.js';
 
 /** How today's settings differ from those that a position was reached with. */
 export interface SettingsChanges {

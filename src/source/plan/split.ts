@@ -2,9 +2,8 @@ import { LakewakeError } from '../../errors/error.js';
 import { onSink } from '../../errors/policy.js';
 import { sumBy } from '../../util/grouping.js';
 import type { StreamBatch, StreamPart } from '../batch.js';
-import { aliases } from '../columns.js';
 import type { Position, TableState } from '../position.js';
-import { displayName, nameKey, type TableName } from '../tables.js';
+import { aliases, displayName, nameKey, type TableName } from '../schema.js';
 
 /** Tells a part from any that a restart might plan in its place. */
 function fingerprint({ table, rows }: StreamPart): string {
@@ -45,14 +44,11 @@ export function splitIfBig(
   const snapshotId = batch.to.snapshotId;
   if (resumed && JSON.stringify(resumed.parts) !== JSON.stringify(parts)) {
     const tables = resumed.tables.map(displayName).join(', ');
-    throw new LakewakeError(
-      'CHANGES_MISSING',
-      `Snapshot ${resumed.snapshotId} is half delivered, and its events for ${tables} are no longer the same ones.`,
-      {
-        snapshot: resumed.snapshotId,
-        remedy: `If \`tables\` has changed, put it back until the snapshot is through. Otherwise run ${onSink('resync')}.`,
-      },
-    );
+    const message = `Snapshot ${resumed.snapshotId} is half delivered, and its events for ${tables} are no longer the same ones.`;
+    throw new LakewakeError('CHANGES_MISSING', message, {
+      snapshot: resumed.snapshotId,
+      remedy: `If \`tables\` has changed, put it back until the snapshot is through. Otherwise run ${onSink('resync')}.`,
+    });
   }
   // Compaction renumbers rows, so pairing by rowid could give other events after a restart.
   const withoutRowIds = ({ rows, ...part }: StreamPart): StreamPart => ({

@@ -4,14 +4,13 @@ import type { StreamBatch } from '../batch.js';
 import { lostDates } from '../lifetimes/lost-dates.js';
 import { growthOf } from '../lifetimes/row-lifetimes.js';
 import type { Position, TableState } from '../position.js';
+import { displayName } from '../schema.js';
 import type { Snapshot } from '../snapshots.js';
-import { displayName } from '../tables.js';
 import { failingCensus, listForCensus, stateAfter } from './audit.js';
 import { roundedBy } from './column-changes.js';
 import { computePairs, listPairs, partsOf, shapeChangesOf, type PairLifetimes, type Span } from './differences.js';
 import { boundaryOf, placeOf, type Ahead, type LakeState } from './lake-state.js';
-import type { PlanContext } from './plan-context.js';
-import type { PlanRequest } from './request.js';
+import type { PlanContext, PlanRequest } from './request.js';
 import { deadRowsInSplit, splitIfBig } from './split.js';
 import type { Completion } from './stream-copy.js';
 import { chooseSnapshots, DEFAULT_BATCH_ROWS, endWithin } from './stream-span.js';
@@ -23,20 +22,18 @@ export interface Shorten {
 }
 
 export function expired(snapshot: number, consequence: string, table?: string): LakewakeError {
-  return new LakewakeError(
-    'SNAPSHOT_EXPIRED',
-    `Snapshot ${snapshot}, which this stream needs, has expired, and ${consequence}.`,
-    { snapshot, table },
-  );
+  const message = `Snapshot ${snapshot}, which this stream needs, has expired, and ${consequence}.`;
+  return new LakewakeError('SNAPSHOT_EXPIRED', message, { snapshot, table });
 }
 
 function changesMissing(state: TableState, snapshot: number): LakewakeError {
   const table = displayName(state);
-  return new LakewakeError(
-    'CHANGES_MISSING',
-    `The changes of ${table} up to snapshot ${snapshot} do not add up to the rows that the lake has.`,
-    { table, snapshot, remedy: `Run ${onSink(`resync ${table}`)}.` },
-  );
+  const message = `The changes of ${table} up to snapshot ${snapshot} do not add up to the rows that the lake has.`;
+  return new LakewakeError('CHANGES_MISSING', message, {
+    table,
+    snapshot,
+    remedy: `Run ${onSink(`resync ${table}`)}.`,
+  });
 }
 
 /**

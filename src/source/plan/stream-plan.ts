@@ -2,8 +2,8 @@ import { LakewakeError } from '../../errors/error.js';
 import { onSink } from '../../errors/policy.js';
 import type { StreamBatch } from '../batch.js';
 import { awaitingCopy, type Position, type TableState } from '../position.js';
+import { displayName, nameKey } from '../schema.js';
 import type { Snapshot } from '../snapshots.js';
-import { displayName, nameKey } from '../tables.js';
 import {
   latestAllowed,
   lookAhead,
@@ -14,8 +14,7 @@ import {
   type LakeState,
 } from './lake-state.js';
 import { streamAfterMigration } from './migration.js';
-import type { PlanContext } from './plan-context.js';
-import type { PlanRequest, SinkCommand } from './request.js';
+import type { PlanContext, PlanRequest, SinkCommand } from './request.js';
 import { compareSettings } from './settings-check.js';
 import { tableOfPart } from './split.js';
 import { draftAdvance, expired, type Shorten } from './stream-advance.js';
@@ -129,15 +128,12 @@ function underTodaysSettings(context: PlanContext, { history }: LakeState, posit
   for (const { state, what } of changed) {
     const table = displayName(state);
     const setting = what === 'key' ? 'key' : 'exclude_columns';
-    throw new LakewakeError(
-      what === 'key' ? 'KEY_CHANGED' : 'EXCLUSIONS_CHANGED',
-      `The \`${setting}\` of ${table} is not what its earlier events had.`,
-      {
-        table,
-        snapshot: position.snapshotId,
-        remedy: `Run ${onSink(`resync ${table}`)}, or put the setting back.`,
-      },
-    );
+    const message = `The \`${setting}\` of ${table} is not what its earlier events had.`;
+    throw new LakewakeError(what === 'key' ? 'KEY_CHANGED' : 'EXCLUSIONS_CHANGED', message, {
+      table,
+      snapshot: position.snapshotId,
+      remedy: `Run ${onSink(`resync ${table}`)}, or put the setting back.`,
+    });
   }
   // While a batch is half delivered, its parts must stay the same, so a new table waits.
   const newcomers = added.map(({ state }) => awaitingCopy(state, position.split ? 'at-head' : 'now'));

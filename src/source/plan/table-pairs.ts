@@ -1,11 +1,11 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import type { TableState } from '../position.js';
+import { displayName, nameKey } from '../schema.js';
 import { keyNames, tableOf } from '../shape.js';
-import { displayName, nameKey } from '../tables.js';
 import { sameShape } from './column-changes.js';
 import type { Span, TablePair } from './differences.js';
-import type { PlanContext } from './plan-context.js';
+import type { PlanContext } from './request.js';
 import { checkExclusions, warnOfUnknownColumn } from './settings-check.js';
 
 export interface TablePairs {

@@ -3,8 +3,7 @@ import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import type { InlinedRows } from '../catalog/inlined-queries.js';
 import { isDuckdb, type CatalogLocation } from '../catalog/location.js';
-import { alias, contains, duckdbType, isNested, retyped, type Column } from '../columns.js';
-import { displayName, type LakeTable } from '../tables.js';
+import { alias, contains, displayName, duckdbType, isNested, retyped, type Column, type LakeTable } from '../schema.js';
 import { convertScalars, project } from './projection.js';
 
 type CatalogKind = CatalogLocation['kind'];
@@ -52,14 +51,11 @@ export async function checkInlined(
     } catch (error) {
       if (!/Conversion Error|Invalid Input Error|Data corruption/.test(messageOf(error))) throw error;
       const context = { table: displayName(table), column: table.columns.find(({ id }) => id === column.id)?.name };
-      throw new LakewakeError(
-        'COLUMN_UNREADABLE',
-        `The catalog holds an inlined value of ${context.table}, column ${context.column}, in a form that DuckLake cannot read back.`,
-        {
-          ...context,
-          remedy: `Add ${context.column} to the table's \`exclude_columns\`. Writers avoid this with DATA_INLINING_ROW_LIMIT 0.`,
-        },
-      );
+      const message = `The catalog holds an inlined value of ${context.table}, column ${context.column}, in a form that DuckLake cannot read back.`;
+      throw new LakewakeError('COLUMN_UNREADABLE', message, {
+        ...context,
+        remedy: `Add ${context.column} to the table's \`exclude_columns\`. Writers avoid this with DATA_INLINING_ROW_LIMIT 0.`,
+      });
     }
   }
 }

@@ -4,9 +4,9 @@ import { literal } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
 import type { NameMapping } from '../catalog/file-queries.js';
-import type { Column } from '../columns.js';
 import { isRemote } from '../data-paths.js';
 import type { Lake } from '../lake.js';
+import type { Column } from '../schema.js';
 import { decryptionOption, pathLiteral } from '../storage.js';
 import { editFooter, schemaOfFooter } from './parquet-footer.js';
 

@@ -1,6 +1,6 @@
 import { literal } from '../../engine/sql.js';
-import { alias, contains, isKnownType, isKnownTypeName, retyped, type Column } from '../columns.js';
 import type { Lake } from '../lake.js';
+import { alias, contains, isKnownType, isKnownTypeName, retyped, type Column } from '../schema.js';
 import { convertScalars } from './projection.js';
 
 // A private lake is an in-memory DuckLake 1.0 that lists files of the real one, so that the extension reads them.

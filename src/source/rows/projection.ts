@@ -1,5 +1,5 @@
 import { ident, literal } from '../../engine/sql.js';
-import { child, duckdbType, isNested, retyped, type Column } from '../columns.js';
+import { child, duckdbType, isNested, retyped, type Column } from '../schema.js';
 
 /** The value that a row written before the column existed shows. */
 export function initialValue(column: Column): string {

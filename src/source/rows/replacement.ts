@@ -1,9 +1,8 @@
 import type { Session } from '../../engine/session.js';
 import type { Relation } from '../../engine/sql.js';
 import { messageOf } from '../../errors/error.js';
-import { alias, duckdbType, type Column } from '../columns.js';
 import { identityOf } from '../identity.js';
-import type { Table } from '../tables.js';
+import { alias, duckdbType, type Column, type Table } from '../schema.js';
 
 function namesake(column: Column, table: Table): Column | undefined {
   return table.columns.find(({ name }) => name.toLowerCase() === column.name.toLowerCase());

@@ -3,10 +3,9 @@ import { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
 import { sumBy } from '../../util/grouping.js';
 import type { SignedRows } from '../batch.js';
-import { aliases, contains, isKnownType } from '../columns.js';
 import type { Lake } from '../lake.js';
 import { survivorsOf, turnoverOf, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
-import { displayName, type LakeTable } from '../tables.js';
+import { aliases, contains, displayName, isKnownType, type LakeTable } from '../schema.js';
 import { Timeline } from '../timeline.js';
 import { readFiles, type FileRead } from './file-reads.js';
 import { checkInlined, decodeInlined } from './inlined-rows.js';
@@ -17,21 +16,19 @@ export function checkTypes(table: LakeTable): void {
   const unknown = table.columns.find((column) => contains(column, (part) => !isKnownType(part)));
   if (!unknown) return;
   const context = { table: displayName(table), column: unknown.name };
-  throw new LakewakeError(
-    'COLUMN_UNREADABLE',
-    `Column ${unknown.name} of ${context.table} has a type that lakewake does not know (${unknown.type}).`,
-    { ...context, remedy: `Add ${unknown.name} to the table's \`exclude_columns\`.` },
-  );
+  const message = `Column ${unknown.name} of ${context.table} has a type that lakewake does not know (${unknown.type}).`;
+  throw new LakewakeError('COLUMN_UNREADABLE', message, {
+    ...context,
+    remedy: `Add ${unknown.name} to the table's \`exclude_columns\`.`,
+  });
 }
 
 /** Turns lifetimes into relations. They can be used once `publish` has run, and until `release`. */
 export class RowReader {
   readonly workspace: Workspace;
-  readonly #lake: Lake;
   readonly #scratch: ScratchLake;
 
-  constructor(lake: Lake) {
-    this.#lake = lake;
+  constructor(private readonly lake: Lake) {
     this.workspace = new Workspace(lake.session, 'memory');
     this.#scratch = new ScratchLake(lake);
   }
@@ -101,11 +98,8 @@ export class RowReader {
     if (rows.added === 0 || rows.removed === 0) return rows;
     const result = await net(this.workspace, rows.relation, table.columns);
     if (result.added - result.removed === rows.added - rows.removed) return result;
-    throw new LakewakeError(
-      'FILE_UNREADABLE',
-      `The files of ${displayName(table)} do not hold the rows that the catalog says.`,
-      { table: displayName(table) },
-    );
+    const message = `The files of ${displayName(table)} do not hold the rows that the catalog says.`;
+    throw new LakewakeError('FILE_UNREADABLE', message, { table: displayName(table) });
   }
 
   async release(): Promise<void> {
@@ -122,7 +116,7 @@ export class RowReader {
   }
 
   async #inlined({ inlined, table }: RowLifetimes): Promise<Relation[]> {
-    const { kind } = this.#lake.catalog;
+    const { kind } = this.lake.catalog;
     for (const rows of inlined) await checkInlined(this.workspace, kind, rows, table);
     return inlined.map((rows) => decodeInlined(kind, rows, table));
   }

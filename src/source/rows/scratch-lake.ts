@@ -1,8 +1,8 @@
 import { ident, values, type Relation } from '../../engine/sql.js';
 import type { NameMapping } from '../catalog/file-queries.js';
-import type { Column } from '../columns.js';
 import type { Lake } from '../lake.js';
 import type { FileLife } from '../lifetimes/row-lifetimes.js';
+import type { Column } from '../schema.js';
 import { extensionForPath } from '../storage.js';
 import { attachPrivateLake, COLUMN_FIELDS, columnRows, type Cell } from './private-lake.js';
 
@@ -28,7 +28,6 @@ let lakesMade = 0;
  * statistics. The extension then sees to field ids, nested changes, defaults, name mappings and encryption.
  */
 export class ScratchLake {
-  readonly #lake: Lake;
   readonly #alias = `lakewake_scratch_${++lakesMade}`;
   #attached = false;
   #lastId = 0;
@@ -42,9 +41,7 @@ export class ScratchLake {
   #statements: string[] = [];
   readonly #extensions = new Set<string>(['ducklake']);
 
-  constructor(lake: Lake) {
-    this.#lake = lake;
-  }
+  constructor(private readonly lake: Lake) {}
 
   /**
    * A table of the files' rows, valid from `publish` to `release`. Its columns are `c<id>`, and the virtual
@@ -81,10 +78,10 @@ export class ScratchLake {
 
   async publish(): Promise<void> {
     if (this.#pending.size === 0) return;
-    const { engine, session } = this.#lake;
+    const { engine, session } = this.lake;
     for (const extension of this.#extensions) await engine.load(extension);
     if (!this.#attached) {
-      await attachPrivateLake(this.#lake, this.#alias, `${engine.folder}/unused/`);
+      await attachPrivateLake(this.lake, this.#alias, `${engine.folder}/unused/`);
       this.#attached = true;
     }
     const statements = [

@@ -1,9 +1,8 @@
 import { ident, literal, type Relation } from '../../engine/sql.js';
 import { Workspace } from '../../engine/workspace.js';
-import { alias } from '../columns.js';
 import type { Lake } from '../lake.js';
 import { attachPrivateLake, fromPrivateLake, needsStandIn } from '../rows/private-lake.js';
-import type { LakeTable } from '../tables.js';
+import { alias, type LakeTable } from '../schema.js';
 import { COPIED_TABLE, copyTable } from './table-copy.js';
 
 let lakesAttached = 0;
@@ -13,12 +12,10 @@ let lakesAttached = 0;
  * extension cannot attach is read through a private copy of one table's catalog.
  */
 export class ExtensionScan {
-  readonly #lake: Lake;
   readonly #workspace: Workspace;
   #attached: { name: string; isCopy: boolean } | undefined;
 
-  constructor(lake: Lake) {
-    this.#lake = lake;
+  constructor(private readonly lake: Lake) {
     this.#workspace = new Workspace(lake.session, 'memory');
   }
 
@@ -28,7 +25,7 @@ export class ExtensionScan {
     const { name, isCopy } = (this.#attached ??= await this.#attach());
     const at = `AS t AT (VERSION => ${snapshotId})`;
     if (isCopy) {
-      await copyTable(this.#lake, this.#workspace, { table, snapshotId, catalog: `${name}_catalog` });
+      await copyTable(this.lake, this.#workspace, { table, snapshotId, catalog: `${name}_catalog` });
       return `SELECT ${fromPrivateLake(table.columns)} FROM ${ident(name, 'main', COPIED_TABLE)} ${at}`;
     }
     const columns = table.columns.map((column) => `t.${ident(column.name)} AS ${alias(column)}`);
@@ -36,12 +33,12 @@ export class ExtensionScan {
   }
 
   async #attach(): Promise<{ name: string; isCopy: boolean }> {
-    const { engine, catalog, paths, metadataSchema } = this.#lake;
+    const { engine, catalog, paths, metadataSchema } = this.lake;
     await engine.load('ducklake');
     const name = `lakewake_scan_${++lakesAttached}`;
     const target = (await this.#isAttachable()) && (await catalog.forExtension());
     if (!target) {
-      await attachPrivateLake(this.#lake, name, paths.locate([]));
+      await attachPrivateLake(this.lake, name, paths.locate([]));
       return { name, isCopy: true };
     }
     const options = [
@@ -59,13 +56,13 @@ export class ExtensionScan {
 
   /** The extension loads every table's columns, so one type that it lacks, anywhere, spoils the whole lake. */
   async #isAttachable(): Promise<boolean> {
-    const history = await this.#lake.historyAtHead();
+    const history = await this.lake.historyAtHead();
     const types = history.tableVersions.flatMap(({ id }) => history.columnVersions(id).map(({ type }) => type));
     return history.format.isAttachable && !types.some(needsStandIn);
   }
 
   async #detach(): Promise<void> {
-    if (this.#attached) await this.#lake.session.run(`DETACH ${this.#attached.name}`);
+    if (this.#attached) await this.lake.session.run(`DETACH ${this.#attached.name}`);
     this.#attached = undefined;
     await this.#workspace.clear();
   }

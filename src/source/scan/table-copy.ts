@@ -10,7 +10,6 @@ import {
   type NameMapping,
 } from '../catalog/file-queries.js';
 import { inlinedDeleteTable, readInlinedRows } from '../catalog/inlined-queries.js';
-import { alias, duckdbType } from '../columns.js';
 import type { Lake } from '../lake.js';
 import { locator } from '../lifetimes/compute.js';
 import { readVectorFiles } from '../lifetimes/deletion-vectors.js';
@@ -18,7 +17,7 @@ import { boundaryOf, readLakeState, retained, type LakeState } from '../plan/lak
 import { checkInlined, decodeInlined } from '../rows/inlined-rows.js';
 import { withNanoseconds } from '../rows/nanosecond-files.js';
 import { COLUMN_FIELDS, columnRows, standIn } from '../rows/private-lake.js';
-import type { LakeTable } from '../tables.js';
+import { alias, duckdbType, type LakeTable } from '../schema.js';
 
 export const COPIED_TABLE = 'copy';
 

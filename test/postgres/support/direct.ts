@@ -4,8 +4,7 @@ import { postgresDriver } from '../../../src/sinks/postgres/index.js';
 import { postgresSettings } from '../../../src/sinks/postgres/settings.js';
 import type { MirrorDriver, SinkContext } from '../../../src/sinks/sink.js';
 import type { MirrorChange } from '../../../src/source/batch.js';
-import { alias, duckdbType, type Column } from '../../../src/source/columns.js';
-import type { Table } from '../../../src/source/tables.js';
+import { alias, duckdbType, type Column, type Table } from '../../../src/source/schema.js';
 import { silentLogger } from '../../../src/util/logger.js';
 
 let nextColumnId = 1;

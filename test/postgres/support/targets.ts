@@ -4,7 +4,7 @@ import { ident, postgresLiteral } from '../../../src/engine/sql.js';
 import { jsonRow } from '../../../src/events/json-values.js';
 import { arrayElement, postgresType } from '../../../src/sinks/postgres/types.js';
 import type { MirrorDriver, StreamDriver } from '../../../src/sinks/sink.js';
-import { isNested, type Column } from '../../../src/source/columns.js';
+import { isNested, type Column } from '../../../src/source/schema.js';
 import { parseExactly } from '../../support/exact-json.js';
 import type { MirrorTarget, StreamTarget } from '../../support/targets.js';
 import { readTruth } from '../../support/truth.js';

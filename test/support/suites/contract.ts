@@ -1,7 +1,7 @@
 import { copyFileSync, readdirSync, renameSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { explain } from '../../../src/errors/explain.js';
+import { explain } from '../../../src/errors/error.js';
 import type { Sink, SinkContext, SinkDriver } from '../../../src/sinks/sink.js';
 import type { Batch } from '../../../src/source/batch.js';
 import { follow, syncOnce } from '../follow.js';

@@ -16,18 +16,16 @@ export function parseAddress(text: string): Address {
 
 /** Connections to a cluster's brokers. Its view of the cluster is not kept fresh: after an error, make another. */
 export class Cluster {
-  readonly #security: Security;
-  readonly #signal: AbortSignal;
   readonly #connections = new Map<string, { connection: BrokerConnection; opening: Promise<void> | undefined }>();
   readonly #nodes = new Map<number, Address>();
-  #seed: Address;
   #controllerId = -1;
   #isClosed = false;
 
-  private constructor(seed: Address, security: Security, signal: AbortSignal) {
-    this.#seed = seed;
-    this.#security = security;
-    this.#signal = signal;
+  private constructor(
+    private seed: Address,
+    private readonly security: Security,
+    private readonly signal: AbortSignal,
+  ) {
     signal.addEventListener('abort', this.#closeSoon);
   }
 
@@ -37,7 +35,7 @@ export class Cluster {
     const seeds = brokers.map(parseAddress);
     const cluster = new Cluster(parseAddress(brokers[0] ?? ''), security, signal);
     try {
-      cluster.#seed = await Promise.any(seeds.map((seed) => cluster.at(seed, () => Promise.resolve(seed))));
+      cluster.seed = await Promise.any(seeds.map((seed) => cluster.at(seed, () => Promise.resolve(seed))));
       return cluster;
     } catch (error) {
       cluster.close();
@@ -59,25 +57,25 @@ export class Cluster {
       let entry = this.#connections.get(name);
       if (!entry || !(entry.opening ?? entry.connection.isOpen)) {
         entry?.connection.close();
-        const connection = new BrokerConnection({ host: address.host, port: address.port }, this.#security);
+        const connection = new BrokerConnection({ host: address.host, port: address.port }, this.security);
         this.#connections.set(name, (entry = { connection, opening: connection.open() }));
       }
       await entry.opening;
       entry.opening = undefined;
       return await use(entry.connection);
     } catch (error) {
-      this.#signal.throwIfAborted();
-      throw connectionFailure(error, address, this.#security);
+      this.signal.throwIfAborted();
+      throw connectionFailure(error, address, this.security);
     }
   }
 
   atAny<Reply>(use: (connection: BrokerConnection) => Promise<Reply>): Promise<Reply> {
-    return this.at(this.#seed, use);
+    return this.at(this.seed, use);
   }
 
   /** Call `leadersOf` first. */
   atController<Reply>(use: (connection: BrokerConnection) => Promise<Reply>): Promise<Reply> {
-    return this.at(this.#nodes.get(this.#controllerId) ?? this.#seed, use);
+    return this.at(this.#nodes.get(this.#controllerId) ?? this.seed, use);
   }
 
   async atNode<Reply>(
@@ -117,13 +115,13 @@ export class Cluster {
       if (performance.now() > deadline) {
         throw new LakewakeError('SINK_UNAVAILABLE', `Gave up waiting for Kafka to ${what}.`);
       }
-      await sleep(pauseMs, undefined, { signal: this.#signal });
+      await sleep(pauseMs, undefined, { signal: this.signal });
     }
   }
 
   close(): void {
     this.#isClosed = true;
-    this.#signal.removeEventListener('abort', this.#closeSoon);
+    this.signal.removeEventListener('abort', this.#closeSoon);
     for (const { connection } of this.#connections.values()) connection.close();
   }
 

@@ -20,15 +20,11 @@ export function findCoordinator(cluster: Cluster, transactionalId: string): Prom
 
 /** One epoch of a transactional id, and the requests that open and end its transactions. */
 export class Coordinator {
-  readonly id: ProducerId;
-  readonly #cluster: Cluster;
-  readonly #address: Address;
-
-  private constructor(cluster: Cluster, address: Address, id: ProducerId) {
-    this.#cluster = cluster;
-    this.#address = address;
-    this.id = id;
-  }
+  private constructor(
+    private readonly cluster: Cluster,
+    private readonly address: Address,
+    readonly id: ProducerId,
+  ) {}
 
   /** Fences every earlier holder of the id. When this resolves, their last transaction has committed or aborted. */
   static fence(cluster: Cluster, transactionalId: string, transactionTimeout: number): Promise<Coordinator> {
@@ -45,8 +41,8 @@ export class Coordinator {
 
   /** Adds partitions to the open transaction, or opens one with them. */
   async add(topics: { topic: string; partitions: number[] }[]): Promise<void> {
-    await this.#cluster.waitFor('end the previous transaction', async () => {
-      const { errors } = await this.#cluster.at(this.#address, (broker) =>
+    await this.cluster.waitFor('end the previous transaction', async () => {
+      const { errors } = await this.cluster.at(this.address, (broker) =>
         broker.request('AddPartitionsToTxn', { ...this.id, topics }),
       );
       const failures = errors
@@ -61,8 +57,8 @@ export class Coordinator {
 
   /** If this throws, the transaction may have ended either way. */
   async end(outcome: 'commit' | 'abort'): Promise<void> {
-    await this.#cluster.waitFor(`${outcome} a transaction`, async () => {
-      const { errorCode } = await this.#cluster.at(this.#address, (broker) =>
+    await this.cluster.waitFor(`${outcome} a transaction`, async () => {
+      const { errorCode } = await this.cluster.at(this.address, (broker) =>
         broker.request('EndTxn', { ...this.id, transactionResult: outcome === 'commit' }),
       );
       if (BUSY.includes(errorCode)) return undefined;

@@ -11,15 +11,11 @@ const COMMITTED = 1;
 
 /** Reads one partition as a `read_committed` consumer does, with no consumer group. */
 export class PartitionReader {
-  readonly #cluster: Cluster;
-  readonly #topic: Topic;
-  readonly #partition: number;
-
-  constructor(cluster: Cluster, topic: Topic, partition: number) {
-    this.#cluster = cluster;
-    this.#topic = topic;
-    this.#partition = partition;
-  }
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly topic: Topic,
+    private readonly partition: number,
+  ) {}
 
   firstOffset(): Promise<number> {
     return this.#offsetAt(EARLIEST, UNCOMMITTED);
@@ -35,7 +31,7 @@ export class PartitionReader {
    * its partitions hear of it.
    */
   stableOffsetAfter(timeMs: number): Promise<number> {
-    return this.#cluster.waitFor(`finish a transaction on ${this.#topic.name}`, async () => {
+    return this.cluster.waitFor(`finish a transaction on ${this.topic.name}`, async () => {
       const end = await this.#offsetAt(LATEST, UNCOMMITTED);
       const stable = await this.stableOffset();
       if (stable >= end) return stable;
@@ -47,7 +43,7 @@ export class PartitionReader {
   /** The committed records from `start` up to `end`, which must be stable, a batch at a time. */
   async *read(start: number, end: number): AsyncGenerator<{ records: StoredRecord[]; isTransactional: boolean }> {
     for (let offset = start; offset < end;) {
-      const { records, aborted } = await this.#cluster.waitFor(`give back ${this.#topic.name}`, async () => {
+      const { records, aborted } = await this.cluster.waitFor(`give back ${this.topic.name}`, async () => {
         const reply = await this.#fetch(offset, COMMITTED);
         return reply.stableOffset >= end ? reply : undefined;
       });
@@ -72,18 +68,18 @@ export class PartitionReader {
   }
 
   async #fetch(offset: number, isolationLevel: 0 | 1): Promise<FetchReply> {
-    const { name: topic, leaders } = this.#topic;
-    const reply = await this.#cluster.atNode(leaders[this.#partition], (broker) =>
-      broker.fetch({ topic, partition: this.#partition, offset, isolationLevel }),
+    const { name: topic, leaders } = this.topic;
+    const reply = await this.cluster.atNode(leaders[this.partition], (broker) =>
+      broker.fetch({ topic, partition: this.partition, offset, isolationLevel }),
     );
     failUnlessNone(reply.errorCode, `read the topic ${topic}`);
     return reply;
   }
 
   async #offsetAt(timestamp: number, isolationLevel: 0 | 1): Promise<number> {
-    const { name: topic, leaders } = this.#topic;
-    const topics = [{ topic, partitions: [{ partition: this.#partition, timestamp }] }];
-    const { responses } = await this.#cluster.atNode(leaders[this.#partition], (broker) =>
+    const { name: topic, leaders } = this.topic;
+    const topics = [{ topic, partitions: [{ partition: this.partition, timestamp }] }];
+    const { responses } = await this.cluster.atNode(leaders[this.partition], (broker) =>
       broker.request('ListOffsets', { isolationLevel, topics }),
     );
     const reply = responses[0]?.partitions[0];

@@ -42,9 +42,6 @@ export interface ProducerOptions {
  * topics themselves can tell what was committed.
  */
 export class Producer {
-  readonly #cluster: Cluster;
-  readonly #coordinator: Coordinator;
-  readonly #options: ProducerOptions;
   readonly #lanes = new Map<string, Lane[]>();
   readonly #waiting = new Set<Lane>();
   readonly #joined = new Set<Lane>();
@@ -55,11 +52,11 @@ export class Producer {
   #openedAtMs: number | undefined;
   #isEnding = false;
 
-  private constructor(cluster: Cluster, coordinator: Coordinator, options: ProducerOptions) {
-    this.#cluster = cluster;
-    this.#coordinator = coordinator;
-    this.#options = options;
-  }
+  private constructor(
+    private readonly cluster: Cluster,
+    private readonly coordinator: Coordinator,
+    private readonly options: ProducerOptions,
+  ) {}
 
   /** Fences every earlier producer with this transactional id. */
   static async open(cluster: Cluster, options: ProducerOptions): Promise<Producer> {
@@ -112,7 +109,7 @@ export class Producer {
   ): boolean {
     const records = new RecordBuffer(0);
     records.add(record.key, record.value, Infinity);
-    const packed = records.pack(record.compression ?? this.#options.compression);
+    const packed = records.pack(record.compression ?? this.options.compression);
     if (HEADER_BYTES + packed.bytes.length > topic.maxBytes) return false;
     const lane = this.#laneOf(topic, partition);
     this.#pack(lane);
@@ -138,7 +135,7 @@ export class Producer {
     await this.flush();
     await this.#inFlight;
     this.#isEnding = true;
-    if (this.#joined.size > 0) await this.#unlessTimedOut(this.#coordinator.end('commit'));
+    if (this.#joined.size > 0) await this.#unlessTimedOut(this.coordinator.end('commit'));
     this.#isEnding = false;
     this.#joined.clear();
     this.#timeMs = this.#openedAtMs = undefined;
@@ -155,7 +152,7 @@ export class Producer {
    */
   async abandon(): Promise<void> {
     await this.#inFlight;
-    if (this.#joined.size > 0 && !this.#isEnding) await this.#coordinator.end('abort');
+    if (this.#joined.size > 0 && !this.#isEnding) await this.coordinator.end('abort');
   }
 
   #laneOf(topic: Topic, partition: number): Lane {
@@ -174,14 +171,14 @@ export class Producer {
 
   #pack(lane: Lane): void {
     if (!lane.filling) return;
-    lane.packed.push(lane.filling.pack(this.#options.compression));
+    lane.packed.push(lane.filling.pack(this.options.compression));
     lane.lastBytes = Math.min(BATCH_BYTES, Math.ceil(lane.filling.length * 1.25));
     lane.filling = undefined;
   }
 
   #takeBatches(lane: Lane): Buffer[][] {
     this.#pack(lane);
-    const { producerId, producerEpoch } = this.#coordinator.id;
+    const { producerId, producerEpoch } = this.coordinator.id;
     return lane.packed.splice(0).map((records) => {
       const { sequence } = lane;
       lane.sequence = (sequence + records.count) % SEQUENCE_LIMIT;
@@ -206,8 +203,8 @@ export class Producer {
   }
 
   async #produce(leader: number | undefined, requests: Map<string, TopicBatches>[]): Promise<void> {
-    const replies = await this.#cluster.atNode(leader, (broker) =>
-      Promise.all(requests.map((request) => broker.produce(this.#options.transactionalId, [...request.values()]))),
+    const replies = await this.cluster.atNode(leader, (broker) =>
+      Promise.all(requests.map((request) => broker.produce(this.options.transactionalId, [...request.values()]))),
     );
     for (const { topicName, partitions } of replies.flatMap((reply) => reply.topics)) {
       for (const { partition, errorCode, baseOffset } of partitions) {
@@ -223,7 +220,7 @@ export class Producer {
     const partitionsByTopic = new Map<string, number[]>(lanes.map((lane) => [lane.topic.name, []]));
     for (const lane of lanes) partitionsByTopic.get(lane.topic.name)?.push(lane.partition);
     this.#openedAtMs ??= Date.now();
-    await this.#coordinator.add([...partitionsByTopic].map(([topic, partitions]) => ({ topic, partitions })));
+    await this.coordinator.add([...partitionsByTopic].map(([topic, partitions]) => ({ topic, partitions })));
     for (const lane of lanes) this.#joined.add(lane);
   }
 
@@ -233,7 +230,7 @@ export class Producer {
       await work;
     } catch (error) {
       if (!hasCode(error, 'FENCED')) throw error;
-      const { transactionalId, timeoutMs } = this.#options;
+      const { transactionalId, timeoutMs } = this.options;
       if (this.openForMs < timeoutMs) {
         throw new LakewakeError('FENCED', `Another instance now holds the transactional id ${transactionalId}.`);
       }

@@ -30,18 +30,15 @@ const TOPICS_PER_REQUEST = 50;
 
 /** Finds and creates topics. */
 export class Topics {
-  readonly #cluster: Cluster;
-  readonly #maxBytes: number | undefined;
-
   /** `maxBytes` is the user's own size limit. */
-  constructor(cluster: Cluster, maxBytes: number | undefined) {
-    this.#cluster = cluster;
-    this.#maxBytes = maxBytes;
-  }
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly maxBytes: number | undefined,
+  ) {}
 
   /** Those of the topics that exist. */
   async find(names: string[]): Promise<Map<string, Topic>> {
-    const leaders = await this.#cluster.leadersOf(names);
+    const leaders = await this.cluster.leadersOf(names);
     const topics = new Map<string, Topic>();
     if (leaders.size === 0) return topics;
     const resources = [...leaders.keys()].map((name) => ({
@@ -49,12 +46,12 @@ export class Topics {
       name,
       configNames: [...CONFIG_NAMES],
     }));
-    const reply = await this.#cluster.atAny((broker) => broker.request('DescribeConfigs', { resources }));
+    const reply = await this.cluster.atAny((broker) => broker.request('DescribeConfigs', { resources }));
     for (const { resourceName: name, errorCode, configEntries } of reply.resources) {
       if (errorCode !== Code.TOPIC_DENIED) failUnlessNone(errorCode, `describe the topic ${name}`);
       const config: Topic['config'] = Object.fromEntries(configEntries.map((it) => [it.configName, it.configValue]));
-      const limit = Number(config['max.message.bytes'] ?? this.#maxBytes ?? KAFKA_DEFAULT_MAX_BYTES);
-      const maxBytes = Math.min(limit, this.#maxBytes ?? limit);
+      const limit = Number(config['max.message.bytes'] ?? this.maxBytes ?? KAFKA_DEFAULT_MAX_BYTES);
+      const maxBytes = Math.min(limit, this.maxBytes ?? limit);
       topics.set(name, { name, leaders: leaders.get(name) ?? [], config, maxBytes });
     }
     return topics;
@@ -77,7 +74,7 @@ export class Topics {
 
   /** Every topic that this client may see. */
   async names(): Promise<string[]> {
-    const reply = await this.#cluster.atAny((broker) =>
+    const reply = await this.cluster.atAny((broker) =>
       broker.request('Metadata', { topics: [], allowAutoTopicCreation: false }),
     );
     return reply.topicMetadata.map(({ topic }) => topic);
@@ -85,10 +82,10 @@ export class Topics {
 
   /** One of a broker's own settings. Undefined if it may not be read. */
   async brokerConfig(name: string): Promise<string | undefined> {
-    const nodeId = this.#cluster.controllerId;
+    const nodeId = this.cluster.controllerId;
     if (nodeId < 0) return undefined;
     const resources = [{ type: BROKER_RESOURCE, name: String(nodeId), configNames: [name] }];
-    const reply = await this.#cluster.atNode(nodeId, (broker) => broker.request('DescribeConfigs', { resources }));
+    const reply = await this.cluster.atNode(nodeId, (broker) => broker.request('DescribeConfigs', { resources }));
     return reply.resources[0]?.configEntries.find((entry) => entry.configName === name)?.configValue;
   }
 
@@ -101,7 +98,7 @@ export class Topics {
   async create(specs: TopicSpec[]): Promise<Map<string, Topic>> {
     const names = specs.map((spec) => spec.name);
     await this.#create(specs, false);
-    await this.#cluster.waitFor('elect leaders for new topics', async () => (await this.#areLed(names)) || undefined);
+    await this.cluster.waitFor('elect leaders for new topics', async () => (await this.#areLed(names)) || undefined);
     return this.find(names);
   }
 
@@ -131,7 +128,7 @@ export class Topics {
       replicationFactor,
       configEntries: Object.entries(config).map(([key, value]) => ({ name: key, value: String(value) })),
     }));
-    const reply = await this.#cluster.atController((broker) =>
+    const reply = await this.cluster.atController((broker) =>
       broker.request('CreateTopics', { topics, validateOnly, timeout: BROKER_TIMEOUT_MS }),
     );
     return reply.topicErrors;
@@ -139,7 +136,7 @@ export class Topics {
 
   /** The metadata names a leader before that broker has made the partition, so each leader is asked. */
   async #areLed(names: string[]): Promise<boolean> {
-    const leaders = await this.#cluster.leadersOf(names);
+    const leaders = await this.cluster.leadersOf(names);
     if (leaders.size < names.length || [...leaders.values()].flat().includes(-1)) return false;
     return (await this.#ends(leaders)).every(({ errorCode }) => errorCode === Code.NONE);
   }
@@ -152,7 +149,7 @@ export class Topics {
         topic,
         partitions: each.flatMap((leader, partition) => (leader === node ? [{ partition, timestamp: -1 }] : [])),
       }));
-      const { responses } = await this.#cluster.atNode(node, (broker) =>
+      const { responses } = await this.cluster.atNode(node, (broker) =>
         broker.request('ListOffsets', { isolationLevel: 0, topics }),
       );
       for (const { topic, partitions } of responses)
