@@ -2,15 +2,15 @@
 import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
+import { remedyFor, type Policy } from '../src/errors/codes.js';
 import { errorCodes } from '../src/errors/error.js';
-import { remedyFor, type Policy } from '../src/errors/policy.js';
 import '../src/sinks/registry.js';
 
 export const ERRORS_PAGE = fileURLToPath(new URL('../docs/errors.md', import.meta.url));
 
 const INTRODUCTION = `# Errors
 
-<!-- Made from src/errors/codes and each sink's codes by \`npx tsx scripts/error-docs.ts\`. -->
+<!-- Made from src/errors/codes.ts and each sink's codes by \`npx tsx scripts/error-docs.ts\`. -->
 
 Every expected error has a stable code. It is the \`code\` field in the log and in \`lakewake status --json\`, and the
 \`code\` label in the metrics. A message names the table, column, key and snapshot where it can, and may give a more

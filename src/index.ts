@@ -7,7 +7,7 @@ export { changes, type ChangesOptions } from './read/changes.js';
 export type { Row, Value } from './events/cells.js';
 export type { Change } from './events/change.js';
 export { run, type RunOptions } from './daemon/run.js';
-export type { Point, Snapshot } from './source/snapshots.js';
+export type { Point, Snapshot } from './source/position.js';
 
 // A sink that takes changes as objects.
 export { eventSink, type EventDestination } from './sinks/custom/event-sink.js';

@@ -2,8 +2,8 @@ import type { Settings, SinkSettings } from '../config/settings.js';
 import { isRunningIn, lookUp } from '../control/commands.js';
 import { withLakeView, type LakeView } from '../control/lake-view.js';
 import { sinkContext } from '../control/sink-context.js';
+import type { Policy } from '../errors/codes.js';
 import { explain, LakewakeError } from '../errors/error.js';
-import type { Policy } from '../errors/policy.js';
 import { plannerFor } from '../shape/selection.js';
 import { findBrokenKey } from '../sinks/broken-key.js';
 import { ok, warning, type Finding } from '../sinks/findings.js';
@@ -101,16 +101,10 @@ class Checker {
   async #checkSink(sink: SinkSettings, tables: Table[]): Promise<void> {
     const { name, driver } = sink;
     const store = await this.view.store();
-    const { record } = await lookUp(store, { name: this.settings.name, sink: name }).catch(() => ({
-      record: undefined,
-    }));
+    const found = await lookUp(store, { name: this.settings.name, sink: name }).catch(() => undefined);
     const log = this.options.log.child({ sink: name });
-    const known = {
-      ...this.options,
-      log,
-      snapshotInLake: record?.snapshot_id,
-      isRunning: isRunningIn(store, this.settings.name),
-    };
+    const isRunning = isRunningIn(store, this.settings.name);
+    const known = { ...this.options, log, snapshotInLake: found?.record?.snapshot_id, isRunning };
     const withContext = (work: (lake: Lake, context: SinkContext) => Promise<Finding[]>): Promise<void> =>
       this.#attempt(name, () => this.view.read((lake) => work(lake, sinkContext(this.settings, sink, lake, known))));
     const errors = (): number => this.#results.filter(({ level }) => level === 'error').length;

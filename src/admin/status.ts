@@ -31,10 +31,7 @@ async function askSinks(
       const context = sinkContext(settings, sink, lake, options);
       const record = newRecord(context.owner, now);
       try {
-        return await withInspection(sink, context, ({ position }) => ({
-          ...record,
-          ...offsetCopyOf(position),
-        }));
+        return await withInspection(sink, context, ({ position }) => ({ ...record, ...offsetCopyOf(position) }));
       } catch (error) {
         // What it needs is unknown, so nothing may be called safe to expire.
         return { ...record, needed_snapshot_id: 0, error: recordedError(explain(error)) };

@@ -1,11 +1,10 @@
 import type { Relation } from '../engine/sql.js';
 import type { Inspection } from '../sinks/sink.js';
 import { findScanFaults } from '../source/diagnosis.js';
-import { identities } from '../source/identity.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
 import { ExtensionScan } from '../source/scan/extension-scan.js';
-import { displayName, type Table } from '../source/schema.js';
+import { displayName, identities, type Table } from '../source/schema.js';
 
 export interface Surplus {
   count: number;

@@ -1,8 +1,27 @@
-import { CommanderError } from 'commander';
+import { Command, CommanderError, Option } from 'commander';
 import { explain } from '../errors/error.js';
-import { logFailure } from './log.js';
+import { redact } from '../errors/secrets.js';
+import { version } from '../util/version.js';
+import * as check from './commands/check.js';
+import * as demo from './commands/demo.js';
+import * as diff from './commands/diff.js';
+import * as extensions from './commands/extensions.js';
+import * as forget from './commands/forget.js';
+import * as history from './commands/history.js';
+import * as init from './commands/init.js';
+import * as log from './commands/log.js';
+import * as pause from './commands/pause.js';
+import * as resume from './commands/resume.js';
+import * as resync from './commands/resync.js';
+import * as rewind from './commands/rewind.js';
+import * as run from './commands/run.js';
+import * as status from './commands/status.js';
+import * as tail from './commands/tail.js';
+import * as ui from './commands/ui.js';
+import * as undo from './commands/undo.js';
+import * as verify from './commands/verify.js';
+import { LOG_FORMATS, LOG_LEVELS, logFailure } from './log.js';
 import { drained, OutputClosed } from './output.js';
-import { createProgram } from './program.js';
 
 const EXIT_FAILED = 1;
 const EXIT_USAGE = 2;
@@ -29,4 +48,40 @@ function report(error: unknown): number {
   const failure = explain(error);
   logFailure(failure);
   return failure.policy === 'usage' ? EXIT_USAGE : EXIT_FAILED;
+}
+
+/** Each command's file is light, and imports what it needs when it runs. */
+const COMMANDS: Record<string, { register(program: Command): void }[]> = {
+  'Get started:': [demo, init, extensions],
+  'Deliver changes:': [run, tail],
+  'Look into the past:': [log, history, diff, undo, ui],
+  'Operate:': [check, status, verify, pause, resume, resync, rewind, forget],
+};
+
+export function createProgram(): Command {
+  const program = new Command('lakewake')
+    .description('Change data capture for DuckLake: every insert, update and delete, to Kafka, Postgres or DuckDB.')
+    .version(version)
+    .addOption(
+      new Option('--log-level <level>', 'the least that is logged').choices(LOG_LEVELS).env('LAKEWAKE_LOG_LEVEL'),
+    )
+    .addOption(
+      new Option('--log-format <format>', 'text on a terminal, else json')
+        .choices(LOG_FORMATS)
+        .env('LAKEWAKE_LOG_FORMAT'),
+    )
+    .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(redact(text)) })
+    .configureHelp({ showGlobalOptions: true })
+    .showHelpAfterError('(add --help for usage)')
+    .hook('preAction', () => {
+      const { logLevel, logFormat } = program.opts<{ logLevel?: string; logFormat?: string }>();
+      if (logLevel) process.env.LAKEWAKE_LOG_LEVEL = logLevel;
+      if (logFormat) process.env.LAKEWAKE_LOG_FORMAT = logFormat;
+    });
+  for (const [heading, commands] of Object.entries(COMMANDS)) {
+    program.commandsGroup(heading);
+    for (const command of commands) command.register(program);
+  }
+  return program;
 }

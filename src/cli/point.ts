@@ -1,5 +1,5 @@
 import { LakewakeError } from '../errors/error.js';
-import type { Point } from '../source/snapshots.js';
+import type { Point } from '../source/position.js';
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
 const AGE = /^(?:\d+(?:\.\d+)?(?:ms|[smhdw]) ?)+$/;

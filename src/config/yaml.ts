@@ -1,17 +1,5 @@
-import {
-  isAlias,
-  isMap,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseAllDocuments,
-  visit,
-  type Document,
-  type Node,
-  type Pair,
-  type Scalar,
-  type YAMLError,
-} from 'yaml';
+import { isAlias, isMap, isScalar, isSeq, LineCounter, parseAllDocuments, visit } from 'yaml';
+import type { Document, Node, Pair, Scalar, YAMLError } from 'yaml';
 import { LakewakeError, messageOf } from '../errors/error.js';
 import { Draft, type Path, type Problem } from './draft.js';
 import { BadReference, Substitution, type Surroundings } from './substitution.js';

@@ -1,16 +1,13 @@
 import type { Settings } from '../config/settings.js';
 import { explain } from '../errors/error.js';
-import { MemoryStore } from '../offsets/memory-store.js';
 import { openStore } from '../offsets/open-store.js';
-import type { OffsetStore } from '../offsets/store.js';
+import { MemoryStore, type OffsetStore } from '../offsets/store.js';
 import { Lake } from '../source/lake.js';
 import type { Logger } from '../util/logger.js';
 import { Mutex } from '../util/mutex.js';
 
 /** A view of the lake and its offsets that depends on no sink. It opens when first used, and again after an error. */
 export class LakeView {
-  readonly #log: Logger;
-  readonly #signal: AbortSignal | undefined;
   readonly #turns = new Mutex();
   #lake: Lake | undefined;
   #store: Promise<OffsetStore> | undefined;
@@ -18,10 +15,8 @@ export class LakeView {
 
   constructor(
     private readonly settings: Settings,
-    options: { log: Logger; signal?: AbortSignal },
+    private readonly options: { log: Logger; signal?: AbortSignal },
   ) {
-    this.#log = options.log;
-    this.#signal = options.signal;
     if (settings.offsets === 'none') this.#store = Promise.resolve(new MemoryStore());
   }
 
@@ -31,9 +26,8 @@ export class LakeView {
       try {
         if (this.#closed && !this.#lake) throw new Error('The view of the lake is closed.');
         const { lake, memoryLimitBytes } = this.settings;
-        return await work(
-          (this.#lake ??= await Lake.open(lake, { memoryLimitBytes, log: this.#log, signal: this.#signal })),
-        );
+        this.#lake ??= await Lake.open(lake, { memoryLimitBytes, log: this.options.log, signal: this.options.signal });
+        return await work(this.#lake);
       } catch (error) {
         await this.#closeLake();
         throw explain(error);

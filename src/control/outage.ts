@@ -2,7 +2,8 @@ import { errorFields, type ErrorCode, type LakewakeError } from '../errors/error
 import type { Logger } from '../util/logger.js';
 
 const FIRST_DELAY_MS = 100;
-const LONGEST_DELAY_MS = { daemon: 5000, command: 2000 };
+/** The longest waits between two tries. */
+const [DAEMON_DELAY_MS, COMMAND_DELAY_MS] = [5000, 2000];
 const FIRST_REMINDER_MS = 60_000;
 const LONGEST_REMINDER_MS = 3_600_000;
 
@@ -55,14 +56,9 @@ export class Outage {
     if (reminderDue) this.#remindAtMs += Math.min(this.#remindAtMs, LONGEST_REMINDER_MS);
     this.#firstSeenMs.set(error.code, firstSeenMs ?? this.#lastedMs);
     const fields = { ...errorFields(error), attempts: ++this.#attempts };
-    this.log[reminderDue || firstSeenMs === undefined ? 'warn' : 'debug'](
-      fields,
-      `${error.message.replace(/\.?$/, '.')} Retrying.`,
-    );
-    const longestMs = Math.min(
-      FIRST_DELAY_MS * 2 ** this.#attempts,
-      LONGEST_DELAY_MS[isCommand ? 'command' : 'daemon'],
-    );
+    const level = reminderDue || firstSeenMs === undefined ? 'warn' : 'debug';
+    this.log[level](fields, `${error.message.replace(/\.?$/, '.')} Retrying.`);
+    const longestMs = Math.min(FIRST_DELAY_MS * 2 ** this.#attempts, isCommand ? COMMAND_DELAY_MS : DAEMON_DELAY_MS);
     return longestMs * (0.5 + Math.random() / 2);
   }
 

@@ -1,7 +1,6 @@
 import type { Settings } from '../config/settings.js';
-import { lagSeconds } from '../control/lag.js';
 import type { LakeView } from '../control/lake-view.js';
-import { statusOf, type SinkStatus, type Status } from '../control/status.js';
+import { lagSeconds, statusOf, type SinkStatus, type Status } from '../control/status.js';
 import { explain } from '../errors/error.js';
 import { recordedError, type SinkRecord } from '../offsets/record.js';
 import { nap } from '../util/alarm.js';

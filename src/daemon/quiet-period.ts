@@ -1,5 +1,5 @@
 import type { SinkSettings } from '../config/settings.js';
-import type { Snapshot } from '../source/snapshots.js';
+import type { Snapshot } from '../source/position.js';
 
 /** Holds a mirror back while the lake is being written, so that a load in several commits arrives as one. */
 export class QuietPeriod {

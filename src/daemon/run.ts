@@ -3,13 +3,12 @@ import { withLakeView, type LakeView } from '../control/lake-view.js';
 import type { OffsetStore } from '../offsets/store.js';
 import type { Batch } from '../source/batch.js';
 import { findGoal, type Goal } from '../source/goal.js';
-import type { Point } from '../source/snapshots.js';
+import type { Point } from '../source/position.js';
 import { silentLogger, type Logger } from '../util/logger.js';
 import type { Delivered } from './follower.js';
 import type { Metrics } from './metrics.js';
 import { Monitor } from './monitor.js';
-import { startProbeServer, type ProbeServer } from './probe-server.js';
-import { probeRoutes } from './probes.js';
+import { probeRoutes, startProbeServer, type ProbeServer } from './probes.js';
 import { SinkLoop } from './sink-loop.js';
 
 export interface RunOptions {

@@ -1,11 +1,5 @@
-import { lakeCodes } from './codes/lake.js';
-import { processCodes } from './codes/process.js';
-import { sinkCodes } from './codes/sink.js';
-import { tableCodes } from './codes/table.js';
-import { remedyFor, type CodeEntry, type Policy, type Scope } from './policy.js';
+import { remedyFor, sharedCodes, type CodeEntry, type Policy, type Scope } from './codes.js';
 import { redact } from './secrets.js';
-
-const sharedCodes = { ...lakeCodes, ...tableCodes, ...sinkCodes, ...processCodes };
 
 /** The registry of sinks adds their codes to this. */
 export interface CodeSets {
@@ -121,11 +115,6 @@ export function explain(error: unknown): LakewakeError {
 /** An error's fields for the log. An unknown one, or one of a user's sink, has its stack, less the message, which may quote a cell. */
 export function errorFields({ code, scope, context, remedy, cause, stack }: LakewakeError): Record<string, unknown> {
   const frames = (cause instanceof Error ? cause.stack : stack)?.match(/^ {4}at .*/gm)?.join('\n');
-  return {
-    code,
-    scope,
-    ...context,
-    remedy,
-    ...((code === 'UNEXPECTED' || (scope === 'sink' && !!cause)) && { stack: frames }),
-  };
+  const hasStack = code === 'UNEXPECTED' || (scope === 'sink' && !!cause);
+  return { code, scope, ...context, remedy, ...(hasStack && { stack: frames }) };
 }

@@ -1,5 +1,5 @@
+import { snapshotTime, type Snapshot } from '../source/position.js';
 import type { Table } from '../source/schema.js';
-import { snapshotTime, type Snapshot } from '../source/snapshots.js';
 import { parseRow, type Row } from './cells.js';
 import type { Op } from './format.js';
 

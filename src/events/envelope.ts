@@ -1,12 +1,11 @@
 import { literal, values, type Relation } from '../engine/sql.js';
 import type { StreamBatch, StreamPart } from '../source/batch.js';
+import type { Snapshot } from '../source/position.js';
 import type { Column, TableName } from '../source/schema.js';
-import type { Snapshot } from '../source/snapshots.js';
 import { version } from '../util/version.js';
 import type { CopyMark, Op, RowFormatter } from './format.js';
 import { jsonRow } from './json-values.js';
-import { inEventOrder } from './order.js';
-import { afterOf, beforeOf, ofSubject, pairRows } from './pairing.js';
+import { afterOf, beforeOf, inEventOrder, ofSubject, pairRows } from './pairing.js';
 
 export const BEFORE_MEMBER = '{"before":';
 export const AFTER_MEMBER = ',"after":';

@@ -7,8 +7,7 @@ import type { Column } from '../source/schema.js';
 import { imagesOf } from './envelope.js';
 import type { EventFormat, EventRow, Op } from './format.js';
 import { jsonRow } from './json-values.js';
-import { inEventOrder } from './order.js';
-import { afterOf, beforeOf, ofSubject, pairRows } from './pairing.js';
+import { afterOf, beforeOf, inEventOrder, ofSubject, pairRows } from './pairing.js';
 
 export interface Fault {
   kind: 'null-key' | 'non-finite';

@@ -1,5 +1,5 @@
+import type { Snapshot } from '../source/position.js';
 import type { Column, Table } from '../source/schema.js';
-import type { Snapshot } from '../source/snapshots.js';
 
 export type Op = 'c' | 'u' | 'd' | 'r';
 

@@ -23,14 +23,8 @@ const LOCK_WAIT_MS = 10_000;
 
 /** Names that are not plain get a hash, since file systems fold case and refuse some characters. */
 function fileName({ name, sink }: Owner): string {
-  const plain = [name, sink]
-    .map((part) =>
-      part
-        .replace(/[^\w-]+/g, '_')
-        .slice(0, 60)
-        .toLowerCase(),
-    )
-    .join('.');
+  const plainPart = (part: string): string => part.replace(/[^\w-]+/g, '_').slice(0, 60);
+  const plain = `${plainPart(name)}.${plainPart(sink)}`.toLowerCase();
   if (plain === `${name}.${sink}`) return `${plain}.json`;
   const hash = createHash('sha256').update(JSON.stringify([name, sink]));
   return `${plain}.${hash.digest('hex').slice(0, 12)}.json`;

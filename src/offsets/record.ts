@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { LakewakeError } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
-import type { Position } from '../source/position.js';
-import { snapshotTime } from '../source/snapshots.js';
+import { snapshotTime, type Position } from '../source/position.js';
 import { parseJson } from '../util/json.js';
 import type { Owner } from './cursor.js';
 

@@ -2,14 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { ident } from '../engine/sql.js';
 import { LakewakeError } from '../errors/error.js';
 import type { Owner } from './cursor.js';
-import {
-  damagedRecord,
-  decodeCommand,
-  decodeRecord,
-  refuseNewerFormat,
-  type LoggedCommand,
-  type SinkRecord,
-} from './record.js';
+import { damagedRecord, decodeCommand, decodeRecord, refuseNewerFormat } from './record.js';
+import type { LoggedCommand, SinkRecord } from './record.js';
 import type { Change, OffsetStore } from './store.js';
 
 // `record` is what lakewake reads. The columns before it repeat parts of it for people and expiry jobs.

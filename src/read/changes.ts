@@ -5,7 +5,7 @@ import { changesOf, type Change } from '../events/change.js';
 import { narrowRules } from '../shape/rules.js';
 import { findGoal } from '../source/goal.js';
 import type { Lake } from '../source/lake.js';
-import type { Point } from '../source/snapshots.js';
+import type { Point } from '../source/position.js';
 import { silentLogger, type Logger } from '../util/logger.js';
 import { checkKey, findTables, resolveStart } from './find-tables.js';
 import { LakeReader } from './reader.js';

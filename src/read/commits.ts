@@ -1,6 +1,6 @@
 import type { StreamBatch } from '../source/batch.js';
+import { snapshotTime, type Snapshot } from '../source/position.js';
 import { nameKey, type TableName } from '../source/schema.js';
-import { snapshotTime, type Snapshot } from '../source/snapshots.js';
 import { parseActions, type Action } from '../source/timeline.js';
 import { describeShapeChange } from './column-changes.js';
 import type { Reading, Rules } from './reader.js';

@@ -1,7 +1,7 @@
 import { LakewakeError } from '../errors/error.js';
 import { narrowRules, patternOf } from '../shape/rules.js';
+import type { Point, Snapshot } from '../source/position.js';
 import type { TableName } from '../source/schema.js';
-import type { Point, Snapshot } from '../source/snapshots.js';
 import { checkKey, findTable, resolveStart } from './find-tables.js';
 import type { LakeReader } from './reader.js';
 import { stage, type Staged } from './staging.js';

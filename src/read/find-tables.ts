@@ -3,8 +3,8 @@ import { LakewakeError } from '../errors/error.js';
 import { patternOf } from '../shape/rules.js';
 import type { TableVersion } from '../source/catalog/schema-history.js';
 import type { Lake } from '../source/lake.js';
+import { snapshotTime, type Point, type Snapshot } from '../source/position.js';
 import { displayName, nameKey, type TableName } from '../source/schema.js';
-import { snapshotTime, type Point, type Snapshot } from '../source/snapshots.js';
 import { nearest } from '../util/nearest.js';
 import type { Reading, Rules } from './reader.js';
 

@@ -1,5 +1,5 @@
 import { narrowRules, patternOf } from '../shape/rules.js';
-import type { Point, Snapshot } from '../source/snapshots.js';
+import type { Point, Snapshot } from '../source/position.js';
 import { maintenanceOf, summarize, type CommitSummary } from './commits.js';
 import { checkKey, findTable, resolveStart, versionsOf } from './find-tables.js';
 import type { LakeReader } from './reader.js';

@@ -4,15 +4,8 @@ import type { Column, Table } from '../source/schema.js';
 export function likelyKeyNames(tableName: string): string[] {
   const name = tableName.toLowerCase().replace(/^(?:dim|fct|fact|stg|raw)_/, '');
   const stems = [name.replace(/ies$/, 'y'), name.replace(/s$/, ''), name.replace(/es$/, ''), name];
-  return [
-    'id',
-    ...stems.flatMap((stem) => [`${stem}_id`, `${stem}id`, `${stem}_key`]),
-    'uuid',
-    'pk',
-    'key',
-    'sku',
-    'code',
-  ];
+  const named = stems.flatMap((stem) => [`${stem}_id`, `${stem}id`, `${stem}_key`]);
+  return ['id', ...named, 'uuid', 'pk', 'key', 'sku', 'code'];
 }
 
 /** The columns that name a row for people: the key, or else one that looks like a key, or else the first. */

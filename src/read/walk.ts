@@ -4,7 +4,7 @@ import { pairRows } from '../events/pairing.js';
 import type { StreamBatch, StreamPart } from '../source/batch.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
-import type { Snapshot } from '../source/snapshots.js';
+import type { Snapshot } from '../source/position.js';
 
 export interface Counts {
   added: number;

@@ -1,8 +1,7 @@
 import type { Session } from '../engine/session.js';
 import type { Relation } from '../engine/sql.js';
 import { jsonRow } from '../events/json-values.js';
-import { identities } from '../source/identity.js';
-import { alias, type Table } from '../source/schema.js';
+import { alias, identities, type Table } from '../source/schema.js';
 
 /** A key that several of these `c<id>` rows share, or that holds a NULL, as JSON text. */
 export async function findBrokenKey(

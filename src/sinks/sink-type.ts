@@ -1,6 +1,6 @@
 import type { z } from 'zod';
+import type { CodeEntry } from '../errors/codes.js';
 import { errorCodes } from '../errors/error.js';
-import type { CodeEntry } from '../errors/policy.js';
 import type { SinkDriver } from './sink.js';
 
 /** What a sink's settings are relative to. */

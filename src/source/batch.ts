@@ -1,7 +1,6 @@
 import type { Relation } from '../engine/sql.js';
-import type { Position, SplitPoint } from './position.js';
+import type { Position, Snapshot, SplitPoint } from './position.js';
 import type { Table, TableName } from './schema.js';
-import type { Snapshot } from './snapshots.js';
 
 /**
  * Rows that come and go: `_snapshot BIGINT`, `_sign TINYINT` (+1 or -1), `_rowid BIGINT`, then `c<id>` for each of

@@ -1,6 +1,6 @@
 import { LakewakeError } from '../errors/error.js';
 import type { Lake } from './lake.js';
-import type { Point } from './snapshots.js';
+import type { Point } from './position.js';
 
 /** Where a run ends. */
 export interface Goal {

@@ -7,21 +7,14 @@ import { formatOf } from './catalog/format.js';
 import { readLakeId } from './catalog/lake-identity.js';
 import { catalogFileOf, parseCatalog, type CatalogLocation } from './catalog/location.js';
 import { PostgresCatalog } from './catalog/postgres-catalog.js';
-import { QuackCatalog } from './catalog/quack-catalog.js';
+import { QuackCatalog } from './catalog/quack.js';
 import { SchemaHistory } from './catalog/schema-history.js';
-import {
-  readHead,
-  readOldest,
-  readOptions,
-  readSnapshot,
-  readSnapshots,
-  toHead,
-  type SnapshotFilter,
-} from './catalog/snapshot-queries.js';
+import { readHead, readOldest, readOptions, readSnapshot, readSnapshots, toHead } from './catalog/snapshot-queries.js';
+import type { SnapshotFilter } from './catalog/snapshot-queries.js';
 import { DataPaths } from './data-paths.js';
+import { snapshotTime, type Head, type Point, type Snapshot } from './position.js';
 import type { LakeTable } from './schema.js';
 import type { LakeSettings } from './settings.js';
-import { snapshotTime, type Head, type Point, type Snapshot } from './snapshots.js';
 import { createSecrets, extensionForPath } from './storage.js';
 
 function openCatalog(engine: Engine, session: Session, place: CatalogLocation & { schema: string }): Promise<Catalog> {

@@ -12,7 +12,8 @@ import { planBetween } from './plan/between.js';
 import { boundaryOf, readLakeState, retained, type LakeState } from './plan/lake-state.js';
 import { isMigratedSince } from './plan/migration.js';
 import { planMirror, type Repair } from './plan/mirror-plan.js';
-import type { PlanContext, PlanRequest } from './plan/request.js';
+import type { PlanContext } from './plan/plan-context.js';
+import type { PlanRequest } from './plan/request.js';
 import { checkFits } from './plan/settings-check.js';
 import { draftPosition } from './plan/stream-copy.js';
 import { planStream } from './plan/stream-plan.js';
@@ -39,14 +40,7 @@ export class Planner {
 
   constructor(lake: Lake, shape: Shape, { log, lenient = false }: PlannerOptions) {
     const reader = new RowReader(lake);
-    this.#context = {
-      lake,
-      log,
-      lenient,
-      reader,
-      shape,
-      audit: new Audit(lake, reader.workspace),
-    };
+    this.#context = { lake, log, lenient, reader, shape, audit: new Audit(lake, reader.workspace) };
   }
 
   /** A mirror's next batch, or undefined if there is nothing to do. Tables in `repairs` are reconciled. */

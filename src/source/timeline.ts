@@ -1,4 +1,4 @@
-import type { Snapshot } from './snapshots.js';
+import type { Snapshot } from './position.js';
 
 /** What a snapshot says it did to the rows of a table. */
 export type Action =

@@ -8,3 +8,10 @@ export class Mutex {
     return result;
   }
 }
+
+const byFile = new Map<string, Mutex>();
+
+/** The whole process's mutex for a file, since a file lock keeps out only other processes. */
+export function mutexOf(path: string): Mutex {
+  return byFile.get(path) ?? byFile.set(path, new Mutex()).get(path)!;
+}

@@ -8,8 +8,8 @@ import { namingColumns } from '../read/naming-columns.js';
 import type { Reading, Rules } from '../read/reader.js';
 import { countPairs, noCounts, snapshotBefore, type Counts } from '../read/walk.js';
 import type { StreamPart } from '../source/batch.js';
+import type { Snapshot } from '../source/position.js';
 import { isNested } from '../source/schema.js';
-import type { Snapshot } from '../source/snapshots.js';
 import { gridColumns, gridRow, type GridColumn, type GridRow } from './grid.js';
 
 const PAGE_ROWS = 50;

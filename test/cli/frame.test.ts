@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { createProgram } from '../../src/cli/main.js';
 import { parsePoint } from '../../src/cli/point.js';
-import { createProgram } from '../../src/cli/program.js';
 import { describeWork } from '../../src/cli/terminal/progress.js';
 import { jsonLines, lakewake, startLakewake, startProcess } from '../support/cli.js';
 import { dumpMirror, scratchFolder, TestLake } from '../support/lake.js';

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
 import { isDead, newHolder } from '../../src/control/holder.js';
 import { Lease } from '../../src/control/lease.js';
-import { MemoryStore } from '../../src/offsets/memory-store.js';
 import { newRecord } from '../../src/offsets/record.js';
+import { MemoryStore } from '../../src/offsets/store.js';
 import { until } from '../support/wait.js';
 
 const owner = { name: 'shop', sink: 'app' };

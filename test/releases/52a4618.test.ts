@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Command } from 'commander';
 import { expect, test } from 'vitest';
-import { createProgram } from '../../src/cli/program.js';
+import { createProgram } from '../../src/cli/main.js';
 import { errorCodes } from '../../src/errors/error.js';
+import * as library from '../../src/index.js';
 import { replay, rowsOf, TestSink } from '../kafka/support.js';
 import { pipelineOn, shop } from '../operations/pipeline.js';
 import { readSettled } from '../services/kcat.js';
@@ -13,7 +14,6 @@ import { startLakewake, startProcess } from '../support/cli.js';
 import { TestLake } from '../support/lake.js';
 import { until } from '../support/wait.js';
 import { buildRelease } from './release.js';
-import * as library from '../../src/index.js';
 
 // What the first release stored must go on, and what it offered must still be there.
 

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import { displayName } from '../../source/schema.js';
-import { withLakeFlags } from '../lake-flags.js';
+import { keyOption, withLakeFlags, withReader, type ReadingFlags } from '../lake-flags.js';
 import { printLines } from '../output.js';
 import { optionalPoint, parsePoint } from '../point.js';
-import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 import { colorsFor, printable } from '../terminal/text.js';
 
 export function register(program: Command): void {

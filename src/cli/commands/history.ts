@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
-import { withLakeFlags } from '../lake-flags.js';
-import { keyOption, withReader, type ReadingFlags } from '../reading.js';
+import { keyOption, withLakeFlags, withReader, type ReadingFlags } from '../lake-flags.js';
 
 interface Flags extends ReadingFlags {
   where: string;

@@ -4,8 +4,8 @@ import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
 import { resolvePath } from '../../util/local-path.js';
+import { withReader } from '../lake-flags.js';
 import { print, printLines } from '../output.js';
-import { withReader } from '../reading.js';
 import { showStatus } from '../terminal/status-line.js';
 import { counted, printable, shellWord } from '../terminal/text.js';
 

@@ -1,8 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import { withLakeFlags } from '../lake-flags.js';
+import { keyOption, withLakeFlags, withReader, type ReadingFlags } from '../lake-flags.js';
 import { printLines } from '../output.js';
 import { optionalPoint } from '../point.js';
-import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 import { colorsFor } from '../terminal/text.js';
 
 interface Flags extends ReadingFlags {

@@ -1,11 +1,6 @@
 import type { Command } from 'commander';
-import {
-  ownerOf,
-  say,
-  withChosenSinks,
-  withSinkCommandFlags,
-  type SinkCommandFlags,
-} from '../operate/sink-commands.js';
+import { ownerOf, say, withChosenSinks, withSinkCommandFlags } from '../operate/sink-commands.js';
+import type { SinkCommandFlags } from '../operate/sink-commands.js';
 
 export function register(program: Command): void {
   withSinkCommandFlags(program.command('pause'))

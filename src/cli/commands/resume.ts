@@ -1,12 +1,7 @@
 import type { Command } from 'commander';
 import type { SinkStatus } from '../../control/status.js';
-import {
-  ownerOf,
-  say,
-  withChosenSinks,
-  withSinkCommandFlags,
-  type SinkCommandFlags,
-} from '../operate/sink-commands.js';
+import { ownerOf, say, withChosenSinks, withSinkCommandFlags } from '../operate/sink-commands.js';
+import type { SinkCommandFlags } from '../operate/sink-commands.js';
 
 function outcome({ state, instance }: SinkStatus): string {
   if (state === 'stopped')

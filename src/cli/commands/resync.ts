@@ -15,7 +15,7 @@ export function register(program: Command): void {
     .action((patterns: string[], flags: SinkCommandFlags) =>
       withChosenSinks(flags, undefined, async (context) => {
         const { settings, sinks, view } = context;
-        const { chooseTables } = await import('../../admin/choose-tables.js');
+        const { chooseTables } = await import('../../admin/choose.js');
         const chosen = await view.read((lake) => chooseTables(lake, settings, { sinks, patterns }));
         const requests = [];
         for (const [index, sink] of sinks.entries()) {

@@ -2,14 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { SinkStatus } from '../../control/status.js';
 import { LakewakeError } from '../../errors/error.js';
-import {
-  ownerOf,
-  request,
-  withChosenSinks,
-  withRequestFlags,
-  type CommandContext,
-  type SinkCommandFlags,
-} from '../operate/sink-commands.js';
+import { ownerOf, request, withChosenSinks, withRequestFlags } from '../operate/sink-commands.js';
+import type { CommandContext, SinkCommandFlags } from '../operate/sink-commands.js';
 import { parsePoint } from '../point.js';
 
 /** The lake's copy of a running sink's offset is at most this far behind. */

@@ -10,7 +10,7 @@ export function register(program: Command): void {
     .option('--json', 'print one JSON object')
     .action(async (flags: SinkFlags & { json?: boolean }) => {
       const { readStatus } = await import('../../admin/status.js');
-      const { unknownSink } = await import('../../admin/choose-sinks.js');
+      const { unknownSink } = await import('../../admin/choose.js');
       const { statusLines } = await import('../operate/status-text.js');
       const whole = await readStatus(await loadSettings({ ...flags, sink: undefined }), { log: createLogger() });
       const shown = ({ sink }: { sink: string }): boolean => flags.sink === undefined || sink === flags.sink;

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import { withLakeFlags } from '../lake-flags.js';
+import { keyOption, withLakeFlags, withReader, type ReadingFlags } from '../lake-flags.js';
 import { optionalPoint } from '../point.js';
-import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 
 interface Flags extends ReadingFlags {
   after?: string;

@@ -1,10 +1,9 @@
 import { once } from 'node:events';
 import { Option, type Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
-import { loadSettings, withLakeFlags, type LakeFlags } from '../lake-flags.js';
+import { keyOption, loadSettings, withLakeFlags, type LakeFlags } from '../lake-flags.js';
 import { createLogger } from '../log.js';
 import { printLines } from '../output.js';
-import { keyOption } from '../reading.js';
 import { stopSignal } from '../signals.js';
 
 export interface ListenFlags {

@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
 import type { Undo } from '../../read/undo/undo.js';
-import { withLakeFlags } from '../lake-flags.js';
+import { keyOption, withLakeFlags, withReader, type ReadingFlags } from '../lake-flags.js';
 import { print } from '../output.js';
 import { parsePoint } from '../point.js';
-import { keyOption, withReader, type ReadingFlags } from '../reading.js';
 import { counted, printable } from '../terminal/text.js';
 
 interface Flags extends ReadingFlags {

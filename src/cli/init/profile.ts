@@ -1,8 +1,7 @@
 import { explain, type ErrorCode } from '../../errors/error.js';
 import { likelyKeyNames } from '../../read/naming-columns.js';
 import type { Reading } from '../../read/reader.js';
-import { comparesExactly } from '../../source/identity.js';
-import { alias, isNested, type Column, type Table } from '../../source/schema.js';
+import { alias, comparesExactly, isNested, type Column, type Table } from '../../source/schema.js';
 
 export interface KeySuggestion {
   columns: string[];
@@ -108,14 +107,8 @@ export async function profileLake(
       if (!UNREADABLE.some((code) => code === failure.code)) throw failure;
       const [named] = candidatesOf(table).filter(({ isNamedSo }) => isNamedSo);
       const key = named && { columns: named.columns.map(({ name }) => name), isSure: false };
-      tables.push({
-        table,
-        rowsRead: 0,
-        isWhole: false,
-        key,
-        sensitive: sensitiveIn(table),
-        remark: `not read: ${failure.code}`,
-      });
+      const remark = `not read: ${failure.code}`;
+      tables.push({ table, rowsRead: 0, isWhole: false, key, sensitive: sensitiveIn(table), remark });
     }
   }
   return { tables, stagingSchemas: [...new Set(all.map(({ schema }) => schema))].filter(isStaging) };

@@ -63,7 +63,7 @@ export async function withChosenSinks(
   const settings = loaded.offsets === 'none' ? await loadSettings(flags) : loaded;
   const { withLakeView } = await import('../../control/lake-view.js');
   const { statusThrough } = await import('../../admin/status.js');
-  const { chooseSinks } = await import('../../admin/choose-sinks.js');
+  const { chooseSinks } = await import('../../admin/choose.js');
   const log = createLogger();
   await withLakeView(settings, { log }, async (view) => {
     const sinks = chooseSinks(await statusThrough(view, settings, { log }), flags);
@@ -79,7 +79,7 @@ export async function request(
 ): Promise<void> {
   const { give } = await import('../../control/commands.js');
   const { carryOut } = await import('../../admin/carry-out.js');
-  const { settingsOf } = await import('../../admin/choose-sinks.js');
+  const { settingsOf } = await import('../../admin/choose.js');
   const direct = settings.offsets === 'none';
   const signal = direct || flags.wait ? stopSignal() : undefined;
   for (const { sink, order, effect } of requests) {

@@ -4,8 +4,8 @@ import type { RawEvent } from '../../events/change.js';
 import { describeShapeChange } from '../../read/column-changes.js';
 import { namingColumns } from '../../read/naming-columns.js';
 import type { ShapeChange } from '../../source/batch.js';
+import { snapshotTime, type Snapshot } from '../../source/position.js';
 import { displayName, type Column, type Table } from '../../source/schema.js';
-import { snapshotTime, type Snapshot } from '../../source/snapshots.js';
 import { formatTime, printable, type Colors } from './text.js';
 
 const LONGEST_CELL = 48;
@@ -93,12 +93,8 @@ export class EventLines {
   }
 
   #namingOf(table: Table): number[] {
-    if (!this.#naming.has(table)) {
-      this.#naming.set(
-        table,
-        namingColumns(table).map(({ id }) => table.columns.findIndex((column) => column.id === id)),
-      );
-    }
+    const placeOf = ({ id }: Column): number => table.columns.findIndex((column) => column.id === id);
+    if (!this.#naming.has(table)) this.#naming.set(table, namingColumns(table).map(placeOf));
     return this.#naming.get(table)!;
   }
 

@@ -4,9 +4,9 @@ import { LakewakeError } from '../../errors/error.js';
 import { jsonRow } from '../../events/json-values.js';
 import { afterOf, beforeOf, pairRows } from '../../events/pairing.js';
 import type { StreamPart } from '../../source/batch.js';
-import { identities, identityOf } from '../../source/identity.js';
 import { initialValue, project } from '../../source/rows/projection.js';
-import { alias, aliases, displayName, duckdbType, type Column, type Table } from '../../source/schema.js';
+import { alias, aliases, displayName, duckdbType, identities, identityOf } from '../../source/schema.js';
+import type { Column, Table } from '../../source/schema.js';
 import { counterpart } from '../column-changes.js';
 import { namingColumns } from '../naming-columns.js';
 

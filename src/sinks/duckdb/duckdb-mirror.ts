@@ -8,11 +8,10 @@ import type { Position } from '../../source/position.js';
 import { contains, nameKey } from '../../source/schema.js';
 import { MirrorWriter } from '../mirror/mirror-writer.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
-import { checkClaim, claim, storePosition, type Claim } from './bookkeeping.js';
+import { checkClaim, claim, readOwnPosition, refuseCatalog, storePosition, type Claim } from './bookkeeping.js';
 import { DuckdbDialect, HasEqualRows } from './dialect.js';
 import { Inventory } from './inventory.js';
 import { hasDatabase, MIRROR, withFile } from './mirror-file.js';
-import { readOwnPosition, refuseCatalog } from './ownership.js';
 import { moveIntoPlace, swapInCopy, workingCopyOf, writtenFile } from './publishing.js';
 import type { MirrorOptions } from './settings.js';
 
@@ -50,9 +49,6 @@ async function createDatabase(session: Session, path: string, signal: AbortSigna
  * last committed batch, perhaps with a `.wal` that DuckDB replays.
  */
 export class DuckdbMirror implements Sink<MirrorBatch> {
-  readonly position: Position | undefined;
-  readonly #session: Session;
-  readonly #claim: Claim;
   readonly #withEqualRows = new Set<string>();
   #unpublished: boolean;
   #publishedAtMs = -Infinity;
@@ -60,12 +56,11 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
   private constructor(
     private readonly context: SinkContext,
     private readonly options: MirrorOptions,
-    opened: { session: Session; claim: Claim; position: Position | undefined },
+    private readonly session: Session,
+    private readonly claim: Claim,
+    readonly position: Position | undefined,
   ) {
-    this.#session = opened.session;
-    this.#claim = opened.claim;
-    this.position = opened.position;
-    this.#unpublished = !!opened.position;
+    this.#unpublished = !!position;
   }
 
   static async open(context: SinkContext, options: MirrorOptions): Promise<DuckdbMirror> {
@@ -84,11 +79,11 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
     if (!hasDatabase(path)) await createDatabase(session, path, signal);
     const opened = await withFile(session, { path, signal }, async () => {
       const position = await readOwnPosition(session, context);
-      return { session, position, claim: await session.transaction(() => claim(session, context)) };
+      return { position, claim: await session.transaction(() => claim(session, context)) };
     });
     // A working copy from a time with `publish_every` would go stale.
     if (path === options.path) await rm(workingCopyOf(path), { force: true });
-    return new DuckdbMirror(context, options, opened);
+    return new DuckdbMirror(context, options, session, opened.claim, opened.position);
   }
 
   async apply(batch: MirrorBatch): Promise<EventCount[]> {
@@ -123,14 +118,14 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
     const path = writtenFile(this.options);
     if (path === this.options.path || !this.#unpublished) return;
     this.#publishedAtMs = performance.now();
-    await this.#withClaimedFile([], () => this.#session.run(`CHECKPOINT ${MIRROR}`));
+    await this.#withClaimedFile([], () => this.session.run(`CHECKPOINT ${MIRROR}`));
     // Held for reading, which keeps a rival from writing during the copy.
     await this.#withClaimedFile(['READ_ONLY'], () => swapInCopy(path, this.options.path));
     this.#unpublished = false;
   }
 
   close(): Promise<void> {
-    this.#session.close();
+    this.session.close();
     return Promise.resolve();
   }
 
@@ -140,14 +135,14 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
       throw new LakewakeError('SINK_UNAVAILABLE', `The mirror ${path} has been removed.`, {
         remedy: 'lakewake makes it again.',
       });
-    return withFile(this.#session, { path, options, signal: this.context.signal }, async () => {
-      await checkClaim(this.#session, this.#claim);
+    return withFile(this.session, { path, options, signal: this.context.signal }, async () => {
+      await checkClaim(this.session, this.claim);
       return work();
     });
   }
 
   async #commit(batch: MirrorBatch): Promise<EventCount[]> {
-    const session = this.#session;
+    const session = this.session;
     const workspace = new Workspace(session, 'temp');
     const inventory = new Inventory(session);
     if (batch.changes.some(involvesNames)) await inventory.take();
@@ -158,7 +153,7 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
       await workspace.clear();
       return counts;
     });
-    this.#claim.batches++;
+    this.claim.batches++;
     return events;
   }
 }

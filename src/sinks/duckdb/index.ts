@@ -1,10 +1,10 @@
 import { parse } from 'node:path';
 import type { z } from 'zod';
+import { scoped, stop } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
-import { scoped, stop } from '../../errors/policy.js';
 import { realPath, resolvePath } from '../../util/local-path.js';
-import type { MirrorDriver } from '../sink.js';
 import { defineSink, type ParsedTarget, type SinkPlace } from '../sink-type.js';
+import type { MirrorDriver } from '../sink.js';
 import { duckdbSettings, type MirrorOptions } from './settings.js';
 function parseTarget(text: string, workingFolder: string): ParsedTarget {
   const file = text.replace(/^\/\//, '');

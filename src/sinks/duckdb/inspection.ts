@@ -6,12 +6,11 @@ import { jsonRow } from '../../events/json-values.js';
 import { alias, type Table } from '../../source/schema.js';
 import { ok, problem, warning, type Finding } from '../findings.js';
 import type { Inspection, SinkContext } from '../sink.js';
-import { readPosition } from './bookkeeping.js';
+import { readOwnPosition, readPosition, refuseCatalog } from './bookkeeping.js';
 import { tableExistsError } from './dialect.js';
 import { Inventory } from './inventory.js';
 import { hasDatabase, holdFile, withFile } from './mirror-file.js';
 import { differenceTo, hasColumns } from './mirror-rows.js';
-import { readOwnPosition, refuseCatalog } from './ownership.js';
 import { writtenFile } from './publishing.js';
 import type { MirrorOptions } from './settings.js';
 

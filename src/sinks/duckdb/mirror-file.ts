@@ -4,16 +4,13 @@ import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { briefly, codeOf, hasCode, LakewakeError, messageOf } from '../../errors/error.js';
 import type { TableName } from '../../source/schema.js';
-import { Mutex } from '../../util/mutex.js';
+import { mutexOf } from '../../util/mutex.js';
 
 /** The name that the mirror is attached under. */
 export const MIRROR = 'lakewake_mirror';
 
 /** How long to wait in place for a reader to leave, before the loop's own back-off takes over. */
-const PATIENCE_MS = 5000;
-
-/** DuckDB's lock keeps out other processes only. */
-const fileMutexes = new Map<string, Mutex>();
+const WAIT_FOR_READER = { retries: Infinity, minTimeout: 10, maxTimeout: 100, randomize: true, maxRetryTime: 5000 };
 
 export function mirrorTable({ schema, name }: TableName): string {
   return ident(MIRROR, schema, name);
@@ -53,9 +50,7 @@ export interface Hold {
 
 /** Attaches a DuckDB file, waiting a little for whoever holds it. The function that it returns lets go. */
 export async function holdFile(session: Session, { path, options = [], signal }: Hold): Promise<() => Promise<void>> {
-  const mutex = fileMutexes.get(path) ?? new Mutex();
-  fileMutexes.set(path, mutex);
-  const unlock = await new Promise<() => void>((locked) => void mutex.run(() => new Promise<void>(locked)));
+  const unlock = await new Promise<() => void>((locked) => void mutexOf(path).run(() => new Promise<void>(locked)));
   const attach = (): Promise<number> =>
     session
       .run(`ATTACH ${literal(path)} AS ${MIRROR} (${['TYPE duckdb', ...options].join(', ')})`)
@@ -76,15 +71,7 @@ export async function holdFile(session: Session, { path, options = [], signal }:
   };
   try {
     const shouldRetry = ({ error }: { error: Error }): boolean => hasCode(error, 'SINK_BUSY');
-    await pRetry(attach, {
-      retries: Infinity,
-      minTimeout: 10,
-      maxTimeout: 100,
-      randomize: true,
-      maxRetryTime: PATIENCE_MS,
-      signal,
-      shouldRetry,
-    });
+    await pRetry(attach, { ...WAIT_FOR_READER, signal, shouldRetry });
   } catch (error) {
     await letGo().catch(() => undefined);
     throw error;

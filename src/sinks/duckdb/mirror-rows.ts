@@ -2,9 +2,8 @@ import type { Session } from '../../engine/session.js';
 import { ident, unionAll, type Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { SignedRows } from '../../source/batch.js';
-import { identityOf } from '../../source/identity.js';
 import { net, signed } from '../../source/rows/netting.js';
-import { alias, aliases, duckdbType, type Table } from '../../source/schema.js';
+import { alias, aliases, duckdbType, identityOf, type Table } from '../../source/schema.js';
 import { mirrorTable } from './mirror-file.js';
 
 function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {

@@ -1,4 +1,4 @@
-import { onSink, scoped, stop } from '../../errors/policy.js';
+import { onSink, scoped, stop } from '../../errors/codes.js';
 
 export const kafkaCodes = {
   ...scoped('sink', {

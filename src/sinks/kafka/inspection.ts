@@ -51,10 +51,7 @@ class KafkaInspection implements Inspection {
     if (!topic) return { mismatch: `The topic ${name} does not exist.` };
     await this.#loaded?.drop();
     const onProgress = (): void => context.signal.throwIfAborted();
-    const inTopic = (this.#loaded = await loadTopicRows(this.destination, topic, {
-      upToMs: this.#timeMs,
-      onProgress,
-    }));
+    const inTopic = (this.#loaded = await loadTopicRows(this.destination, topic, { upToMs: this.#timeMs, onProgress }));
     const entry = this.#registry.of(table);
     // Rows that were never sent, or that retention has removed, cannot be told from lost ones.
     const mayLack = entry?.isPartial ?? (inTopic.isTrimmed && topic.config['cleanup.policy'] !== 'compact');

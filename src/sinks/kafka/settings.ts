@@ -3,15 +3,9 @@ import { formatSettings } from '../../events/formats.js';
 import { duration, flag, integer, oneOf, oneOrMany, size } from '../../util/setting-types.js';
 import type { SinkPlace } from '../sink-type.js';
 
-const address = z
-  .string()
-  .trim()
-  .regex(
-    /^(?:\[[0-9a-f:.]+\]|[^\s:/@,[\]]+)(?::(?:[1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$/i,
-    {
-      error: 'expected host:port, such as kafka:9092',
-    },
-  );
+const ADDRESS =
+  /^(?:\[[0-9a-f:.]+\]|[^\s:/@,[\]]+)(?::(?:[1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?$/i;
+const address = z.string().trim().regex(ADDRESS, 'expected host:port, such as kafka:9092');
 
 const brokers = z.preprocess(
   (value) => (typeof value === 'string' ? value.split(',') : value),

@@ -1,5 +1,5 @@
+import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
-import { onSink } from '../../errors/policy.js';
 import type { StreamBatch } from '../../source/batch.js';
 import type { TableState } from '../../source/position.js';
 import { displayName, nameKey, type TableName } from '../../source/schema.js';

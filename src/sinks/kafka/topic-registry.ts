@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
-import { onSink } from '../../errors/policy.js';
 import type { ShapeChange, StreamBatch } from '../../source/batch.js';
 import { declaredType, displayName, nameKey, type Table, type TableName } from '../../source/schema.js';
 import type { Destination } from './destination.js';

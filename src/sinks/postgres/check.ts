@@ -4,16 +4,8 @@ import { failure, ok, problem, warning, type Finding } from '../findings.js';
 import type { SinkContext } from '../sink.js';
 import type { Connection } from './connection.js';
 import { explainPostgres } from './explain-postgres.js';
-import {
-  assertNamesFit,
-  changelogPlace,
-  mirrorPlace,
-  OWN_SCHEMA,
-  placeName,
-  quoted,
-  shortName,
-  type Place,
-} from './names.js';
+import { assertNamesFit, changelogPlace, mirrorPlace, OWN_SCHEMA, placeName, quoted, shortName } from './names.js';
+import type { Place } from './names.js';
 import { describe, objection, sharedPlace } from './own-tables.js';
 import { hasStore, readPosition } from './store.js';
 import { arrayElement } from './types.js';

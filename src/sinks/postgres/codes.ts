@@ -1,4 +1,4 @@
-import { retry, scoped, stop } from '../../errors/policy.js';
+import { retry, scoped, stop } from '../../errors/codes.js';
 
 export const postgresCodes = {
   ...scoped('sink', {

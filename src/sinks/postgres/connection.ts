@@ -28,8 +28,6 @@ interface Link {
 export class Connection {
   /** How long either side bears with the other's silence. */
   readonly patienceMs: number;
-  readonly #signal: AbortSignal;
-  readonly #onAlive: (() => void) | undefined;
   #link: Link | undefined;
   #watchdog: NodeJS.Timeout | undefined;
   /** Set inside a transaction. */
@@ -39,10 +37,8 @@ export class Connection {
 
   constructor(
     private readonly server: Server,
-    context: Pick<SinkContext, 'signal' | 'leaseMs' | 'onAlive'>,
+    private readonly context: Pick<SinkContext, 'signal' | 'leaseMs' | 'onAlive'>,
   ) {
-    this.#onAlive = context.onAlive;
-    this.#signal = context.signal;
     this.patienceMs = Math.max(context.leaseMs, SHORTEST_PATIENCE_MS);
   }
 
@@ -136,10 +132,10 @@ export class Connection {
   }
 
   async #connect(): Promise<Link> {
-    const client = await connect(this.server, this.#signal);
+    const client = await connect(this.server, this.context.signal);
     const link = (this.#link = { client, settings: '' });
     for (const event of ['error', 'end'] as const) client.on(event, () => this.#link === link && this.#drop());
-    this.#signal.addEventListener('abort', this.#drop);
+    this.context.signal.addEventListener('abort', this.#drop);
     this.#watchdog = setInterval(() => void this.#watch(), this.patienceMs / 4).unref();
     const [found] = await this.rows<{ major: number; onWindows: boolean }>(
       `SELECT current_setting('server_version_num')::int / 10000 AS major,
@@ -175,7 +171,7 @@ export class Connection {
   }
 
   async #await<Result>(request: (client: pg.Client) => Promise<Result>): Promise<Result> {
-    this.#signal.throwIfAborted();
+    this.context.signal.throwIfAborted();
     const client = this.#link?.client;
     if (!client) throw new LakewakeError('SINK_UNAVAILABLE', 'The connection to Postgres was lost.');
     this.#waiting = { sinceMs: performance.now() };
@@ -183,12 +179,12 @@ export class Connection {
       await this.#ping;
       return await request(client);
     } catch (error) {
-      this.#signal.throwIfAborted();
+      this.context.signal.throwIfAborted();
       if (error instanceof pg.DatabaseError && !hasState(error, '08', '57P', '25P03')) throw error;
       this.#drop();
       throw new LakewakeError('SINK_UNAVAILABLE', `The connection to Postgres was lost: ${briefly(error)}.`);
     } finally {
-      this.#onAlive?.();
+      this.context.onAlive?.();
       this.#waiting = undefined;
     }
   }
@@ -207,14 +203,14 @@ export class Connection {
     }
     if (waiting.probing || performance.now() - waiting.sinceMs < this.patienceMs) return;
     waiting.probing = true;
-    if (await this.#isAtWork()) this.#onAlive?.();
+    if (await this.#isAtWork()) this.context.onAlive?.();
     else if (this.#waiting === waiting) this.#drop();
     Object.assign(waiting, { probing: false, sinceMs: performance.now() });
   }
 
   async #isAtWork(): Promise<boolean> {
     let client: pg.Client | undefined;
-    const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(2 * this.patienceMs)]);
+    const signal = AbortSignal.any([this.context.signal, AbortSignal.timeout(2 * this.patienceMs)]);
     signal.addEventListener('abort', () => client && disconnect(client));
     try {
       client = await connect(this.server, signal);
@@ -236,7 +232,7 @@ export class Connection {
     const link = this.#link;
     this.#link = this.#backendPid = undefined;
     clearInterval(this.#watchdog);
-    this.#signal.removeEventListener('abort', this.#drop);
+    this.context.signal.removeEventListener('abort', this.#drop);
     if (link) disconnect(link.client);
   };
 }

@@ -18,10 +18,9 @@ import {
 import { explainPostgres } from './explain-postgres.js';
 import { assertKeyHolds, blame } from './faults.js';
 import { buildTable, copyContents, publishCopy, type StagedCopy } from './first-copy.js';
-import { applyKeyed, reconcileKeyed } from './keyed-rows.js';
-import { applyKeyless, reconcileKeyless } from './keyless-rows.js';
 import { assertNamesFit, columnName, mirrorPlace, quoted } from './names.js';
 import { describe, findOwn, objection, register, type Found } from './own-tables.js';
+import { applyKeyed, applyKeyless, reconcileKeyed, reconcileKeyless } from './row-changes.js';
 import type { Workspace } from './workspace.js';
 
 function notInPlace(table: Table): Diverged {

@@ -1,6 +1,6 @@
 import pg from 'pg';
+import { onSink } from '../../errors/codes.js';
 import { briefly, LakewakeError, type ErrorCode, type ErrorContext } from '../../errors/error.js';
-import { onSink } from '../../errors/policy.js';
 
 /** By the start of the SQLSTATE. The first match wins, and any other state is `UNEXPECTED`. */
 const STATES: [RegExp, ErrorCode, remedy?: string][] = [

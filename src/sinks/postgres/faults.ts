@@ -1,6 +1,6 @@
 import type { Relation } from '../../engine/sql.js';
+import { onSink } from '../../errors/codes.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
-import { onSink } from '../../errors/policy.js';
 import { jsonRow } from '../../events/json-values.js';
 import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
 import { alias, displayName, type Column, type Table } from '../../source/schema.js';

@@ -16,6 +16,7 @@ const PARAMETER_ROWS = 1000;
 const PARAMETER_ROW_BYTES = 32_000;
 const CHUNK_BYTES = 512 * 1024;
 const FOLLOW_MS = 5;
+const OTHER_PLANS = ['seqscan', 'bitmapscan', 'hashjoin', 'mergejoin'];
 
 export interface Rows {
   fields: Field[];
@@ -37,11 +38,7 @@ export interface Staged {
  */
 export async function byIndex<Result>(connection: Connection, work: () => Promise<Result>): Promise<Result> {
   const set = (value: string): Promise<number> =>
-    connection.run(
-      ['seqscan', 'bitmapscan', 'hashjoin', 'mergejoin']
-        .map((plan) => `SET LOCAL enable_${plan} = ${value}`)
-        .join('; '),
-    );
+    connection.run(OTHER_PLANS.map((plan) => `SET LOCAL enable_${plan} = ${value}`).join('; '));
   await set('off');
   const result = await work();
   await set('DEFAULT');
@@ -75,10 +72,7 @@ export class Transfer {
       `COPY (SELECT ${cells} FROM (${relation})) TO ${literal(path)}
        (${isBinary ? 'FORMAT postgres_binary' : csv}, USE_TMP_FILE false)`,
     );
-    const ended = writing.then(
-      () => true,
-      () => true,
-    );
+    const ended = Promise.allSettled([writing]);
     try {
       const sql = `COPY ${target} FROM STDIN (FORMAT ${isBinary ? 'binary' : 'csv'})`;
       const taken = await this.connection.copy(sql, this.#follow(file, writing));

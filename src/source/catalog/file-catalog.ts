@@ -5,22 +5,15 @@ import type { Engine } from '../../engine/engine.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
-import { Mutex } from '../../util/mutex.js';
+import { mutexOf, type Mutex } from '../../util/mutex.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
 import { checkedCopy, fileState, type Copy, type FileState } from './checked-copy.js';
 import { convertCopy, hasNewerStorage } from './newer-storage.js';
 import { headQuery } from './snapshot-queries.js';
 
-interface Place {
-  path: string;
-  schema: string;
-}
-
 const ALIAS = 'lakewake_catalog';
 const SQLITE_BUSY = /database is locked|locking protocol|unable to open database|disk I\/O error|readonly database/i;
-
-/** One for each file in the whole process, since looking at a file drops the locks of any read in progress. */
-const fileMutexes = new Map<string, Mutex>();
+const TORN = /malformed|corrupt|not a (?:valid|database)/i;
 
 function kindOf({ header }: FileState): 'sqlite' | 'duckdb' | undefined {
   if (header.toString('latin1', 0, 15) === 'SQLite format 3') return 'sqlite';
@@ -57,25 +50,21 @@ function stateOf(path: string): FileState {
 
 /** A SQLite or DuckDB catalog. Any lock on it could fail a writer, so it is read from a copy, unless in WAL mode. */
 export class FileCatalog implements Catalog {
-  readonly #path: string;
-  readonly #schema: string;
   #attached: Copy | 'in-place' | undefined;
   #lastPoll: { copy: Copy; rows: CatalogRow[] } | undefined;
 
   private constructor(
-    { path, schema }: Place,
+    private readonly path: string,
+    private readonly schema: string,
     private readonly folder: string,
     private readonly view: CatalogView,
     private readonly mutex: Mutex,
-  ) {
-    this.#path = path;
-    this.#schema = schema;
-  }
+  ) {}
 
-  static async open(engine: Engine, session: Session, place: Place): Promise<Catalog> {
+  static async open(engine: Engine, session: Session, place: { path: string; schema: string }): Promise<Catalog> {
     const path = statSync(place.path, { throwIfNoEntry: false }) ? realpathSync(place.path) : place.path;
-    const mutex = fileMutexes.get(path) ?? new Mutex();
-    fileMutexes.set(path, mutex);
+    // Looking at a file drops the locks of any read in progress.
+    const mutex = mutexOf(path);
     const kind = kindOf(await mutex.run(() => Promise.resolve(stateOf(path))));
     if (!kind) {
       const message = `${path} is not a DuckLake catalog: it is no SQLite or DuckDB database.`;
@@ -99,7 +88,7 @@ export class FileCatalog implements Catalog {
             tableNames: `SELECT table_name AS name FROM duckdb_tables()
               WHERE database_name = '${ALIAS}' AND lower(schema_name) = lower(${literal(place.schema)})`,
           };
-    return new FileCatalog({ ...place, path }, engine.folder, view, mutex);
+    return new FileCatalog(path, place.schema, engine.folder, view, mutex);
   }
 
   get kind(): CatalogView['kind'] {
@@ -126,9 +115,9 @@ export class FileCatalog implements Catalog {
 
   /** A copy that the engine can open. */
   async #copy(): Promise<Copy> {
-    const copy = await checkedCopy(this.#path, this.folder);
+    const copy = await checkedCopy(this.path, this.folder);
     if (this.kind === 'sqlite' || !hasNewerStorage(stateOf(copy.path).header)) return copy;
-    return { ...copy, path: await convertCopy(copy.path, { path: this.#path, schema: this.#schema }) };
+    return { ...copy, path: await convertCopy(copy.path, { path: this.path, schema: this.schema }) };
   }
 
   async #withFreshView<Result>(work: (attached: Copy | 'in-place') => Promise<Result>): Promise<Result> {
@@ -139,12 +128,9 @@ export class FileCatalog implements Catalog {
         shouldRetry: ({ error }) => SQLITE_BUSY.test(error.message),
       });
     } catch (error) {
-      if (
-        error instanceof LakewakeError ||
-        !(SQLITE_BUSY.test(messageOf(error)) || /malformed|corrupt|not a (?:valid|database)/i.test(messageOf(error)))
-      )
-        throw error;
-      throw new LakewakeError('CATALOG_UNAVAILABLE', `Cannot read the catalog ${this.#path}: ${briefly(error)}`, {
+      const isPassing = SQLITE_BUSY.test(messageOf(error)) || TORN.test(messageOf(error));
+      if (error instanceof LakewakeError || !isPassing) throw error;
+      throw new LakewakeError('CATALOG_UNAVAILABLE', `Cannot read the catalog ${this.path}: ${briefly(error)}`, {
         cause: error,
       });
     }
@@ -152,8 +138,8 @@ export class FileCatalog implements Catalog {
 
   async #refresh(): Promise<Copy | 'in-place'> {
     // The journal mode can change at any time, so it is looked at before every read.
-    const state = stateOf(this.#path);
-    const inPlace = canReadInPlace(this.#path, state);
+    const state = stateOf(this.path);
+    const inPlace = canReadInPlace(this.path, state);
     const current = this.#attached;
     if (current === 'in-place' ? inPlace : !inPlace && current?.version === state.version)
       return current as Copy | 'in-place';
@@ -165,7 +151,7 @@ export class FileCatalog implements Catalog {
     const copy = inPlace ? undefined : await this.#copy();
     // SQLite must be able to write to the copy, to roll back a journal that came with it.
     const options = kind === 'sqlite' ? `TYPE sqlite${inPlace ? ', READ_ONLY' : ''}` : 'TYPE duckdb, READ_ONLY';
-    await session.run(`ATTACH ${literal(copy?.path ?? this.#path)} AS ${ALIAS} (${options})`);
+    await session.run(`ATTACH ${literal(copy?.path ?? this.path)} AS ${ALIAS} (${options})`);
     return (this.#attached = copy ?? 'in-place');
   }
 }

@@ -1,7 +1,7 @@
 import { LakewakeError } from '../../errors/error.js';
 import { groupBy } from '../../util/grouping.js';
+import type { Boundary } from '../position.js';
 import { displayName } from '../schema.js';
-import type { Boundary } from '../snapshots.js';
 import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
 import { storedPath, type SchemaHistory, type StoredPath } from './schema-history.js';
 

@@ -1,8 +1,8 @@
 import { ident } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { groupBy } from '../../util/grouping.js';
+import type { Boundary, Head } from '../position.js';
 import { alias, type Column, type LakeTable } from '../schema.js';
-import type { Boundary, Head } from '../snapshots.js';
 import { asNumber, queryRows, queryUnion, type CatalogView } from './catalog.js';
 import type { LakeFormat } from './format.js';
 import type { SchemaHistory } from './schema-history.js';

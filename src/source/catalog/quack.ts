@@ -1,7 +1,13 @@
+import pRetry from 'p-retry';
 import type { Engine } from '../../engine/engine.js';
+import type { Session } from '../../engine/session.js';
+import { ident, literal } from '../../engine/sql.js';
 import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
+import { Mutex } from '../../util/mutex.js';
 import { createSecrets } from '../storage.js';
+import { queryRows, type Catalog, type CatalogRow, type CatalogView } from './catalog.js';
 import type { QuackLocation } from './location.js';
+import { headQuery } from './snapshot-queries.js';
 
 /** Lets an engine talk to a Quack server. */
 export async function prepareQuack(engine: Engine, { secrets }: QuackLocation): Promise<void> {
@@ -28,4 +34,98 @@ export function explainQuack(error: unknown, { uri }: QuackLocation): unknown {
       remedy: 'If the server speaks plain HTTP, set `lake.quack.disable_ssl: true` or LAKEWAKE_QUACK_DISABLE_SSL=true.',
     }),
   });
+}
+
+const ALIAS = 'lakewake_catalog';
+const WAIT_FOR_COMMIT = { retries: Infinity, minTimeout: 5, maxTimeout: 50, randomize: true, maxRetryTime: 2000 };
+
+class HalfWritten extends LakewakeError {}
+
+/**
+ * Over Quack, the extension commits each statement of a commit by itself: the snapshot first, and its list of changes
+ * last. One that has lacked the list for five minutes is taken as all that a dead writer left.
+ */
+async function refuseHalfWritten(view: CatalogView): Promise<void> {
+  const [open] = await queryRows(
+    view,
+    `SELECT snapshot_id FROM ${view.table('ducklake_snapshot')} ANTI JOIN ${view.table('ducklake_snapshot_changes')} USING (snapshot_id)
+     WHERE epoch(snapshot_time) > epoch(now()) - 300 LIMIT 1`,
+  );
+  if (!open) return;
+  throw new HalfWritten('CATALOG_UNAVAILABLE', `Snapshot ${open.snapshot_id} is only partly written.`, {
+    remedy: 'Its writer is slow, or has died. lakewake waits for it for up to five minutes.',
+  });
+}
+
+/** A DuckDB that is served over Quack, read in short read-only transactions of the server. */
+export class QuackCatalog implements Catalog {
+  readonly kind = 'quack';
+  readonly #view: CatalogView;
+  readonly #mutex = new Mutex();
+  #hasRead = false;
+
+  private constructor(
+    session: Session,
+    private readonly location: QuackLocation,
+    schema: string,
+  ) {
+    this.#view = {
+      kind: 'quack',
+      session,
+      table: (name) => ident(schema, name),
+      relation: (query) => `SELECT * FROM quack_query_by_name('${ALIAS}', ${literal(query)})`,
+      tableNames: `SELECT table_name AS name FROM duckdb_tables()
+        WHERE database_name = current_database() AND lower(schema_name) = lower(${literal(schema)})`,
+    };
+  }
+
+  static async open(engine: Engine, session: Session, place: QuackLocation & { schema: string }): Promise<Catalog> {
+    await prepareQuack(engine, place);
+    const catalog = new QuackCatalog(session, place, place.schema);
+    const options = `TYPE quack, READ_ONLY${place.disableSsl ? ', DISABLE_SSL true' : ''}`;
+    await catalog.#exclusively(() => session.run(`ATTACH ${literal(place.uri)} AS ${ALIAS} (${options})`));
+    return catalog;
+  }
+
+  read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    return pRetry(() => this.#transaction(work), {
+      ...WAIT_FOR_COMMIT,
+      shouldRetry: ({ error }) => error instanceof HalfWritten,
+    });
+  }
+
+  #transaction<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    const view = this.#view;
+    // A local transaction does not begin one on the server, where each query would see another state.
+    return this.#exclusively(async () => {
+      try {
+        await view.session.run(view.relation('BEGIN TRANSACTION READ ONLY'));
+        // The first read finds out whether there is a lake at all.
+        if (this.#hasRead) await refuseHalfWritten(view);
+        const result = await work(view);
+        this.#hasRead = true;
+        await view.session.run(view.relation('ROLLBACK'));
+        return result;
+      } catch (error) {
+        // Not through `run`, which refuses work after an abort.
+        await view.session.connection.run(view.relation('ROLLBACK')).catch(() => undefined);
+        throw error;
+      }
+    });
+  }
+
+  pollHead(): Promise<CatalogRow[]> {
+    return this.#exclusively(() => this.#view.session.rows<CatalogRow>(headQuery(this.#view)));
+  }
+
+  /** The extension reads a Quack catalog outside any transaction, so a writer could change it under a scan. */
+  forExtension(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  #exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#mutex.run(work).catch((error: unknown) => {
+      throw explainQuack(error, this.location);
+    });
+  }
 }

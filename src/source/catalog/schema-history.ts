@@ -1,9 +1,10 @@
+import { ident } from '../../engine/sql.js';
+import { LakewakeError } from '../../errors/error.js';
 import { groupBy } from '../../util/grouping.js';
+import type { Head } from '../position.js';
 import { contains, nameKey, normalType, type Column, type LakeTable, type TableName } from '../schema.js';
-import type { Head } from '../snapshots.js';
 import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
 import { formatOf, type LakeFormat } from './format.js';
-import { refuseSharedNames, schemaPaths } from './schema-names.js';
 
 /** Visible from `begin` up to, and not including, `end`. */
 interface Lifetime {
@@ -161,5 +162,32 @@ export class SchemaHistory {
   /** The paths that a table's files are relative to. */
   pathsOf(tableId: number): StoredPath[] {
     return this.#versionsById.get(tableId)?.at(-1)?.paths ?? [];
+  }
+}
+
+/** Each schema's names from the top-level one down, by id. One whose parent has expired is left out. */
+export function schemaPaths(schemas: readonly CatalogRow[]): Map<number, string[]> {
+  const paths = new Map<number, string[]>();
+  // A parent is made before its children, so it has the lower id.
+  for (const row of schemas.toSorted((a, b) => Number(a.schema_id) - Number(b.schema_id))) {
+    const parentId = asNumber(row.parent_id);
+    const above = parentId === null ? [] : paths.get(parentId);
+    if (above) paths.set(Number(row.schema_id), [...above, String(row.schema_name)]);
+  }
+  return paths;
+}
+
+/** Downstream a name is its dotted path, and a sink may ignore case. So nesting can give two things one name. */
+export function refuseSharedNames<Item>(
+  items: readonly Item[],
+  nameOf: (item: Item) => string,
+  pathOf: (item: Item) => readonly string[],
+): void {
+  for (const sharing of groupBy(items, (item) => nameOf(item).toLowerCase()).values()) {
+    const [first = [], ...others] = sharing.map(pathOf);
+    const second = others.find((path) => ident(...path).toLowerCase() !== ident(...first).toLowerCase());
+    if (!second) continue;
+    const message = `The lake has both ${ident(...first)} and ${ident(...second)}, and downstream each would be ${first.join('.')}.`;
+    throw new LakewakeError('SCHEMA_NAMES_COLLIDE', message);
   }
 }

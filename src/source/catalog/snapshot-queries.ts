@@ -1,6 +1,6 @@
 import { literal, type Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { Head, Snapshot } from '../snapshots.js';
+import type { Head, Snapshot } from '../position.js';
 import { asText, type CatalogRow, type CatalogView } from './catalog.js';
 import { formatOf } from './format.js';
 

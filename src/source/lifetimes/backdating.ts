@@ -1,6 +1,6 @@
 import { sumBy } from '../../util/grouping.js';
 import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
-import type { Boundary } from '../snapshots.js';
+import type { Boundary } from '../position.js';
 import type { Timeline } from '../timeline.js';
 import type { DeleteGroup } from './births-and-deaths.js';
 import type { PastSnapshots } from './past-snapshots.js';

@@ -1,21 +1,11 @@
 import { groupBy } from '../../util/grouping.js';
 import { unionRelations } from '../catalog/catalog.js';
-import {
-  readDataFiles,
-  readDeleteFiles,
-  readNameMappings,
-  type DataFile,
-  type DeleteFile,
-  type NameMapping,
-} from '../catalog/file-queries.js';
-import {
-  inlinedDeleteTable,
-  readInlinedRows,
-  type InlinedRows,
-  type ListingContext,
-} from '../catalog/inlined-queries.js';
+import { readDataFiles, readDeleteFiles, readNameMappings } from '../catalog/file-queries.js';
+import type { DataFile, DeleteFile, NameMapping } from '../catalog/file-queries.js';
+import { inlinedDeleteTable, readInlinedRows } from '../catalog/inlined-queries.js';
+import type { InlinedRows, ListingContext } from '../catalog/inlined-queries.js';
+import type { Boundary } from '../position.js';
 import type { LakeTable } from '../schema.js';
-import type { Boundary } from '../snapshots.js';
 import { findMergedDeletes, type MergedDeletes } from './merged-deletes.js';
 
 /** One table to look at. */

@@ -1,5 +1,5 @@
 import type { Lake } from '../lake.js';
-import type { Snapshot } from '../snapshots.js';
+import type { Snapshot } from '../position.js';
 import { parseActions, Timeline } from '../timeline.js';
 
 const SNAPSHOTS_IN_A_PAGE = 200;

@@ -1,8 +1,8 @@
 import { sumBy } from '../../util/grouping.js';
 import type { DataFile, DeleteFile, NameMapping } from '../catalog/file-queries.js';
 import type { InlinedRows } from '../catalog/inlined-queries.js';
+import type { Boundary } from '../position.js';
 import type { Column, LakeTable } from '../schema.js';
-import type { Boundary } from '../snapshots.js';
 import type { Timeline } from '../timeline.js';
 import type { Death } from './backdating.js';
 

@@ -4,9 +4,8 @@ import type { Lake } from '../lake.js';
 import { computeLifetimes } from '../lifetimes/compute.js';
 import { listFiles, type Listing, type Wanted } from '../lifetimes/listing.js';
 import { deadRowsAfter, growthOf, vectorsAfter, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
-import { withCounts, type TableState } from '../position.js';
+import { withCounts, type Boundary, type TableState } from '../position.js';
 import type { LakeTable } from '../schema.js';
-import type { Boundary } from '../snapshots.js';
 import type { Timeline } from '../timeline.js';
 import { readLakeState, type LakeState } from './lake-state.js';
 

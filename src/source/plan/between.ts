@@ -1,10 +1,10 @@
 import type { StreamBatch } from '../batch.js';
 import { readSnapshots } from '../catalog/snapshot-queries.js';
-import type { Snapshot } from '../snapshots.js';
+import type { Snapshot } from '../position.js';
 import { Timeline } from '../timeline.js';
 import { computePairs, listPairs, partsOf, shapeChangesOf, type Span } from './differences.js';
 import { boundaryOf, placeOf, readLakeState, retained } from './lake-state.js';
-import type { PlanContext } from './request.js';
+import type { PlanContext } from './plan-context.js';
 import { checkExclusions } from './settings-check.js';
 import { chooseSnapshots, DEFAULT_BATCH_ROWS, MOST_SNAPSHOTS } from './stream-span.js';
 import { pairTables } from './table-pairs.js';

@@ -1,15 +1,15 @@
-import { unionAll } from '../../engine/sql.js';
+import type { Session } from '../../engine/session.js';
+import { unionAll, type Relation } from '../../engine/sql.js';
+import { messageOf } from '../../errors/error.js';
 import type { ShapeChange, SignedRows, StreamPart } from '../batch.js';
 import { computeLifetimes, lifetimesOf } from '../lifetimes/compute.js';
 import { listFiles, type Listing } from '../lifetimes/listing.js';
 import { growthOf, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
-import type { TableState } from '../position.js';
+import type { Boundary, TableState } from '../position.js';
 import { signed } from '../rows/netting.js';
-import { fitToSuccessor } from '../rows/replacement.js';
 import { checkTypes, type RowReader } from '../rows/row-reader.js';
-import type { Table } from '../schema.js';
+import { alias, duckdbType, identityOf, type Column, type Table } from '../schema.js';
 import type { Selected } from '../shape.js';
-import type { Boundary } from '../snapshots.js';
 import type { Timeline } from '../timeline.js';
 import { wantedChanges } from './audit.js';
 import { sameShape } from './column-changes.js';
@@ -159,4 +159,36 @@ export async function partsOf(
     }
   }
   return parts;
+}
+
+function namesake(column: Column, table: Table): Column | undefined {
+  return table.columns.find(({ name }) => name.toLowerCase() === column.name.toLowerCase());
+}
+
+/** The rows of a replaced table in the columns of its successor, matched by name. Undefined if that loses anything. */
+export async function fitToSuccessor(
+  session: Session,
+  rows: Relation,
+  old: Table,
+  successor: Table,
+): Promise<Relation | undefined> {
+  const losses = old.columns.flatMap((column) => {
+    const target = namesake(column, successor);
+    if (!target) return [`${alias(column)} IS NOT NULL`];
+    if (duckdbType(target) === duckdbType(column)) return [];
+    const thereAndBack = `CAST(CAST(${alias(column)} AS ${duckdbType(target)}) AS ${duckdbType(column)})`;
+    return [`${identityOf(column, thereAndBack)} IS DISTINCT FROM ${identityOf(column)}`];
+  });
+  try {
+    if (losses.length && (await session.count(`SELECT count(*) FROM (${rows}) WHERE ${losses.join(' OR ')}`)) > 0)
+      return undefined;
+  } catch (error) {
+    if (/^(?:Conversion|Binder|Mismatch Type|Out of Range) Error/.test(messageOf(error))) return undefined;
+    throw error;
+  }
+  const list = successor.columns.map((column) => {
+    const source = namesake(column, old);
+    return `CAST(${source ? `old.${alias(source)}` : 'NULL'} AS ${duckdbType(column)}) AS ${alias(column)}`;
+  });
+  return `SELECT ${list.join(', ')} FROM (${rows}) old`;
 }

@@ -6,8 +6,7 @@ import { InlinedCatalog, type ListingContext } from '../catalog/inlined-queries.
 import { readHead, readOldest, readSnapshot, readSnapshots } from '../catalog/snapshot-queries.js';
 import { unknownPoint, type Lake } from '../lake.js';
 import type { LifetimesContext } from '../lifetimes/compute.js';
-import type { Position } from '../position.js';
-import { snapshotTime, type Boundary, type Snapshot } from '../snapshots.js';
+import { snapshotTime, type Boundary, type Position, type Snapshot } from '../position.js';
 import { Timeline } from '../timeline.js';
 import type { PlanRequest } from './request.js';
 

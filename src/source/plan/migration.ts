@@ -1,11 +1,10 @@
+import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
-import { onSink } from '../../errors/policy.js';
 import { FIRST_FORMAT } from '../catalog/format.js';
-import type { Position, TableState } from '../position.js';
+import type { Head, Position, TableState } from '../position.js';
 import { displayName } from '../schema.js';
-import type { Head } from '../snapshots.js';
 import type { LakeState } from './lake-state.js';
-import type { PlanContext } from './request.js';
+import type { PlanContext } from './plan-context.js';
 
 /** A migration makes no snapshot, so only the format tells of it. */
 export function isMigratedSince(position: Position, head: Head): boolean {

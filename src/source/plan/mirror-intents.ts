@@ -1,12 +1,11 @@
 import type { DropChange, ReconcileReason } from '../batch.js';
-import { withCounts, type Position, type TableState } from '../position.js';
+import { withCounts, type Position, type Snapshot, type TableState } from '../position.js';
 import { displayName, nameKey, type Table } from '../schema.js';
 import { keyNames, tableOf, type Selected } from '../shape.js';
-import type { Snapshot } from '../snapshots.js';
 import type { Timeline } from '../timeline.js';
 import { canAlter, roundedBy, sameShape } from './column-changes.js';
 import type { LakeState } from './lake-state.js';
-import type { PlanContext } from './request.js';
+import type { PlanContext } from './plan-context.js';
 import { checkExclusions, checkFits, warnOfUnknownColumn } from './settings-check.js';
 
 export type MirrorIntent = Selected &

@@ -19,7 +19,8 @@ import {
 } from './lake-state.js';
 import { changedByMigration, isMigratedSince } from './migration.js';
 import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
-import type { PlanContext, PlanRequest } from './request.js';
+import type { PlanContext } from './plan-context.js';
+import type { PlanRequest } from './request.js';
 import { compareSettings } from './settings-check.js';
 
 /** Bounds the time that a batch spends in the catalog. */

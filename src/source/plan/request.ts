@@ -1,9 +1,4 @@
-import type { Logger } from '../../util/logger.js';
-import type { Lake } from '../lake.js';
 import type { Position } from '../position.js';
-import type { RowReader } from '../rows/row-reader.js';
-import type { Shape } from '../shape.js';
-import type { Audit } from './audit.js';
 
 /** An operator's order. It has been carried out once a stored position has its id as `steeredBy`. */
 export type SinkCommand = { id: string } & (
@@ -22,15 +17,4 @@ export interface PlanRequest {
   batchRows?: number;
   /** On a first run: where to take the copy, if that snapshot is retained. */
   pinnedSnapshotId?: number;
-}
-
-/** What plans share from one batch to the next. */
-export interface PlanContext {
-  lake: Lake;
-  log: Logger;
-  shape: Shape;
-  reader: RowReader;
-  audit: Audit;
-  /** The reader stores nothing, so a change of key is worth only a warning. */
-  lenient: boolean;
 }

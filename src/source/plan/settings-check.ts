@@ -4,7 +4,7 @@ import type { SchemaHistory } from '../catalog/schema-history.js';
 import { withCounts, type Position, type TableState } from '../position.js';
 import { displayName, nameKey } from '../schema.js';
 import type { Selected } from '../shape.js';
-import type { PlanContext } from './request.js';
+import type { PlanContext } from './plan-context.js';
 
 /** How today's settings differ from those that a position was reached with. */
 export interface SettingsChanges {

@@ -1,5 +1,5 @@
+import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
-import { onSink } from '../../errors/policy.js';
 import { sumBy } from '../../util/grouping.js';
 import type { StreamBatch, StreamPart } from '../batch.js';
 import type { Position, TableState } from '../position.js';

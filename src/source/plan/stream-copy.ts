@@ -1,15 +1,15 @@
 import type { StreamBatch, StreamPart } from '../batch.js';
 import { computeLifetimes, lifetimesOf } from '../lifetimes/compute.js';
 import { listFiles } from '../lifetimes/listing.js';
-import type { Position, TableState } from '../position.js';
+import type { Position, Snapshot, TableState } from '../position.js';
 import { noRows, signed } from '../rows/netting.js';
 import { checkTypes } from '../rows/row-reader.js';
 import { displayName, nameKey, type Column } from '../schema.js';
 import { tableOf } from '../shape.js';
-import type { Snapshot } from '../snapshots.js';
 import { stateAfter } from './audit.js';
 import { boundaryOf, placeOf, type LakeState } from './lake-state.js';
-import type { PlanContext, PlanRequest } from './request.js';
+import type { PlanContext } from './plan-context.js';
+import type { PlanRequest } from './request.js';
 import { checkFits } from './settings-check.js';
 import { deadRowsInSplit, splitIfBig } from './split.js';
 

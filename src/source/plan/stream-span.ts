@@ -1,6 +1,6 @@
 import { readRowsWritten } from '../catalog/file-queries.js';
 import { turnoverOf } from '../lifetimes/row-lifetimes.js';
-import type { Boundary, Snapshot } from '../snapshots.js';
+import type { Boundary, Snapshot } from '../position.js';
 import type { Timeline } from '../timeline.js';
 import type { PairLifetimes } from './differences.js';
 import { boundaryOf, type LakeState } from './lake-state.js';

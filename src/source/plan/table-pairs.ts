@@ -5,7 +5,7 @@ import { displayName, nameKey } from '../schema.js';
 import { keyNames, tableOf } from '../shape.js';
 import { sameShape } from './column-changes.js';
 import type { Span, TablePair } from './differences.js';
-import type { PlanContext } from './request.js';
+import type { PlanContext } from './plan-context.js';
 import { checkExclusions, warnOfUnknownColumn } from './settings-check.js';
 
 export interface TablePairs {

@@ -1,8 +1,7 @@
 import type { Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { SignedRows } from '../batch.js';
-import { comparesExactly, identities } from '../identity.js';
-import { alias, aliases, duckdbType, type Column } from '../schema.js';
+import { alias, aliases, comparesExactly, duckdbType, identities, type Column } from '../schema.js';
 
 /** Gives rows of `c<id>` columns the leading columns of signed rows. */
 export function signed(rows: Relation, sign: 1 | -1, snapshotId: number): Relation {

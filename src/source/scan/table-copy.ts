@@ -1,14 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import { literal, unionAll, values } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
-import {
-  readDataFiles,
-  readDeleteFiles,
-  readNameMappings,
-  type DataFile,
-  type DeleteFile,
-  type NameMapping,
-} from '../catalog/file-queries.js';
+import { readDataFiles, readDeleteFiles, readNameMappings } from '../catalog/file-queries.js';
+import type { DataFile, DeleteFile, NameMapping } from '../catalog/file-queries.js';
 import { inlinedDeleteTable, readInlinedRows } from '../catalog/inlined-queries.js';
 import type { Lake } from '../lake.js';
 import { locator } from '../lifetimes/compute.js';

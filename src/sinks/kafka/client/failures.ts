@@ -1,5 +1,5 @@
+import { onSink } from '../../../errors/codes.js';
 import { LakewakeError, messageOf, type ErrorCode } from '../../../errors/error.js';
-import { onSink } from '../../../errors/policy.js';
 import { redact } from '../../../errors/secrets.js';
 import { describeCode, type Address, type Security } from './kafkajs.js';
 

@@ -3,14 +3,8 @@ import type { Cluster } from './cluster.js';
 import { Coordinator } from './coordinator.js';
 import { failUnlessNone } from './failures.js';
 import type { TopicBatches } from './kafkajs.js';
-import {
-  encodeBatch,
-  HEADER_BYTES,
-  RecordBuffer,
-  type Compression,
-  type PackedRecords,
-  type Value,
-} from './record-batch.js';
+import { encodeBatch, HEADER_BYTES, RecordBuffer } from './record-batch.js';
+import type { Compression, PackedRecords, Value } from './record-batch.js';
 import type { Topic } from './topics.js';
 
 const BATCH_BYTES = 500_000;
