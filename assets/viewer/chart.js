@@ -1,3 +1,4 @@
+/** @import { Listed } from './commit-list.js' */
 import { byId, el, fill } from './dom.js';
 import { KINDS, number, shortTime, sumOf, titleOf, total } from './format.js';
 import { linkTo } from './place.js';
@@ -5,7 +6,11 @@ import { linkTo } from './place.js';
 const MOST_BARS = 60;
 const MOST_TICKS = 5;
 
-/** A bar for each commit around the selected one, oldest first. */
+/**
+ * A bar for each commit around the selected one, oldest first.
+ * @param {Listed[]} commits
+ * @param {number} selectedId
+ */
 export function drawChart(commits, selectedId) {
   const selected = commits.findIndex(({ snapshot_id }) => snapshot_id === selectedId);
   const start = selected < MOST_BARS ? 0 : Math.min(selected - MOST_BARS / 2, commits.length - MOST_BARS);

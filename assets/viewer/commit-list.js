@@ -1,7 +1,10 @@
+/** @import { CommitHeader, CommitSummary } from '../../src/read/commits.js' */
 import { ask } from './api.js';
-import { byId, el, fill } from './dom.js';
+import { byId, el, fill, within } from './dom.js';
 import { countBadges, shortTime, sumOf, titleOf, total, visible } from './format.js';
 import { linkTo } from './place.js';
+
+/** @typedef {CommitHeader & Partial<CommitSummary> & { isUncounted?: boolean, item?: HTMLLIElement }} Listed */
 
 const COUNTED_AT_ONCE = 12;
 /** A page that stays open on a busy lake must not grow for ever. */
@@ -9,17 +12,22 @@ const MOST_KEPT = 600;
 
 /** The commits at the side, newest first. They show at once, and their counts follow. */
 export class CommitList {
+  /** @type {Listed[]} */
   commits = [];
   #more = false;
+  /** @type {string | undefined} */
   #author;
+  /** @type {number | undefined} */
   #selectedId;
   #isCounting = false;
   #onChange;
 
+  /** @param {() => void} onChange */
   constructor(onChange) {
     this.#onChange = onChange;
   }
 
+  /** @param {string | undefined} author */
   async filter(author) {
     this.#author = author;
     this.commits = [];
@@ -31,10 +39,11 @@ export class CommitList {
     const { commits, more } = await ask('commits', { author });
     if (author !== this.#author) return;
     const oldest = commits.at(-1);
+    /** @param {CommitHeader} commit */
     const known = (commit) =>
       this.commits.find((other) => other.snapshot_id === commit.snapshot_id && other.time === commit.time);
     const older =
-      more && known(oldest) ? this.commits.filter(({ snapshot_id }) => snapshot_id < oldest.snapshot_id) : [];
+      more && oldest && known(oldest) ? this.commits.filter(({ snapshot_id }) => snapshot_id < oldest.snapshot_id) : [];
     const all = [...commits.map((commit) => known(commit) ?? commit), ...older];
     this.#more = older.length ? this.#more || all.length > MOST_KEPT : more;
     this.commits = all.slice(0, MOST_KEPT);
@@ -43,7 +52,8 @@ export class CommitList {
 
   async loadOlder() {
     const last = this.commits.at(-1);
-    if (!this.#more) return;
+    // The list is empty while a new filter loads.
+    if (!this.#more || !last) return;
     const { commits, more } = await ask('commits', { author: this.#author, until: last.snapshot_id - 1 });
     if (last !== this.commits.at(-1)) return;
     this.commits = [...this.commits, ...commits];
@@ -51,7 +61,11 @@ export class CommitList {
     this.#changed();
   }
 
-  /** The commit that is `step` places older than this one, which need not be listed. */
+  /**
+   * The commit that is `step` places older than this one, which need not be listed.
+   * @param {number} id
+   * @param {number} step
+   */
   async neighbour(id, step) {
     const find = () =>
       step > 0
@@ -61,10 +75,11 @@ export class CommitList {
     return find();
   }
 
+  /** @param {number} id */
   select(id) {
     this.#selectedId = id;
     this.#draw();
-    const link = byId('commits').querySelector('[aria-current]');
+    const link = within(byId('commits'), '[aria-current]');
     if (byId('commits').contains(document.activeElement)) link?.focus();
     link?.scrollIntoView({ block: 'nearest' });
   }
@@ -93,14 +108,16 @@ export class CommitList {
   #draw() {
     const isListed = this.commits.some(({ snapshot_id }) => snapshot_id === this.#selectedId);
     const list = byId('commits');
+    /** @type {Element[]} */
     const items = this.commits.map((commit, index) => {
       const isSelected = commit.snapshot_id === this.#selectedId;
       const item = (commit.item ??= el('li', {}, linkOf(commit)));
+      const link = /** @type {HTMLElement} */ (item.firstChild);
       // The same nodes stay, so that a new commit takes neither the focus nor a click that is under way.
       if (commit.tables && !item.querySelector('.counts'))
-        item.firstChild.append(el('span', { class: 'counts' }, badgesOf(commit)));
-      item.firstChild.tabIndex = isSelected || (!isListed && index === 0) ? 0 : -1;
-      item.firstChild.ariaCurrent = isSelected ? 'true' : null;
+        link.append(el('span', { class: 'counts' }, badgesOf(commit)));
+      link.tabIndex = isSelected || (!isListed && index === 0) ? 0 : -1;
+      link.ariaCurrent = isSelected ? 'true' : null;
       return item;
     });
     for (const item of [...list.children]) if (!items.includes(item)) item.remove();
@@ -120,6 +137,7 @@ export class CommitList {
   }
 }
 
+/** @param {CommitHeader} commit */
 function linkOf(commit) {
   const { snapshot_id, author, time } = commit;
   return el(
@@ -131,7 +149,8 @@ function linkOf(commit) {
   );
 }
 
-function badgesOf({ tables, maintenance, isUncounted }) {
+/** @param {Listed} commit */
+function badgesOf({ tables = [], maintenance, isUncounted }) {
   const counts = sumOf(tables);
   const phrase = tables.flatMap(({ column_changes }) => column_changes)[0];
   return [

@@ -1,15 +1,40 @@
+/** @import { CommitHeader, CommitSummary } from '../../src/read/commits.js' */
+/** @import { GridColumn, GridRow } from '../../src/viewer/grid.js' */
+/** @import { PartView } from '../../src/viewer/open-commit.js' */
+/** @import { Answers } from './api.js' */
+/** @import { Destination, Place } from './place.js' */
 import { ask } from './api.js';
 import { byId, el, failure, fill, notice, waiting } from './dom.js';
-import { cellOf, countBadges, factsOf, KINDS, number, signOf, tableName, titleOf, total, visible } from './format.js';
+import {
+  cellOf,
+  countBadges,
+  factsOf,
+  kindOf,
+  KINDS,
+  number,
+  signOf,
+  tableName,
+  titleOf,
+  total,
+  visible,
+} from './format.js';
 import { go, linkTo } from './place.js';
+
+/** @typedef {Answers['commit']} Commit */
 
 /** One commit: who, when and why, and a page of its rows. */
 export class CommitView {
+  /** @type {Commit | undefined} */
   #commit;
+  /** @type {string | undefined} */
   #shownLink;
   #turn = Promise.resolve();
 
-  /** `listed` is what the list knows of the commit, which shows while the rest is worked out. */
+  /**
+   * `listed` is what the list knows of the commit, which shows while the rest is worked out.
+   * @param {Place} place
+   * @param {CommitHeader} [listed]
+   */
   show({ commit, table, part, kind, page }, listed) {
     const place = { commit, table, part, kind, page };
     const link = linkTo(place);
@@ -31,19 +56,21 @@ export class CommitView {
     if (byId('commit').querySelector('[role=alert]')) this.#shownLink = undefined;
   }
 
+  /** @param {Place} place */
   async #contentOf(place) {
-    if (String(this.#commit?.snapshot_id) !== place.commit) this.#commit = await ask('commit', { id: place.commit });
+    if (!this.#commit || String(this.#commit.snapshot_id) !== place.commit)
+      this.#commit = await ask('commit', { id: place.commit });
     const commit = this.#commit;
     document.title = `${titleOf(commit)} · lakewake`;
     const top = [headerOf(commit), shapesOf(commit)];
     if (!commit.parts.length) return [top, whyNoRows(commit)];
 
     const named = commit.parts.filter((part) => tableName(part) === place.table);
-    const part = named[place.part ?? 0] ?? commit.parts[0];
+    const part = named[Number(place.part ?? 0)] ?? commit.parts[0];
     const kind = KINDS.find(({ name }) => name === place.kind && part[name]);
     const count = kind ? part[kind.name] : total(part);
     const lastPage = Math.ceil(count / commit.page_rows);
-    const page = Math.min(Math.max(1, parseInt(place.page) || 1), lastPage);
+    const page = Math.min(Math.max(1, parseInt(place.page ?? '') || 1), lastPage);
     const rows = await ask('rows', {
       id: place.commit,
       part: commit.parts.indexOf(part),
@@ -61,14 +88,23 @@ export class CommitView {
   }
 }
 
-/** A name has two parts if its old rows do not fit its new columns. */
+/**
+ * A name has two parts if its old rows do not fit its new columns.
+ * @param {Commit} commit
+ * @param {PartView} part
+ */
 function placeOf(commit, part) {
   const index = commit.parts.filter((other) => tableName(other) === tableName(part)).indexOf(part);
   return { commit: commit.snapshot_id, table: tableName(part), part: index || undefined };
 }
 
+/**
+ * @param {string} label
+ * @param {() => string} textOf
+ * @param {string} [title]
+ */
 function copyButton(label, textOf, title) {
-  const copy = async ({ currentTarget: button }) => {
+  const copy = async () => {
     try {
       await navigator.clipboard.writeText(textOf());
       button.textContent = 'Copied';
@@ -78,9 +114,11 @@ function copyButton(label, textOf, title) {
       prompt('Copy this:', textOf());
     }
   };
-  return el('button', { class: 'button', type: 'button', 'data-focus': label, title, onclick: copy }, label);
+  const button = el('button', { class: 'button', type: 'button', 'data-focus': label, title, onclick: copy }, label);
+  return button;
 }
 
+/** @param {CommitHeader & Partial<Commit>} commit */
 function headerOf(commit) {
   const undo = `lakewake undo ${commit.snapshot_id}`;
   return el(
@@ -91,12 +129,13 @@ function headerOf(commit) {
       'div',
       { class: 'actions' },
       copyButton('Copy link', () => location.href),
-      commit.parts?.length > 0 &&
+      !!commit.parts?.length &&
         copyButton('Copy undo command', () => undo, `${undo} prints the SQL that reverses this commit`),
     ),
   );
 }
 
+/** @param {CommitSummary} commit */
 function shapesOf({ tables, snapshot_id, previous_snapshot_id }) {
   const tags = tables.flatMap((table) =>
     table.column_changes.map((phrase) => el('li', { class: 'tag shape' }, `${tableName(table)}: ${visible(phrase)}`)),
@@ -107,6 +146,7 @@ function shapesOf({ tables, snapshot_id, previous_snapshot_id }) {
   return tags.length > 0 && el('ul', { class: 'shapes' }, tags);
 }
 
+/** @param {CommitSummary} commit */
 function whyNoRows({ snapshot_id, previous_snapshot_id, maintenance }) {
   if (snapshot_id === 0) return notice('The lake was created', 'It had no tables yet.');
   if (previous_snapshot_id === null)
@@ -115,6 +155,10 @@ function whyNoRows({ snapshot_id, previous_snapshot_id, maintenance }) {
   return notice('No row changed', 'Every selected table has the same rows as before.');
 }
 
+/**
+ * @param {Commit} commit
+ * @param {PartView} shown
+ */
 function tabsOf(commit, shown) {
   const tabs = commit.parts.map((part, index) =>
     el(
@@ -127,7 +171,12 @@ function tabsOf(commit, shown) {
   return el('nav', { class: 'tabs', 'aria-label': 'Tables' }, tabs);
 }
 
+/**
+ * @param {PartView} part
+ * @param {Destination} here
+ */
 function kindsOf(part, here) {
+  /** @type {(kind: string | undefined, count: number) => HTMLElement} */
   const link = (kind, count) =>
     el(
       'a',
@@ -149,7 +198,13 @@ function kindsOf(part, here) {
   );
 }
 
+/**
+ * @param {PartView} part
+ * @param {GridRow[]} rows
+ * @param {Destination} here
+ */
 function gridOf({ schema, table, columns }, rows, here) {
+  /** @param {GridColumn} column */
   const classOf = ({ kind, naming }) => `${kind === 'number' ? 'number' : ''} ${naming ? 'naming' : ''}`;
   const heads = columns.map((column) =>
     el(
@@ -164,9 +219,9 @@ function gridOf({ schema, table, columns }, rows, here) {
     return el(
       'tr',
       {
-        class: KINDS.find(({ op }) => op === row.op).name,
+        class: kindOf(row.op).name,
         // Dragging over a cell to copy it is no click.
-        onclick: () => history && getSelection().isCollapsed && go(history),
+        onclick: () => history && getSelection()?.isCollapsed && go(history),
       },
       el('td', { class: 'mark' }, signOf(row.op)),
       columns.map((column, index) =>
@@ -189,7 +244,14 @@ function gridOf({ schema, table, columns }, rows, here) {
   return el('div', { class: 'grid' }, el('table', {}, el('thead', {}, head), el('tbody', {}, lines)));
 }
 
+/**
+ * @param {string} text
+ * @param {Destination} here
+ * @param {number} page
+ * @param {number} lastPage
+ */
 function pagerOf(text, here, page, lastPage) {
+  /** @type {(label: string, to: number, rel?: string) => HTMLElement} */
   const link = (label, to, rel) => {
     const isOpen = to !== page && to >= 1 && to <= lastPage;
     const href = isOpen && linkTo({ ...here, page: to });

@@ -1,32 +1,52 @@
+/** @import { CommitHeader } from '../../src/read/commits.js' */
+/** @import { Counts } from '../../src/read/walk.js' */
+/** @import { GridRow } from '../../src/viewer/grid.js' */
 import { el } from './dom.js';
 
-export const KINDS = [
+export const KINDS = /** @type {const} */ ([
   { op: 'c', name: 'added', sign: '+' },
   { op: 'u', name: 'changed', sign: '±' },
   { op: 'd', name: 'removed', sign: '−' },
-];
+]);
 
+/** @param {GridRow['op']} op */
+export const kindOf = (op) => /** @type {(typeof KINDS)[number]} */ (KINDS.find((kind) => kind.op === op));
+
+/** @param {number} count */
 export const number = (count) => count.toLocaleString('en');
 
+/** @param {Counts} counts */
 export const total = (counts) => counts.added + counts.changed + counts.removed;
 
+/**
+ * @param {Counts[]} tables
+ * @returns {Counts}
+ */
 export function sumOf(tables) {
-  return Object.fromEntries(KINDS.map(({ name }) => [name, tables.reduce((sum, table) => sum + table[name], 0)]));
+  /** @param {keyof Counts} name */
+  const sum = (name) => tables.reduce((count, table) => count + table[name], 0);
+  return { added: sum('added'), changed: sum('changed'), removed: sum('removed') };
 }
 
+/** @param {Counts} counts */
 export function countBadges(counts) {
+  /** @param {number} count */
   const short = (count) => count.toLocaleString('en', { notation: count < 10_000 ? 'standard' : 'compact' });
   return KINDS.filter(({ name }) => counts[name]).map(({ name, sign }) =>
     el('span', { class: `count ${name}`, title: `${number(counts[name])} ${name}` }, sign + short(counts[name])),
   );
 }
 
+/** @param {GridRow['op']} op */
 export function signOf(op) {
-  const { name, sign } = KINDS.find((kind) => kind.op === op);
+  const { name, sign } = kindOf(op);
   return el('span', { class: `sign ${name}`, role: 'img', 'aria-label': name, title: name }, sign);
 }
 
-/** Spells out the characters that would be invisible, or turn the text around them. */
+/**
+ * Spells out the characters that would be invisible, or turn the text around them.
+ * @param {string} text
+ */
 export function visible(text) {
   return text.replace(
     /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
@@ -34,11 +54,15 @@ export function visible(text) {
   );
 }
 
+/** @param {{ schema: string, table: string }} name */
 export const tableName = ({ schema, table }) => visible(`${schema}.${table}`);
 
+/** @param {CommitHeader} commit */
 export const titleOf = (commit) => visible(commit.commit_message || `Snapshot ${commit.snapshot_id}`);
 
+/** @param {number} seconds */
 export function span(seconds) {
+  /** @type {[string, number][]} */
   const units = [
     ['d', 86_400],
     ['h', 3600],
@@ -48,17 +72,24 @@ export function span(seconds) {
   return `${Math.floor(seconds / size)} ${unit}`;
 }
 
-/** The time of day for today, and the date as well for older times. */
+/**
+ * The time of day for today, and the date as well for older times.
+ * @param {string} time
+ */
 export function shortTime(time) {
   const date = new Date(time);
   const isToday = date.toDateString() === new Date().toDateString();
+  /** @type {Intl.DateTimeFormatOptions} */
   const day = isToday ? { second: '2-digit' } : { month: 'short', day: 'numeric' };
   return date.toLocaleString(undefined, { ...day, hour: '2-digit', minute: '2-digit', hourCycle: 'h23' });
 }
 
-/** Who, when and which snapshot. */
+/**
+ * Who, when and which snapshot.
+ * @param {CommitHeader} commit
+ */
 export function factsOf({ snapshot_id, time, author, commit_extra_info }) {
-  const hue = [...(author ?? '')].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 360, 0);
+  const hue = [...(author ?? '')].reduce((sum, letter) => (sum * 31 + (letter.codePointAt(0) ?? 0)) % 360, 0);
   const who =
     author &&
     el(
@@ -66,7 +97,7 @@ export function factsOf({ snapshot_id, time, author, commit_extra_info }) {
       { class: 'author', title: 'The author is whatever the writer claimed' },
       el(
         'span',
-        { class: 'avatar', 'aria-hidden': 'true', style: { '--hue': hue } },
+        { class: 'avatar', 'aria-hidden': 'true', style: { '--hue': String(hue) } },
         [...visible(author)][0].toUpperCase(),
       ),
       el('bdi', {}, visible(author)),
@@ -82,14 +113,19 @@ export function factsOf({ snapshot_id, time, author, commit_extra_info }) {
   );
 }
 
+/** @param {string | null} text */
 function valueOf(text) {
   if (text) return el('bdi', { class: 'value' }, visible(text));
   return el('span', { class: 'absent' }, text === null ? 'NULL' : 'empty');
 }
 
-/** A row's cell: its value, or the old and the new one if it changed. */
+/**
+ * A row's cell: its value, or the old and the new one if it changed.
+ * @param {GridRow} row
+ * @param {number} index
+ */
 export function cellOf({ before, after, changed }, index) {
-  if (!changed.includes(index)) return valueOf((after ?? before)[index]);
+  if (!before || !after || !changed.includes(index)) return valueOf((after ?? before)?.[index] ?? null);
   return [
     el('del', {}, valueOf(before[index])),
     el('span', { class: 'arrow' }, '→'),

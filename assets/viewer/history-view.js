@@ -1,11 +1,16 @@
+/** @import { Change, Failure } from './api.js' */
+/** @import { Place } from './place.js' */
 import { ask } from './api.js';
 import { byId, el, failure, fill, notice, waiting } from './dom.js';
 import { cellOf, factsOf, signOf, tableName, titleOf, visible } from './format.js';
 import { currentPlace, go, linkTo } from './place.js';
 
+/** @typedef {{ schema: string, table: string, cells: Record<string, string> }} Subject */
+
 /** A row's history, in a panel over the commit. */
 export class HistoryView {
   #dialog = byId('history');
+  /** @type {string | undefined} */
   #shown;
 
   constructor() {
@@ -13,10 +18,11 @@ export class HistoryView {
       if (!this.#dialog.open && currentPlace().row) go({ ...currentPlace(), row: undefined });
     });
     this.#dialog.addEventListener('click', ({ target, clientX }) => {
-      if (target === this.#dialog && clientX < target.getBoundingClientRect().left) this.#dialog.close();
+      if (target === this.#dialog && clientX < this.#dialog.getBoundingClientRect().left) this.#dialog.close();
     });
   }
 
+  /** @param {Place} place */
   async show({ commit, row }) {
     const shown = row && `${commit} ${row}`;
     if (shown === this.#shown) return;
@@ -30,6 +36,7 @@ export class HistoryView {
     if (!this.#dialog.open) this.#dialog.showModal();
     if (!subject) return fill(end, notice('This link names no row.', 'Close this, and choose a row.'));
 
+    /** @param {number} page */
     const load = async (page) => {
       fill(end, waiting('Reading the retained commits…'));
       try {
@@ -47,13 +54,17 @@ export class HistoryView {
         );
         fill(end, more ? later : 'That is every change of this row that the lake retains.');
       } catch (error) {
-        fill(end, failure(error));
+        fill(end, failure(/** @type {Failure} */ (error)));
       }
     };
     await load(0);
   }
 }
 
+/**
+ * @param {string} text
+ * @returns {Subject | undefined}
+ */
 function parseRow(text) {
   try {
     const { schema, table, cells } = JSON.parse(text);
@@ -63,6 +74,7 @@ function parseRow(text) {
   }
 }
 
+/** @param {Subject} subject */
 function headingOf(subject) {
   const name = Object.entries(subject.cells).map(([column, json]) => `${column} = ${json}`);
   return [
@@ -71,6 +83,7 @@ function headingOf(subject) {
   ];
 }
 
+/** @param {Change} change */
 function entryOf({ commit, columns, row }) {
   const indexes = row.op === 'u' ? row.changed : [...columns.keys()];
   return el(

@@ -2,7 +2,7 @@ import { ask } from './api.js';
 import { drawChart } from './chart.js';
 import { CommitList } from './commit-list.js';
 import { CommitView } from './commit-view.js';
-import { byId } from './dom.js';
+import { byId, within } from './dom.js';
 import { HistoryView } from './history-view.js';
 import { currentPlace, go } from './place.js';
 import { drawConnection, drawLake, drawSinks, setUpTheme } from './top-bar.js';
@@ -10,10 +10,13 @@ import { drawConnection, drawLake, drawSinks, setUpTheme } from './top-bar.js';
 const POLL_MS = 1000;
 
 const selectedId = () => Number(currentPlace().commit);
+/** @type {CommitList} */
 const list = new CommitList(() => drawChart(list.commits, selectedId()));
 const commitView = new CommitView();
 const historyView = new HistoryView();
+/** @type {string | undefined} */
 let lastSeen;
+/** @type {number | undefined} */
 let lastSelectedId;
 let isFollowing = false;
 
@@ -31,6 +34,7 @@ function show() {
   void historyView.show(place);
 }
 
+/** @param {boolean} isOn */
 function follow(isOn) {
   isFollowing = isOn;
   byId('follow').ariaPressed = String(isOn);
@@ -65,20 +69,25 @@ async function poll() {
   setTimeout(poll, POLL_MS);
 }
 
+/** @param {number} by */
 async function step(by) {
   const commit = await list.neighbour(selectedId(), by);
   if (commit) go({ commit: commit.snapshot_id });
 }
 
+/** @param {number} by */
 function moveAmongRows(by) {
-  const links = [...byId('commit').querySelectorAll('.more a')];
-  links[by ? links.indexOf(document.activeElement) + by : 0]?.focus();
+  const links = /** @type {HTMLElement[]} */ ([...byId('commit').querySelectorAll('.more a')]);
+  links[by ? links.findIndex((link) => link === document.activeElement) + by : 0]?.focus();
 }
 
+/** @param {KeyboardEvent} event */
 function onKey(event) {
-  const { key, target } = event;
+  const { key } = event;
+  const target = /** @type {HTMLElement} */ (event.target);
   if (event.metaKey || (event.ctrlKey && !event.altKey) || byId('history').open) return;
   if (target === byId('query')) return key === 'Escape' && target.blur();
+  /** @param {number} by */
   const arrow = (by) =>
     (target.closest('.grid') && (() => moveAmongRows(by))) || (target.closest('.commits') && (() => step(by)));
   const action = {
@@ -86,8 +95,8 @@ function onKey(event) {
     k: () => step(-1),
     ArrowDown: arrow(1),
     ArrowUp: arrow(-1),
-    '[': () => document.querySelector('a[rel=prev]')?.click(),
-    ']': () => document.querySelector('a[rel=next]')?.click(),
+    '[': () => within(document, 'a[rel=prev]')?.click(),
+    ']': () => within(document, 'a[rel=next]')?.click(),
     r: () => moveAmongRows(0),
     '/': () => byId('query').select(),
   }[key];
@@ -110,7 +119,7 @@ addEventListener('hashchange', () => {
   show();
 });
 byId('follow').addEventListener('click', () => follow(!isFollowing));
-byId('query').addEventListener('input', ({ target }) => target.value || find());
+byId('query').addEventListener('input', () => byId('query').value || find());
 byId('find').addEventListener('submit', (event) => {
   event.preventDefault();
   find();

@@ -1,3 +1,4 @@
+/** @import { Answers, Failure, Sink } from './api.js' */
 import { byId, el, fill } from './dom.js';
 import { number, span } from './format.js';
 
@@ -20,10 +21,12 @@ export function setUpTheme() {
   apply();
 }
 
+/** @param {Answers['lake']} lake */
 export function drawLake({ name, catalog }) {
   byId('lake-name').textContent = name === 'lakewake' ? catalog : `${name} · ${catalog}`;
 }
 
+/** @param {Failure} [error] */
 export function drawConnection(error) {
   const live = byId('live');
   const text = error ? 'Reconnecting' : 'Live';
@@ -32,6 +35,7 @@ export function drawConnection(error) {
   live.title = error?.message ?? 'New commits appear by themselves';
 }
 
+/** @param {Sink[]} sinks */
 export function drawSinks(sinks) {
   fill(
     byId('sinks'),
