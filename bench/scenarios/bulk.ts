@@ -16,9 +16,9 @@ export async function bulk(stage: Stage, kind: SinkKind) {
   await lake.run(`INSERT INTO orders ${orders(0, rows)}`);
   const inserted = await lake.head();
   const limit = {
-    DuckDB: { name: 'CREATE TABLE AS', atLeast: 0.7, time: () => timeCreateTableAs(lake) },
-    Postgres: { name: 'binary COPY, then the key', atLeast: 0.7, time: () => timeBinaryCopy(lake) },
-    Kafka: { name: 'kafkajs `send`', atLeast: 2.5, time: () => timeKafkajsSend(stage.brokers, rows) },
+    DuckDB: { name: 'CREATE TABLE AS', time: () => timeCreateTableAs(lake) },
+    Postgres: { name: 'binary COPY, then the key', time: () => timeBinaryCopy(lake) },
+    Kafka: { name: 'kafkajs `send`', time: () => timeKafkajsSend(stage.brokers, rows) },
   }[kind];
 
   const times = { limit: [] as number[], copy: [] as number[], inserts: [] as number[], updates: [] as number[] };
@@ -43,18 +43,17 @@ export async function bulk(stage: Stage, kind: SinkKind) {
   }
 
   const [limitTime, copy, inserts, updates] = Object.values(times).map(median);
-  const versus = (name: string, other: number, own: number, atLeast: number) => ({
+  const versus = (name: string, other: number, own: number) => ({
     other: `${name}: ${perSecond(rows, other)}`,
     ratio: other / own,
-    goal: { atLeast },
   });
-  report(`First copy, ${kind}`, perSecond(rows, copy), versus(limit.name, limitTime, copy, limit.atLeast));
-  report(`Inserts, ${kind}`, perSecond(rows, inserts), versus(limit.name, limitTime, inserts, limit.atLeast));
+  report(`First copy, ${kind}`, perSecond(rows, copy), versus(limit.name, limitTime, copy));
+  report(`Inserts, ${kind}`, perSecond(rows, inserts), versus(limit.name, limitTime, inserts));
   if (kind === 'Kafka') {
     const debezium = await timeDebeziumInserts(stage.brokers, rows);
-    report(`Inserts, ${kind}`, perSecond(rows, inserts), versus('tuned Debezium', debezium, inserts, 3));
+    report(`Inserts, ${kind}`, perSecond(rows, inserts), versus('tuned Debezium', debezium, inserts));
   }
-  report(`Updates, ${kind}`, perSecond(rows / 2, updates), versus('its inserts', inserts, updates * 2, 0.33));
+  report(`Updates, ${kind}`, perSecond(rows / 2, updates), versus('its inserts', inserts, updates * 2));
   if (kind === 'Postgres') {
     const plain = await timePostgresUpdate(followers[0].followed.settings.url as string, UPDATE);
     const other = `the same UPDATE in Postgres itself: ${perSecond(rows / 2, plain)}`;

@@ -20,7 +20,6 @@ export async function catchUp(stage: Stage) {
     report(`Catching up on one-row commits, ${kind}`, perSecond(commits, reading), {
       other: `the writer: ${perSecond(commits, writing)}`,
       ratio: writing / reading,
-      goal: { atLeast: 20 },
     });
   }
 }

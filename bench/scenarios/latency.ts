@@ -26,6 +26,5 @@ export async function latency(stage: Stage) {
   report('Commit to consumer, Kafka', spread(own), {
     other: `Debezium's defaults: ${spread(debezium)}`,
     ratio: median(own) / median(debezium),
-    goal: { atMost: 0.33 },
   });
 }

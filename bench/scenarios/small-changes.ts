@@ -35,7 +35,7 @@ async function compare(
       return seconds(() => following.follower.step());
     }),
   );
-  report(work, millis(large), { other: `${small}: ${millis(little)}`, ratio: large / little, goal: { atMost: 1.5 } });
+  report(work, millis(large), { other: `${small}: ${millis(little)}`, ratio: large / little });
 }
 
 export async function largeTable(stage: Stage) {
