@@ -2,11 +2,12 @@ import { defineConfig } from 'vitest/config';
 
 /** What `npm run test:quick` runs. None of these needs a server, Java or root. */
 const QUICK = [
-  'test/{config,duckdb,events}/*.test.ts',
-  'test/cli/{demo,frame,tail}.test.ts',
-  'test/library/{library,event-sink}.test.ts',
+  'test/{config,events}/*.test.ts',
+  'test/duckdb/contract.test.ts',
+  'test/cli/{demo,frame}.test.ts',
+  'test/library/library.test.ts',
   'test/offsets/{cursor,lease}.test.ts',
-  'test/operations/{error-docs,loop}.test.ts',
+  'test/operations/error-docs.test.ts',
   'test/read/looking.test.ts',
   'test/source/expiry.test.ts',
   'test/storage/secrets.test.ts',

@@ -1,4 +1,6 @@
 import { afterEach, beforeEach } from 'vitest';
+// It adds the sinks' error codes, also for a test that imports one file of a sink.
+import '../src/sinks/registry.js';
 import { setCleanupHook } from './support/cleanup.js';
 
 const closers: (() => unknown)[] = [];

@@ -1,6 +1,7 @@
 import { copyFileSync, cpSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { findScanFaults } from '../../src/source/diagnosis.js';
 import { query, sharedPostgres } from '../services/postgres.js';
 import { lakewake, startProcess } from '../support/cli.js';
 import { follow, syncOnce } from '../support/follow.js';
@@ -136,5 +137,5 @@ test('where two writers leave a file two live delete files, both deletes are del
   expect((await dumpMirror(target.path))['main.a'].rows).toEqual([...Array(10).keys()].map((i) => `["${20 + i}","0"]`));
   const reader = following.follower.lake;
   const [table] = await reader.tablesAt(await reader.head());
-  expect(await reader.scanFaults(table)).toEqual([expect.stringContaining('two live delete files')]);
+  expect(await findScanFaults(reader, table)).toEqual([expect.stringContaining('two live delete files')]);
 });
