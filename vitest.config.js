@@ -7,7 +7,7 @@ const QUICK = [
   'test/cli/{demo,frame}.test.ts',
   'test/library/library.test.ts',
   'test/offsets/{cursor,lease}.test.ts',
-  'test/operations/error-docs.test.ts',
+  'test/operations/{error-docs,outage}.test.ts',
   'test/read/looking.test.ts',
   'test/source/expiry.test.ts',
   'test/storage/secrets.test.ts',

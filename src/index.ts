@@ -10,7 +10,7 @@ export { run, type RunOptions } from './daemon/run.js';
 export type { Point, Snapshot } from './source/position.js';
 
 // A sink that takes changes as objects.
-export { eventSink, type EventDestination } from './sinks/custom/event-sink.js';
+export { eventSink, type Abortable, type EventDestination } from './sinks/custom/event-sink.js';
 
 // The whole sink contract, for a sink that keeps the rows in DuckDB and works in SQL.
 export { eventsOf } from './events/envelope.js';

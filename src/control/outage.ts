@@ -14,8 +14,8 @@ const COMMAND_PATIENCE_MS: Partial<Record<ErrorCode, number>> & { usual: number 
   CATALOG_DENIED: 3000,
   STORAGE_DENIED: 3000,
 };
-/** An unknown error may be a passing one, but is more likely a bug. */
-const UNKNOWN_PATIENCE_MS = 60_000;
+/** An unknown error may be a passing one. One that comes this often in a row, and for this long, is a bug. */
+const [UNKNOWN_TRIES, UNKNOWN_PATIENCE_MS] = [5, 60_000];
 
 export interface Patience {
   /** False for work that follows the lake for ever. */
@@ -24,15 +24,11 @@ export interface Patience {
   giveUpAfterMs?: number;
 }
 
-function patienceWith({ code }: LakewakeError, { isCommand, giveUpAfterMs }: Patience): number {
-  if (isCommand) return giveUpAfterMs ?? COMMAND_PATIENCE_MS[code] ?? COMMAND_PATIENCE_MS.usual;
-  return code === 'UNEXPECTED' ? (giveUpAfterMs ?? UNKNOWN_PATIENCE_MS) : Infinity;
-}
-
 /** A run of failures with no success between them. It logs each kind once, then reminds ever more rarely. */
 export class Outage {
   readonly #startedMs = performance.now();
-  readonly #firstSeenMs = new Map<ErrorCode, number>();
+  readonly #logged = new Set<ErrorCode>();
+  #streak: { code: ErrorCode; sinceMs: number; tries: number } | undefined;
   #attempts = 0;
   #remindAtMs = FIRST_REMINDER_MS;
 
@@ -47,16 +43,19 @@ export class Outage {
 
   /** Notes a failure, and says how long to wait before the next try. Undefined means that it is time to give up. */
   retryAfter(error: LakewakeError): number | undefined {
-    const { isCommand } = this.patience;
-    const firstSeenMs = this.#firstSeenMs.get(error.code);
-    // A long outage must not use up a daemon's patience with an error that comes at its end.
-    const waitedMs = this.#lastedMs - (isCommand ? 0 : (firstSeenMs ?? this.#lastedMs));
-    if (waitedMs >= patienceWith(error, this.patience)) return undefined;
+    const { isCommand, giveUpAfterMs } = this.patience;
+    const { code } = error;
+    if (this.#streak?.code !== code) this.#streak = { code, sinceMs: this.#lastedMs, tries: 0 };
+    const isBug = code === 'UNEXPECTED' && ++this.#streak.tries >= UNKNOWN_TRIES;
+    const isOver = isCommand
+      ? this.#lastedMs >= (giveUpAfterMs ?? COMMAND_PATIENCE_MS[code] ?? COMMAND_PATIENCE_MS.usual)
+      : isBug && this.#lastedMs - this.#streak.sinceMs >= (giveUpAfterMs ?? UNKNOWN_PATIENCE_MS);
+    if (isOver) return undefined;
     const reminderDue = this.#lastedMs >= this.#remindAtMs;
     if (reminderDue) this.#remindAtMs += Math.min(this.#remindAtMs, LONGEST_REMINDER_MS);
-    this.#firstSeenMs.set(error.code, firstSeenMs ?? this.#lastedMs);
     const fields = { ...errorFields(error), attempts: ++this.#attempts };
-    const level = reminderDue || firstSeenMs === undefined ? 'warn' : 'debug';
+    const level = reminderDue || !this.#logged.has(code) ? 'warn' : 'debug';
+    this.#logged.add(code);
     this.log[level](fields, `${error.message.replace(/\.?$/, '.')} Retrying.`);
     const longestMs = Math.min(FIRST_DELAY_MS * 2 ** this.#attempts, isCommand ? COMMAND_DELAY_MS : DAEMON_DELAY_MS);
     return longestMs * (0.5 + Math.random() / 2);

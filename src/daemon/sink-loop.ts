@@ -12,10 +12,9 @@ import { Alarm, nap, untilNextBeat } from '../util/alarm.js';
 import type { Logger } from '../util/logger.js';
 import { logDelivered } from './batch-log.js';
 import { Follower, type Delivered } from './follower.js';
-import { hasReached, nextLimit } from './limit.js';
+import { hasReached, nextLimit, QuietPeriod } from './limit.js';
 import { Liveness } from './liveness.js';
 import { LoopStatus } from './loop-status.js';
-import { QuietPeriod } from './quiet-period.js';
 
 export interface SinkLoopOptions {
   settings: Settings;

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { mkdtemp, readdir, rename, rm } from 'node:fs/promises';
+import { lstat, mkdtemp, readdir, rename, rm } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -17,14 +17,16 @@ const removeAll = (path: string): Promise<void> => rm(path, { recursive: true, f
 
 /** Only a socket that nobody listens on is refused. A process id would not tell, from another container. */
 async function removeIfOrphaned(folder: string): Promise<void> {
-  const socket = connect(join(folder, OWNER_SOCKET));
+  const path = join(folder, OWNER_SOCKET);
+  if (!(await lstat(path)).isSocket()) return;
+  const socket = connect(path);
   const refusal = await once(socket, 'connect').then(undefined, (error: NodeJS.ErrnoException) => error.code);
   socket.destroy();
   if (refusal === 'ECONNREFUSED') await removeAll(folder);
 }
 
 async function removeOrphans(): Promise<void> {
-  const folders = (await readdir(tmpdir())).filter((name) => name.startsWith(PREFIX));
+  const folders = (await readdir(tmpdir())).filter((name) => new RegExp(`^${PREFIX}\\w{6}$`).test(name));
   await Promise.allSettled(folders.map((name) => removeIfOrphaned(join(tmpdir(), name))));
 }
 

@@ -243,6 +243,7 @@ describe("a target's name", () => {
   test('does not depend on credentials, and never changes', () => {
     const postgres = [
       'postgres://a:pw@DB:5432/shop',
+      'postgres://a:p,[w@db/shop',
       'postgresql://b@db:5432/shop?sslmode=require',
       'postgres:host=db port=5432 dbname=shop',
     ];

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -5,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { defineSettings, withSink } from '../../src/config/library.js';
 import { explain, LakewakeError } from '../../src/errors/error.js';
 import { run } from '../../src/index.js';
-import { eventSink, type EventDestination } from '../../src/sinks/custom/event-sink.js';
+import { eventSink, type Abortable, type EventDestination } from '../../src/sinks/custom/event-sink.js';
 import type { StreamDriver } from '../../src/sinks/sink.js';
 import { parseExactly } from '../support/exact-json.js';
 import { syncOnce } from '../support/follow.js';
@@ -13,7 +14,7 @@ import { TestLake } from '../support/lake.js';
 import type { ChangeEvent } from '../support/replay.js';
 import { testSinkContract } from '../support/suites/contract.js';
 /** A destination in memory. Each opening is an instance of its own, which fences those before it. */
-function destinationTarget(commit?: EventDestination['commit']) {
+function destinationTarget(commit?: EventDestination<Abortable>['commit']) {
   const store = { cursor: undefined as string | undefined, epoch: 0, events: [] as ChangeEvent[] };
   const open: StreamDriver['open'] = (context) => {
     const epoch = store.epoch + 1;
@@ -40,7 +41,7 @@ async function lakeOf(rows: number) {
   return lake;
 }
 
-const settingsWith = (lake: TestLake, destination: EventDestination) =>
+const settingsWith = (lake: TestLake, destination: EventDestination<Abortable>) =>
   withSink(defineSettings({ lake: lake.catalog }), 'mine', eventSink(destination));
 
 test('changes come in commit order across tables, with the end of each snapshot marked', async () => {
@@ -82,31 +83,74 @@ describe.for([3, 20_000])('with %i rows', (rows) => {
   });
 });
 
-test('a commit that swallows a fault of the lake loses nothing either', async () => {
+test('a fault of the lake comes before commit has seen any change', async () => {
   const lake = await lakeOf(5000);
   await lake.run('INSERT INTO b FROM a');
   const folder = join(lake.folder, 'data/main/b');
   const seen = new Set<string>();
   const { store, driver } = destinationTarget(async (changes, cursor) => {
-    try {
-      for await (const { table, after } of changes) seen.add(`${table}${after!.id}`);
-    } catch {
-      seen.add('a fault');
-    }
+    for await (const { table, after } of changes) seen.add(`${table}${after!.id}`);
     store.cursor = cursor;
   });
   renameSync(folder, `${folder}.away`);
   expect(await syncOnce(lake, driver).catch(explain)).toMatchObject({ code: 'FILE_UNREADABLE' });
-  expect(seen.delete('a fault')).toBe(true);
+  expect(seen.size).toBe(0);
   renameSync(`${folder}.away`, folder);
   await syncOnce(lake, driver);
   expect(seen.size).toBe(10_000);
 });
 
+test('a commit that reads too little, and then refuses the earlier cursor, stops with the way back', async () => {
+  const lake = await lakeOf(0);
+  let [stored, calls] = [undefined as string | undefined, 0];
+  const settings = settingsWith(lake, {
+    cursor: async () => stored,
+    async commit(_changes, cursor) {
+      if (++calls === 3) throw new Error('A cursor must advance.');
+      stored = cursor;
+    },
+  });
+  await run(settings, { once: true });
+  await lake.run('INSERT INTO a VALUES (1)');
+  const remedy = expect.stringContaining('`lakewake rewind 2 --sink mine`');
+  await expect(run(settings, { once: true })).rejects.toMatchObject({ code: 'CHANGES_UNREAD', remedy });
+});
+
+test('a commit that swallows the end of an abandoned batch gets its earlier cursor back', async () => {
+  const [lake, stop, seen] = [await lakeOf(20_000), new AbortController(), new Set()];
+  let stored: string | undefined;
+  const settings = settingsWith(lake, {
+    cursor: async () => stored,
+    async commit(changes, cursor, { signal }) {
+      try {
+        for await (const { after } of changes) {
+          if (seen.add(after!.id).size > 1 || stop.signal.aborted) continue;
+          stop.abort();
+          await once(signal, 'abort');
+        }
+      } catch {
+        seen.add('a fault');
+      }
+      stored = cursor;
+    },
+  });
+  await run(settings, { signal: stop.signal });
+  expect(seen.delete('a fault')).toBe(true);
+  await run(settings, { once: true });
+  expect(seen.size).toBe(20_000);
+});
+
+test("an error of DuckDB under a user's sink is no outage of that sink", async () => {
+  const open: StreamDriver['open'] = ({ engine }) =>
+    engine.withSession((session) => session.run('FROM missing')) as never;
+  const settings = withSink(defineSettings({ lake: (await lakeOf(0)).catalog }), 'mine', { kind: 'stream', open });
+  await expect(run(settings, { once: true, giveUpAfterMs: 0 })).rejects.toMatchObject({ code: 'UNEXPECTED' });
+});
+
 test('a stop aborts the signal of a commit that does not end', async () => {
   const stop = new AbortController();
   let reason: unknown;
-  const commit: EventDestination['commit'] = async (_changes, _cursor, { signal }) => {
+  const commit: EventDestination<Abortable>['commit'] = async (_changes, _cursor, { signal }) => {
     stop.abort();
     await sleep(600_000, undefined, { signal }).catch((error) => Promise.reject((reason = error)));
   };

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { readStatus } from '../../src/admin/status.js';
 import type { Settings } from '../../src/config/settings.js';
 import { give } from '../../src/control/commands.js';
-import { QuietPeriod } from '../../src/daemon/quiet-period.js';
+import { QuietPeriod } from '../../src/daemon/limit.js';
 import { run, type RunOptions } from '../../src/daemon/run.js';
 import { LakewakeError, type ErrorCode } from '../../src/errors/error.js';
 import { FileStore } from '../../src/offsets/file-store.js';

@@ -57,18 +57,19 @@ test("the next command removes a killed daemon's temporary folders, and no one e
   const { lake } = await shop();
   const options = { cwd: lake.folder, env: { TMPDIR: scratchFolder() } };
   const folders = () => readdirSync(options.env.TMPDIR).sort();
-  mkdirSync(join(options.env.TMPDIR, 'lakewake-demo-kept'));
+  const others = ['lakewake-backup', 'lakewake-demo-kept'];
+  for (const name of others) mkdirSync(join(options.env.TMPDIR, name, 'owner'), { recursive: true });
   const daemon = startLakewake(['run'], options);
   await until(() => daemon.stderr.includes('Copied a table'));
   const inUse = folders();
-  expect(inUse.length).toBeGreaterThan(1);
+  expect(inUse.length).toBeGreaterThan(others.length);
   daemon.child.kill('SIGSTOP');
   await lakewake(['status'], options);
   expect(folders()).toEqual(inUse);
   await daemon.kill('SIGKILL');
   expect(folders()).toEqual(inUse);
   await lakewake(['status'], options);
-  expect(folders()).toEqual(['lakewake-demo-kept']);
+  expect(folders()).toEqual(others);
 });
 
 test('a catalog has one offset store however it is reached, and takes in one that lay beside a link', async () => {

@@ -9,6 +9,19 @@ const WAYS = [
 ];
 
 describe.for(WAYS)('$way', ({ tables }) => {
+  test('a trigger that skips a row stops the mirror, in a delta and in a reconcile', async () => {
+    const { lake, database, syncOnce } = await lakeAndDatabase('CREATE TABLE t AS FROM range(3) r(id)');
+    await syncOnce({}, { tables });
+    await database.rows(`CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+      CREATE TRIGGER skip BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.id = 4) EXECUTE FUNCTION skip()`);
+    for (const sql of ['INSERT INTO t VALUES (3), (4)', 'CREATE OR REPLACE TABLE t AS FROM t']) {
+      await lake.run(sql);
+      const refusal = { code: 'SINK_REFUSED', message: expect.stringContaining('trigger') };
+      await expect(syncOnce({}, { tables })).rejects.toMatchObject(refusal);
+      expect(await database.contents('t')).toEqual(['(0)', '(1)', '(2)']);
+    }
+  });
+
   test('changes of every size arrive, and touch no other row', async () => {
     const { lake, database, open } = await lakeAndDatabase(
       `CREATE TABLE t AS SELECT i AS id, 'a' AS v, NULL::INT AS n FROM range(60000) r(i)`,

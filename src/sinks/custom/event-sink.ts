@@ -1,36 +1,62 @@
 import { once } from 'node:events';
 import { PassThrough, Readable } from 'node:stream';
-import { LakewakeError } from '../../errors/error.js';
+import { Workspace } from '../../engine/workspace.js';
+import { onSink } from '../../errors/codes.js';
+import { errorFields, hasCode, LakewakeError } from '../../errors/error.js';
 import { changesOf, type Change, type RawEvent } from '../../events/change.js';
 import { decodeCursor, encodeCursor } from '../../offsets/cursor.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import { awaitingCopy, type Position } from '../../source/position.js';
-import type { Sink, SinkContext, StreamDriver } from '../sink.js';
+import type { EventCount, Sink, SinkContext, StreamDriver } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
 import type { ByteChannel, PartStart, Transport } from '../stream/transport.js';
 import { asSinkCode } from './own-errors.js';
-/** A destination that takes changes as objects. It is exactly once if `commit` is atomic. */
-export interface EventDestination {
+
+/**
+ * A destination that takes changes as objects. It is exactly once if `commit` is atomic. Both functions are also given
+ * `{ signal }`, which aborts when the work is abandoned. To name that, use `EventDestination<Abortable>`.
+ */
+export interface EventDestination<More extends Abortable | [] = []> {
   /** The cursor that `commit` last stored, or undefined if it never did. It is asked for again after any error. */
-  cursor(options: { signal: AbortSignal }): Promise<string | undefined>;
+  cursor(...more: More): Promise<string | undefined>;
   /**
    * Stores all the changes and the cursor, together or not at all. Read them to the end; there may be none. If two
    * instances can run, refuse unless the stored cursor is still the one that this instance last read or wrote.
-   * The signal aborts when the batch is abandoned, as on a stop.
    */
-  commit(changes: AsyncIterable<Change>, cursor: string, options: { signal: AbortSignal }): Promise<void>;
+  commit(changes: AsyncIterable<Change>, cursor: string, ...more: More): Promise<void>;
 }
+
+export type Abortable = [options: { signal: AbortSignal }];
 
 const EVENTS_AT_ONCE = 1000;
 
 /** Makes a sink of a destination, for those who need not work in SQL. */
-export function eventSink(destination: EventDestination): StreamDriver {
+export function eventSink(destination: EventDestination<Abortable>): StreamDriver {
   async function open(context: SinkContext): Promise<Sink<StreamBatch>> {
     const stored = await asSinkCode(() => destination.cursor({ signal: context.signal }));
     const position = stored === undefined ? undefined : decodeCursor(context.owner, stored);
-    return streamSink(context, new ObjectTransport(destination, context, position));
+    const transport = new ObjectTransport(destination, context, position);
+    const sink = streamSink(context, transport);
+    const apply = (batch: StreamBatch): Promise<EventCount[]> => sink.apply(batch).finally(() => transport.endCall());
+    return { ...sink, apply: (batch) => withStaged(context, batch, apply) };
   }
   return { kind: 'stream', open };
+}
+
+/** Reads a batch's rows first, so that no fault of the lake comes after `commit` has seen a change. */
+function withStaged<Result>(
+  { engine }: SinkContext,
+  batch: StreamBatch,
+  work: (staged: StreamBatch) => Promise<Result>,
+): Promise<Result> {
+  return engine.withSession(async (session) => {
+    const [workspace, parts] = [new Workspace(session, 'memory'), [] as StreamPart[]];
+    for (const part of batch.parts) {
+      const relation = `SELECT * FROM ${(await workspace.store(part.rows.relation)).table}`;
+      parts.push({ ...part, rows: { ...part.rows, relation } });
+    }
+    return work({ ...batch, parts }).finally(() => workspace.clear().catch(() => undefined));
+  });
 }
 
 /** Where a sink stood before a batch. Before its first, it had every table still to copy. */
@@ -46,7 +72,7 @@ class ObjectTransport implements Transport {
   #call: { queue: PassThrough; ended: Promise<void> } | undefined;
 
   constructor(
-    private readonly destination: EventDestination,
+    private readonly destination: EventDestination<Abortable>,
     private readonly context: SinkContext,
     readonly position: Position | undefined,
   ) {}
@@ -81,10 +107,10 @@ class ObjectTransport implements Transport {
     return ended;
   }
 
-  /** The call in hand must have ended before the cursor is asked for again. */
-  async close(): Promise<void> {
+  /** The call in hand must have ended before the cursor is asked for again. Unread changes outrank any other error. */
+  async endCall(): Promise<void> {
     this.#call?.queue.destroy();
-    await this.#call?.ended.catch(() => undefined);
+    await this.#call?.ended.catch((error: Error) => hasCode(error, 'CHANGES_UNREAD') && Promise.reject(error));
   }
 
   #startCall(): { queue: PassThrough; ended: Promise<void> } {
@@ -95,7 +121,7 @@ class ObjectTransport implements Transport {
   }
 
   async #callCommit(changes: AsyncGenerator<Change>): Promise<void> {
-    const { owner, signal } = this.context;
+    const { owner, signal, log } = this.context;
     const commit = (given: AsyncIterable<Change>, position: Position): Promise<void> =>
       asSinkCode(() => this.destination.commit(given, encodeCursor(owner, position), { signal }));
     let hasFailed = false;
@@ -107,8 +133,18 @@ class ObjectTransport implements Transport {
     const after = await next().catch(() => undefined);
     if (after?.done && !hasFailed) return;
     // The stored cursor lies past changes that were never read.
-    await commit(changesOf(Readable.from([])), positionBefore(this.#batch));
-    const message = `The \`commit\` of sink ${owner.sink} stored a cursor without reading every change. The cursor was put back, so those that it did read will come again.`;
-    throw new LakewakeError('CHANGES_UNREAD', message, { snapshot: this.#batch.to.snapshotId });
+    const before = positionBefore(this.#batch);
+    const unread = `The \`commit\` of sink ${owner.sink} stored a cursor without reading every change`;
+    await commit(changesOf(Readable.from([])), before).catch((cause: unknown) => {
+      const remedy = `Changes are missing until you run ${onSink(this.#batch.from ? `rewind ${before.snapshotId}` : 'resync')}.`;
+      const error = new LakewakeError('CHANGES_UNREAD', `${unread}, and refused to take the earlier one back.`, {
+        cause,
+        remedy,
+      });
+      // A stop that is under way would swallow the error.
+      if (signal.aborted) log.error(errorFields(error.forSink(owner.sink)), error.message);
+      throw error;
+    });
+    throw new LakewakeError('CHANGES_UNREAD', `${unread}. It was put back, so those that it did read will come again.`);
   }
 }

@@ -1,4 +1,4 @@
-import { codeOf, explain, LakewakeError } from '../../errors/error.js';
+import { codeOf, DuckdbError, explain, LakewakeError } from '../../errors/error.js';
 import { Diverged, type Sink, type SinkContext, type SinkDriver } from '../sink.js';
 
 /** A mistake in a program, which no retry mends. `fetch` reports an outage as a TypeError too, but with a cause. */
@@ -11,8 +11,8 @@ export async function asSinkCode<Result>(work: () => Promise<Result> | Result): 
   try {
     return await work();
   } catch (error) {
-    if (error instanceof LakewakeError || error instanceof Diverged || codeOf(error) !== 'UNEXPECTED' || isBug(error))
-      throw error;
+    const isOurs = [LakewakeError, DuckdbError, Diverged].some((kind) => error instanceof kind);
+    if (isOurs || isBug(error) || codeOf(error) === 'DISK_FULL') throw error;
     throw new LakewakeError('SINK_UNAVAILABLE', explain(error).message, { cause: error });
   }
 }

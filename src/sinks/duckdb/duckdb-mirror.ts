@@ -11,8 +11,7 @@ import type { EventCount, Sink, SinkContext } from '../sink.js';
 import { checkClaim, claim, readOwnPosition, refuseCatalog, storePosition, type Claim } from './bookkeeping.js';
 import { DuckdbDialect, HasEqualRows } from './dialect.js';
 import { Inventory } from './inventory.js';
-import { hasDatabase, MIRROR, withFile } from './mirror-file.js';
-import { moveIntoPlace, swapInCopy, workingCopyOf, writtenFile } from './publishing.js';
+import { hasDatabase, MIRROR, moveIntoPlace, swapInCopy, withFile, workingCopyOf, writtenFile } from './mirror-file.js';
 import type { MirrorOptions } from './settings.js';
 
 /** Older DuckDBs can open the mirror until it holds one of these. */

@@ -9,9 +9,8 @@ import type { Inspection, SinkContext } from '../sink.js';
 import { readOwnPosition, readPosition, refuseCatalog } from './bookkeeping.js';
 import { tableExistsError } from './dialect.js';
 import { Inventory } from './inventory.js';
-import { hasDatabase, holdFile, withFile } from './mirror-file.js';
+import { hasDatabase, holdFile, withFile, writtenFile } from './mirror-file.js';
 import { differenceTo, hasColumns } from './mirror-rows.js';
-import { writtenFile } from './publishing.js';
 import type { MirrorOptions } from './settings.js';
 
 function existingFile(options: MirrorOptions): string | undefined {

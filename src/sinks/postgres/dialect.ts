@@ -1,3 +1,4 @@
+import { LakewakeError } from '../../errors/error.js';
 import type { DeltaChange, MirrorChange, ReconcileChange } from '../../source/batch.js';
 import { displayName, type Table, type TableName } from '../../source/schema.js';
 import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
@@ -98,7 +99,13 @@ export class PostgresDialect implements MirrorDialect {
       await addRowIndex(workspace, place, [...found.columns.keys()]);
     }
     const [total] = await workspace.postgres.rows<{ count: string }>(`SELECT count(*) FROM ONLY ${quoted(place)}`);
-    return { ...counts, rows: Number(total?.count) };
+    const rows = Number(total?.count);
+    if (rows === rowCount || rows === (await workspace.duckdb.count(`SELECT count(*) FROM (${change.contents})`)))
+      return { ...counts, rows };
+    throw new LakewakeError(
+      'SINK_REFUSED',
+      `Postgres kept ${rows} of ${rowCount} rows for ${displayName(table)}. A trigger may skip some.`,
+    );
   }
 
   async explain(error: unknown, change: MirrorChange, snapshot: number): Promise<unknown> {

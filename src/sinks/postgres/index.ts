@@ -10,13 +10,11 @@ function parseTarget(text: string): ParsedTarget {
   const url = text.startsWith('//') ? `postgres:${text}` : text;
   const { host, port, dbname } = parseConnectionString(url);
   // Several hosts, or one in brackets, count as they are written.
-  const [, written, writtenPort] = /^\w+:\/\/(?:[^/]*@)?([^/?]*[[,][^/?]*?)(?::(\d+))?(?:[/?]|$)/.exec(url) ?? [];
+  const [, servers = '', serversPort] = /^\w+:\/\/(?:[^/]*@)?([^/?]*?)(?::(\d+))?(?:[/?]|$)/.exec(url) ?? [];
+  const [hosts, lastPort] = /[[,]/.test(servers) ? [servers, serversPort] : [host, port];
   const { PGHOST, PGPORT, PGDATABASE } = process.env;
   const database = dbname || PGDATABASE || '';
-  const address = [
-    (written || host || PGHOST || 'localhost').toLowerCase(),
-    (written ? writtenPort : port) || PGPORT || '5432',
-  ];
+  const address = [(hosts || PGHOST || 'localhost').toLowerCase(), lastPort || PGPORT || '5432'];
   return { label: `postgres-${database}`, identity: [...address, database].join('\0'), settings: { url } };
 }
 

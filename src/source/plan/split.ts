@@ -7,14 +7,8 @@ import { aliases, displayName, nameKey, type TableName } from '../schema.js';
 
 /** Tells a part from any that a restart might plan in its place. */
 function fingerprint({ table, rows }: StreamPart): string {
-  return JSON.stringify([
-    table.schema,
-    table.name,
-    aliases(table.columns),
-    aliases(table.key),
-    rows.added,
-    rows.removed,
-  ]);
+  const { schema, name, columns, key } = table;
+  return JSON.stringify([schema, name, aliases(columns), aliases(key), rows.added, rows.removed]);
 }
 
 export function tableOfPart(part: string): TableName {
