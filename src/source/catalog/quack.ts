@@ -49,7 +49,7 @@ async function refuseHalfWritten(view: CatalogView): Promise<void> {
   const [open] = await queryRows(
     view,
     `SELECT snapshot_id FROM ${view.table('ducklake_snapshot')} ANTI JOIN ${view.table('ducklake_snapshot_changes')} USING (snapshot_id)
-     WHERE epoch(snapshot_time) > epoch(now()) - 300 LIMIT 1`,
+     WHERE epoch(snapshot_time::TIMESTAMPTZ) > epoch(now()) - 300 LIMIT 1`,
   );
   if (!open) return;
   throw new HalfWritten('CATALOG_UNAVAILABLE', `Snapshot ${open.snapshot_id} is only partly written.`, {
