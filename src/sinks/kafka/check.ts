@@ -1,4 +1,3 @@
-import { LakewakeError } from '../../errors/error.js';
 import { alias, contains, displayName, isNested, type Table } from '../../source/schema.js';
 import { failure, ok, problem, warning, type Finding } from '../findings.js';
 import type { SinkContext } from '../sink.js';
