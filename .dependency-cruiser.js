@@ -1,5 +1,8 @@
 /** The folders of `src`, lowest first. Each may import only those before it. */
-const LAYERS = 'util errors engine postgres source shape events offsets sinks config control daemon admin read viewer cli'.split(' ');
+const LAYERS =
+  'util errors engine postgres source shape events offsets sinks config control daemon admin read viewer cli'.split(
+    ' ',
+  );
 
 export default {
   forbidden: [

@@ -150,15 +150,8 @@ export async function draftAdvance(
     };
     const parts = await partsOf(reader, span, computed, { collapse: false });
     const snapshots = [...timeline.snapshots];
-    const batch: StreamBatch = {
-      kind: 'stream',
-      from: request.position,
-      to,
-      head: lakeState.head,
-      snapshots,
-      parts,
-      shapeChanges: shapeChangesOf(changed),
-    };
+    const range = { from: request.position, to, head: lakeState.head };
+    const batch: StreamBatch = { kind: 'stream', ...range, snapshots, parts, shapeChanges: shapeChangesOf(changed) };
     return splitIfBig(batch, request.batchRows, { base, ending });
   };
 }

@@ -93,15 +93,8 @@ export async function draftCopy(
     const to: Position = { ...base, tables: [...base.tables.filter((state) => !isDue(state)), ...ending] };
     delete to.split;
     const shapeChanges = copies.map(({ table }) => ({ before: undefined, after: table }));
-    const batch: StreamBatch = {
-      kind: 'stream',
-      from: request.position,
-      to,
-      head: lakeState.head,
-      snapshots: [at],
-      parts,
-      shapeChanges,
-    };
+    const range = { from: request.position, to, head: lakeState.head };
+    const batch: StreamBatch = { kind: 'stream', ...range, snapshots: [at], parts, shapeChanges };
     return splitIfBig(batch, request.batchRows, { base, ending });
   };
 }
