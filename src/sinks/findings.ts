@@ -12,7 +12,7 @@ export const warning = (message: string, remedy?: string): Finding => ({ level: 
 export const problem = (message: string, remedy: string): Finding => ({ level: 'error', message, remedy });
 
 /** An expected error as a finding. Any other is thrown again. */
-export function failure(error: unknown): Finding {
+export function failure(error: unknown, { withCode = true } = {}): Finding {
   if (!(error instanceof LakewakeError)) throw error;
-  return problem(`${error.code}: ${error.message}`, error.remedy);
+  return problem(withCode ? `${error.code}: ${error.message}` : error.message, error.remedy);
 }

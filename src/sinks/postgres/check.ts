@@ -23,7 +23,7 @@ interface Server {
   canTemp: boolean;
 }
 
-const failed = (error: unknown): Finding => failure(explainPostgres(error));
+const failed = (error: unknown): Finding => failure(explainPostgres(error), { withCode: false });
 
 async function checkGrants(postgres: Connection, server: Server, schemas: string[]): Promise<Finding[]> {
   const [role, database] = [ident(server.role), ident(server.database)];
