@@ -107,7 +107,7 @@ async function checkConnected(destination: Destination, tables: Table[]): Promis
     const changes = tables.flatMap((table) => registry.conflict(table, stored.position.snapshotId) ?? []);
     return [
       ok(`The offset in ${names.offsets} is at snapshot ${stored.position.snapshotId}.`),
-      ...changes.map(failure),
+      ...changes.map((error) => failure(error)),
     ];
   });
   const transactions = await attempt(async () => {
@@ -128,7 +128,7 @@ async function checkConnected(destination: Destination, tables: Table[]): Promis
   const nameable = tables.filter((table) => !conflicts.some(({ context }) => context.table === displayName(table)));
   return [
     ...findings,
-    ...conflicts.map(failure),
+    ...conflicts.map((error) => failure(error)),
     ...(await attempt(() => checkTopics(destination, nameable, registry))),
   ];
 }
