@@ -1,28 +1,17 @@
-import { createReadStream, existsSync, readFileSync, statSync } from 'node:fs';
-import { isIP } from 'node:net';
-import { homedir, userInfo } from 'node:os';
-import { join } from 'node:path';
-import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
+import { createReadStream, existsSync, statSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import pg from 'pg';
 import pgpass from 'pgpass/lib/helper.js';
 import { briefly, LakewakeError, type ErrorCode } from '../errors/error.js';
 import { registerSecret } from '../errors/secrets.js';
 import { resolvePath } from '../util/local-path.js';
-import { invalidConnection, type Keywords } from './connection-string.js';
+import { invalidConnection, refuseUnenforceable, type Keywords } from './connection-string.js';
+import { logIn, loginTerms } from './login.js';
+import { refuseMissingFiles, tlsOptions, tlsTries } from './tls.js';
 
 const CONNECT_TIMEOUT_S = 10;
 const KEEP_ALIVE_MS = 10_000;
 const SOCKET_FOLDERS = ['/var/run/postgresql', '/tmp'];
-
-/** For each `sslmode`, whether each try in turn uses TLS. */
-const TLS_TRIES = new Map([
-  ['disable', [false]],
-  ['allow', [false, true]],
-  ['prefer', [true, false]],
-  ['require', [true]],
-  ['verify-ca', [true]],
-  ['verify-full', [true]],
-]);
 
 /** Whom to connect to, and on what terms. */
 export interface Server {
@@ -34,33 +23,6 @@ export interface Server {
   /** The codes for a server that refuses, and for one that does not answer. */
   denied: ErrorCode;
   unavailable: ErrorCode;
-}
-
-function tlsOptions({ keywords, baseFolder }: Server, host: string): ConnectionOptions {
-  const read = (keyword: 'sslrootcert' | 'sslcrl' | 'sslcert' | 'sslkey', usual: string): Buffer | undefined => {
-    const given = keywords[keyword];
-    const path = given ? resolvePath(given, baseFolder) : join(homedir(), '.postgresql', usual);
-    return existsSync(path) ? readFileSync(path) : undefined;
-  };
-  const mode = sslMode(keywords);
-  const ca = keywords.sslrootcert === 'system' ? undefined : read('sslrootcert', 'root.crt');
-  // Any public authority would vouch for any host's own certificate.
-  if (mode === 'verify-ca' && !ca) throw invalidConnection('has sslmode=verify-ca, which needs a file as sslrootcert');
-  return {
-    ca,
-    crl: read('sslcrl', 'root.crl'),
-    cert: read('sslcert', 'postgresql.crt'),
-    key: read('sslkey', 'postgresql.key'),
-    passphrase: keywords.sslpassword,
-    ...(!isIP(host) && { servername: host }),
-    rejectUnauthorized: mode === 'verify-full' || !!ca,
-    checkServerIdentity: (_, certificate) =>
-      mode === 'verify-full' ? checkServerIdentity(host, certificate) : undefined,
-  };
-}
-
-function sslMode(keywords: Keywords): string {
-  return keywords.sslmode ?? (keywords.sslrootcert === 'system' ? 'verify-full' : 'prefer');
 }
 
 /** From `passfile`, or else from the user's password file. */
@@ -77,9 +39,9 @@ async function storedPassword({ keywords, baseFolder }: Server, login: object): 
 
 /** The settings to try in turn: for each host, with and without TLS as `sslmode` says. */
 function triesOf(server: Server): pg.ClientConfig[][] {
-  const { keywords } = server;
-  const tlsTries = TLS_TRIES.get(sslMode(keywords));
-  if (!tlsTries) throw invalidConnection(`has an sslmode other than ${[...TLS_TRIES.keys()].join(', ')}`);
+  const { keywords, baseFolder } = server;
+  refuseUnenforceable(keywords);
+  refuseMissingFiles(keywords, baseFolder, ['sslrootcert', 'sslcrl']);
   const ports = (keywords.port ?? '').split(',').map((port) => Number(port || 5432));
   if (!ports.every((port) => Number.isInteger(port) && port > 0 && port < 65536))
     throw invalidConnection('has a wrong port');
@@ -90,7 +52,7 @@ function triesOf(server: Server): pg.ClientConfig[][] {
     const host = given || (SOCKET_FOLDERS.find((folder) => existsSync(`${folder}/.s.PGSQL.${port}`)) ?? 'localhost');
     const certifiedHost = keywords.host?.split(',')[index] || host;
     const listedHost = SOCKET_FOLDERS.includes(certifiedHost) ? 'localhost' : certifiedHost;
-    return (host.startsWith('/') ? [false] : tlsTries).map((tls) => ({
+    return (host.startsWith('/') ? [false] : tlsTries(keywords)).map((tls) => ({
       host,
       port,
       user,
@@ -98,7 +60,7 @@ function triesOf(server: Server): pg.ClientConfig[][] {
       password: keywords.password ?? (() => storedPassword(server, { host: listedHost, port, database, user })),
       options: keywords.options,
       application_name: keywords.application_name ?? 'lakewake',
-      ssl: tls && tlsOptions(server, certifiedHost),
+      ssl: tls && tlsOptions(keywords, baseFolder, certifiedHost),
       enableChannelBinding: keywords.channel_binding !== 'disable',
       connectionTimeoutMillis: (Number(keywords.connect_timeout) || CONNECT_TIMEOUT_S) * 1000,
       keepAlive: true,
@@ -115,12 +77,13 @@ export function disconnect(client: pg.Client): void {
 /** Whether the server answered, and will give the same answer until someone changes a setting. */
 function isRefusal(error: unknown): boolean {
   if (error instanceof pg.DatabaseError) return /^(?:28|3D|42)/.test(error.code ?? '');
-  return /SSL|SASL|certificate|password/i.test(briefly(error));
+  return /SSL|SASL|certificate|password|authentication/i.test(briefly(error));
 }
 
 /** Connects to the first host that answers. Of several hosts, it takes the one that accepts writes. */
 export async function connect(server: Server, signal?: AbortSignal, more?: pg.ClientConfig): Promise<pg.Client> {
   const hosts = triesOf(server);
+  const terms = loginTerms(server.keywords);
   const problems = new Set<string>();
   let refused = false;
   let standby: pg.ClientConfig | undefined;
@@ -132,7 +95,7 @@ export async function connect(server: Server, signal?: AbortSignal, more?: pg.Cl
     const abandon = (): void => disconnect(client);
     signal?.addEventListener('abort', abandon);
     try {
-      await client.connect();
+      await logIn(client, terms);
       if (
         !needsWrites ||
         (await client.query(`SELECT WHERE NOT current_setting('transaction_read_only')::bool`)).rowCount

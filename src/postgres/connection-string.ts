@@ -6,7 +6,7 @@ import { registerSecret } from '../errors/secrets.js';
 
 // Written by hand, since no published parser reads all that libpq does. docs/design.md says where each fails.
 
-/** libpq's keywords that lakewake honours, each with the variable that stands in for it. */
+/** libpq's keywords that lakewake knows, each with the variable that stands in for it. */
 const VARIABLES = {
   host: 'PGHOST',
   hostaddr: 'PGHOSTADDR',
@@ -25,6 +25,14 @@ const VARIABLES = {
   sslrootcert: 'PGSSLROOTCERT',
   sslcrl: 'PGSSLCRL',
   sslpassword: '',
+  sslcrldir: 'PGSSLCRLDIR',
+  sslcertmode: 'PGSSLCERTMODE',
+  ssl_min_protocol_version: 'PGSSLMINPROTOCOLVERSION',
+  ssl_max_protocol_version: 'PGSSLMAXPROTOCOLVERSION',
+  requiressl: 'PGREQUIRESSL',
+  requirepeer: 'PGREQUIREPEER',
+  require_auth: 'PGREQUIREAUTH',
+  gssencmode: 'PGGSSENCMODE',
   channel_binding: 'PGCHANNELBINDING',
   target_session_attrs: 'PGTARGETSESSIONATTRS',
 };
@@ -104,23 +112,47 @@ function readService(service: string, env: NodeJS.ProcessEnv): Keywords {
   return Object.fromEntries([...section.matchAll(/^\s*(\w+)=(.*?)\s*$/gm)].map(([, key = '', value]) => [key, value]));
 }
 
+export function fromEnvironment(env: NodeJS.ProcessEnv): Keywords {
+  return Object.fromEntries(
+    Object.entries(VARIABLES).flatMap(([keyword, name]) => (env[name] ? [[keyword, env[name]]] : [])),
+  );
+}
+
 /** Fills the gaps as libpq does: from the service, and then from the environment. */
 export function withDefaults(given: Keywords, env: NodeJS.ProcessEnv): Keywords {
-  const set = Object.entries(VARIABLES).flatMap(([keyword, name]) =>
-    env[name] ? [[keyword, env[name]] as const] : [],
-  );
   const service = given.service ?? env.PGSERVICE;
-  const keywords: Keywords = { ...Object.fromEntries(set), ...(service && readService(service, env)), ...given };
+  const keywords: Keywords = { ...fromEnvironment(env), ...(service && readService(service, env)), ...given };
   if (keywords.password) registerSecret(keywords.password);
   return keywords;
 }
 
 /** For a string that libpq never sees, and so never checks. */
 export function refuseUnknownKeywords(keywords: Keywords): void {
-  for (const [keyword, value] of Object.entries(keywords)) {
+  for (const keyword of Object.keys(keywords)) {
     if (Object.hasOwn(VARIABLES, keyword) || OVERRIDDEN.test(keyword)) continue;
-    if (keyword === 'gssencmode' && value !== 'require') continue;
     const named = /^[a-z_]+$/.test(keyword) ? `the parameter ${keyword}` : 'a parameter';
     throw invalidConnection(`has ${named}, which lakewake does not support`);
+  }
+}
+
+/** The keyword's value, if it has one. A mistyped one must not pass for the default. */
+export function choiceOf<Value extends string>(
+  keywords: Keywords,
+  keyword: keyof Keywords,
+  choices: readonly Value[],
+): Value | undefined {
+  const given = keywords[keyword]?.toLowerCase();
+  const value = choices.find((choice) => choice.toLowerCase() === given);
+  if (given && !value) throw invalidConnection(`has a value for ${keyword} other than ${choices.join(', ')}`);
+  return value;
+}
+
+/** Refuses the checks that libpq would make, and that lakewake's own connections cannot. */
+export function refuseUnenforceable(keywords: Keywords): void {
+  choiceOf(keywords, 'gssencmode', ['disable', 'prefer']);
+  choiceOf(keywords, 'sslcertmode', ['disable', 'allow']);
+  for (const keyword of ['sslcrldir', 'requirepeer'] as const) {
+    if (keywords[keyword])
+      throw invalidConnection(`or ${VARIABLES[keyword]} sets ${keyword}, which lakewake cannot enforce`);
   }
 }

@@ -22,3 +22,19 @@ export async function makeCertificates(folder: string, authority: string, names:
     make(name, '-CA', `${authority}.crt`, '-CAkey', `${authority}.key`, ...extensions);
   }
 }
+
+/** Writes `<list>.crl`, in which the authority revokes these certificates. */
+export async function makeRevocationList(folder: string, authority: string, list: string, revoked: string[]) {
+  const openssl = await ensureProgram('openssl');
+  writeFileSync(join(folder, `${list}.index`), '');
+  writeFileSync(
+    join(folder, `${list}.cnf`),
+    `[ca]\ndefault_ca=own\n[own]\ndatabase=${list}.index\ndefault_md=sha256\n`,
+  );
+  const ca = ['ca', '-config', `${list}.cnf`, '-cert', `${authority}.crt`, '-keyfile', `${authority}.key`];
+  for (const args of [
+    ...revoked.map((name) => ['-revoke', `${name}.crt`]),
+    ['-gencrl', '-crldays', '2', '-out', `${list}.crl`],
+  ])
+    execFileSync(openssl, [...ca, ...args], { cwd: folder, stdio: 'pipe' });
+}

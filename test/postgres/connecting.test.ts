@@ -1,14 +1,17 @@
 import { chmodSync, chownSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../src/postgres/connect.js';
 import { parseConnectionString, withDefaults } from '../../src/postgres/connection-string.js';
+import { PlainConnection } from '../../src/postgres/plain-connection.js';
 import { serverOf } from '../../src/sinks/postgres/workspace.js';
-import { makeCertificates } from '../kafka/certificates.js';
+import { makeCertificates, makeRevocationList } from '../kafka/certificates.js';
 import { freePort } from '../services/ports.js';
 import { query, startPostgres, type PrivatePostgres } from '../services/postgres.js';
+import { Relay } from '../services/relay.js';
 import { lakewake } from '../support/cli.js';
 import { scratchFolder, withDuckdbFile } from '../support/lake.js';
+import { until } from '../support/wait.js';
 
 describe('a connection string', () => {
   test.for<[string, object]>([
@@ -61,10 +64,12 @@ describe('a server with TLS and passwords', () => {
     await query(
       server.url,
       `CREATE ROLE either LOGIN PASSWORD 'p@ss word'; CREATE ROLE plain LOGIN; CREATE ROLE secure LOGIN;
-      CREATE ROLE certified LOGIN`,
+      CREATE ROLE certified LOGIN; CREATE ROLE clear LOGIN PASSWORD 'in the clear'`,
     );
     await makeCertificates(folder, 'authority', ['server', 'certified']);
     await makeCertificates(folder, 'stranger', []);
+    await makeRevocationList(folder, 'authority', 'harmless', ['certified']);
+    await makeRevocationList(folder, 'authority', 'revoked', ['server']);
     const { uid, gid } = statSync(folder);
     for (const file of ['server.key', 'server.crt', 'authority.crt']) {
       chownSync(join(folder, file), uid, gid);
@@ -73,6 +78,7 @@ describe('a server with TLS and passwords', () => {
     const rules = [
       'host postgres trust',
       'host either scram-sha-256',
+      'host clear password',
       'hostnossl plain trust',
       'hostssl secure trust',
       'hostssl certified cert',
@@ -123,6 +129,30 @@ describe('a server with TLS and passwords', () => {
     ['user=either password=hunter2', 'POSTGRES_DENIED'],
     ['user=either', 'POSTGRES_DENIED'],
     ['user=postgres dbname=missing', 'POSTGRES_DENIED'],
+    ['user=secure sslmode=require sslrootcert=system', 'SETTINGS_INVALID'],
+    ['user=secure sslrootcert=system', 'POSTGRES_DENIED'],
+    ['user=plain requiressl=1', 'POSTGRES_DENIED'],
+    ['user=secure sslrootcert=authority.crt sslcrl=harmless.crl', 'tls'],
+    ['user=secure sslrootcert=authority.crt sslcrl=revoked.crl', 'POSTGRES_DENIED'],
+    ['user=secure sslcrl=revoked.crl', 'SETTINGS_INVALID'],
+    ['user=secure ssl_min_protocol_version=TLSv1.3', 'tls'],
+    ['user=secure ssl_max_protocol_version=TLSv1.1', 'POSTGRES_DENIED'],
+    ['user=certified sslcert=certified.crt sslkey=certified.key sslcertmode=disable', 'POSTGRES_DENIED'],
+    [`user=either password='p@ss word' channel_binding=require`, 'tls'],
+    [`user=either password='p@ss word' channel_binding=require sslmode=disable`, 'POSTGRES_DENIED'],
+    [`user=clear password='in the clear' channel_binding=require`, 'POSTGRES_DENIED'],
+    ['user=secure channel_binding=require', 'POSTGRES_DENIED'],
+    ['user=secure channel_binding=required', 'SETTINGS_INVALID'],
+    [`user=either password='p@ss word' require_auth=md5,scram-sha-256`, 'tls'],
+    [`user=either password='p@ss word' require_auth=!scram-sha-256`, 'POSTGRES_DENIED'],
+    [`user=clear password='in the clear' require_auth=password`, 'tls'],
+    ['user=secure require_auth=scram-sha-256', 'POSTGRES_DENIED'],
+    ['user=secure require_auth=!password', 'tls'],
+    ['user=secure require_auth=!password,md5', 'SETTINGS_INVALID'],
+    ['user=secure gssencmode=require', 'SETTINGS_INVALID'],
+    ['user=secure sslcrldir=.', 'SETTINGS_INVALID'],
+    ['user=secure sslcertmode=require', 'SETTINGS_INVALID'],
+    ['user=secure requirepeer=postgres', 'SETTINGS_INVALID'],
   ])('%s gives %s', async ([keywords, expected]) => {
     vi.stubEnv('HOME', scratchFolder());
     expect(await outcome(`hostaddr=127.0.0.1 port=${port} dbname=postgres ${keywords}`)).toBe(expected);
@@ -155,6 +185,44 @@ describe('a server with TLS and passwords', () => {
     expect(JSON.parse((await lakewake(['status', '--json', ...flags])).stdout).sinks).toMatchObject([
       { snapshot_id: 1 },
     ]);
+  });
+
+  async function relayed() {
+    const relay = await Relay.start('127.0.0.1', Number(port));
+    onTestFinished(() => relay.stop());
+    return { relay, place: `host=127.0.0.1 port=${relay.port} dbname=postgres` };
+  }
+
+  test('a server that asks for a password in a way that is ruled out never gets it', async () => {
+    const { relay, place } = await relayed();
+    let sent = '';
+    relay.onRequest = (chunk) => (sent += chunk);
+    const url = `${place} user=clear password='in the clear' sslmode=disable`;
+    expect(await outcome(`${url} require_auth=scram-sha-256`)).toBe('POSTGRES_DENIED');
+    expect(sent).not.toContain('in the clear');
+    expect(await outcome(url)).toBe('plain');
+    expect(sent).toContain('in the clear');
+  });
+
+  test.for([
+    ['require_auth=scram-sha-256', 'CATALOG_DENIED'],
+    ['channel_binding=require', 'CATALOG_DENIED'],
+    ['sslrootcert=FOLDER/authority.crt sslcrl=FOLDER/revoked.crl', 'CATALOG_DENIED'],
+    ['sslmode=require sslrootcert=FOLDER/mistyped.crt', 'SETTINGS_INVALID'],
+    ['sslcrldir=FOLDER', 'SETTINGS_INVALID'],
+  ])("the catalog's second connection holds to %s", async ([keywords, code]) => {
+    const text = `host=127.0.0.1 port=${port} dbname=postgres user=secure ${keywords.replaceAll('FOLDER', folder)}`;
+    await expect(new PlainConnection(text).query('SELECT')).rejects.toMatchObject({ code });
+  });
+
+  test('a failed login leaves no socket open', async () => {
+    vi.stubEnv('HOME', scratchFolder());
+    const { relay, place } = await relayed();
+    const connection = new PlainConnection(`${place} user=either`);
+    for (let tries = 0; tries < 10; tries++)
+      await expect(connection.query('SELECT')).rejects.toThrow(/wants a password/);
+    expect(relay.accepted).toBeGreaterThanOrEqual(10);
+    await until(() => relay.open === 0, 'every socket to close');
   });
 
   test('of several hosts, one that is down is passed over', async () => {

@@ -13,12 +13,18 @@ export class Relay {
   readonly port: number;
   /** Sees each chunk from a client. The chunk goes on once this has settled. */
   onRequest: ((chunk: Buffer, connection: Relayed) => unknown) | undefined;
+  /** How many clients it has had, and how many it has now. */
+  accepted = 0;
+  open = 0;
   readonly #listener: Server;
   readonly #sockets = new Set<Socket>();
 
   private constructor(port: number, target: { host: string; port: number }) {
     this.port = port;
     this.#listener = createServer({ noDelay: true }, (client) => {
+      this.accepted++;
+      this.open++;
+      client.on('close', () => this.open--);
       const server = connect({ ...target, noDelay: true });
       for (const [socket, other] of [
         [client, server],

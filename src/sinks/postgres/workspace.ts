@@ -1,13 +1,7 @@
-import { existsSync } from 'node:fs';
 import type { Session } from '../../engine/session.js';
 import type { Server } from '../../postgres/connect.js';
-import {
-  invalidConnection,
-  parseConnectionString,
-  refuseUnknownKeywords,
-  withDefaults,
-} from '../../postgres/connection-string.js';
-import { resolvePath } from '../../util/local-path.js';
+import { parseConnectionString, refuseUnknownKeywords, withDefaults } from '../../postgres/connection-string.js';
+import { refuseMissingFiles } from '../../postgres/tls.js';
 import type { SinkContext } from '../sink.js';
 import { Connection } from './connection.js';
 import type { PostgresSettings } from './settings.js';
@@ -35,11 +29,7 @@ export function serverOf(url: string | undefined, baseFolder: string): Server {
   refuseUnknownKeywords(given);
   // A service that is set for the catalog must not lend its port or password to a sink that has a url.
   const keywords = withDefaults(given, { ...process.env, ...(url && { PGSERVICE: undefined }) });
-  for (const keyword of ['sslrootcert', 'sslcrl', 'sslcert', 'sslkey'] as const) {
-    const file = keywords.sslmode === 'disable' ? undefined : keywords[keyword];
-    if (file && file !== 'system' && !existsSync(resolvePath(file, baseFolder)))
-      throw invalidConnection(`gives ${resolvePath(file, baseFolder)} as ${keyword}, and there is no such file`);
-  }
+  refuseMissingFiles(keywords, baseFolder, ['sslrootcert', 'sslcrl', 'sslcert', 'sslkey']);
   return { keywords, baseFolder, acceptsStandby: false, denied: 'POSTGRES_DENIED', unavailable: 'SINK_UNAVAILABLE' };
 }
 
