@@ -134,7 +134,7 @@ const tableCodes = scoped('table', {
     'Rename or drop that table, or skip the lake table with a `tables` rule.',
   ),
   SINK_REFUSED: stop(
-    'Something that a user added to the mirror, such as an index or a constraint, refuses a change.',
+    'Something that a user added to the mirror, such as a constraint or a trigger, refuses or alters a change.',
     `Remove what the message names, then run ${onSink('resume')}.`,
   ),
 });

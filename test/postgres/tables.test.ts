@@ -252,3 +252,40 @@ describe('names', () => {
     expect(await database.values(TABLES)).toEqual([]);
   });
 });
+
+describe("a table that has used up Postgres's 1,600 columns", () => {
+  const columns = (prefix: string) => Array.from({ length: 450 }, (_, n) => `${n} AS ${prefix}${n}`);
+  const replace = (prefix: string) => `CREATE OR REPLACE TABLE t AS SELECT 1 AS id, 2 AS kept, ${columns(prefix)}`;
+
+  async function nearlyFull(additions: string) {
+    const pipeline = await lakeAndDatabase();
+    for (const prefix of ['a', 'b', 'c']) await pipeline.lake.run(replace(prefix)).then(() => pipeline.syncOnce());
+    await pipeline.database.rows(additions);
+    return pipeline;
+  }
+
+  test.for([
+    ['replaced', replace('d')],
+    [
+      'altered',
+      `BEGIN; ${Array.from({ length: 250 }, (_, n) => `ALTER TABLE t ADD d${n} INT DEFAULT ${n}`).join(';')}; COMMIT`,
+    ],
+  ])('is made anew when it is %s, with its grants and indexes', async ([, change]) => {
+    const { lake, database, syncOnce } = await nearlyFull(
+      `GRANT SELECT ON t TO PUBLIC; CREATE INDEX mine ON t (kept); ALTER DEFAULT PRIVILEGES GRANT DELETE ON TABLES TO PUBLIC`,
+    );
+    await lake.run(change);
+    await syncOnce();
+    await lake.run('UPDATE t SET kept = 3');
+    expect(warnings((await syncOnce()).logs)).toEqual([]);
+    const facts = `SELECT kept, d249, has_table_privilege('public', 't', 'SELECT') AS reads,
+      has_table_privilege('public', 't', 'DELETE') AS deletes, to_regclass('mine')::text AS index FROM t`;
+    expect(await database.rows(facts)).toEqual([{ kept: 3, d249: 249, reads: true, deletes: false, index: 'mine' }]);
+  });
+
+  test("stops the sink if that would lose something of a user's", async () => {
+    const { lake, syncOnce } = await nearlyFull('ALTER TABLE t ADD note text, ADD CONSTRAINT sane CHECK (id > 0)');
+    await lake.run(replace('d'));
+    await expect(syncOnce()).rejects.toThrow(/would lose: column note, constraint sane on table t\./);
+  });
+});

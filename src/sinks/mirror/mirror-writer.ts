@@ -61,6 +61,7 @@ export class MirrorWriter {
       return result;
     } catch (thrown) {
       const error = await this.dialect.explain(thrown, change, snapshot);
+      if (error instanceof LakewakeError && error.scope === 'table') error.context.table ??= displayName(change.table);
       if (error instanceof LakewakeError && error.context.table) error.context.snapshot ??= snapshot;
       throw error;
     }

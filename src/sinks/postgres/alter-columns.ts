@@ -71,7 +71,7 @@ async function convertColumn({ postgres }: Workspace, found: Found, name: string
   if (typeof (await postgres.attempt(['22', '23505'], `${alter} ${ident(name)}::text::${type}`)) === 'number') return;
   // A key cannot be NULL, and no row can be matched without it.
   const isKey = found.indexes.some((index) => index.isPrimary && index.columns.includes(name));
-  await postgres.run(`${isKey ? `DELETE FROM ${quoted(found.place)};` : ''} ${alter} NULL`);
+  await postgres.run(`${isKey ? `DELETE FROM ONLY ${quoted(found.place)};` : ''} ${alter} NULL`);
 }
 
 /** Changes the columns in place. `isExact` says whether the old rows are now as the lake reads them. */

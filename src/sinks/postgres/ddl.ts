@@ -39,6 +39,13 @@ export async function createTable({ postgres }: Workspace, place: Place, table: 
   if (!table.key.length) await postgres.run(`ALTER TABLE ${quoted(place)} REPLICA IDENTITY FULL`);
 }
 
+export async function dropTable(workspace: Workspace, { place, oid }: Found): Promise<void> {
+  await lockForDdl(workspace, place);
+  await workspace.postgres.run(
+    `DELETE FROM _lakewake.tables WHERE relation = ${oid}::oid; DROP TABLE ${quoted(place)}`,
+  );
+}
+
 export async function moveTable(workspace: Workspace, from: Place, to: Place): Promise<void> {
   const { postgres } = workspace;
   await ensureSchema(postgres, to.schema);
@@ -54,6 +61,10 @@ export async function moveTable(workspace: Workspace, from: Place, to: Place): P
      ALTER TABLE ${ident(from.schema, spare)} SET SCHEMA ${ident(to.schema)};
      ALTER TABLE ${ident(to.schema, spare)} RENAME TO ${ident(to.table)}`,
   );
+}
+
+export function isOwnIndex({ name }: Index): boolean {
+  return name.startsWith(KEY_PREFIX) || name.startsWith(ROW_INDEX_PREFIX);
 }
 
 function primaryKeyOf(found: Found): Index | undefined {

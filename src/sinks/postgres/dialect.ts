@@ -1,15 +1,15 @@
-import { LakewakeError } from '../../errors/error.js';
 import type { DeltaChange, MirrorChange, ReconcileChange } from '../../source/batch.js';
 import { displayName, type Table, type TableName } from '../../source/schema.js';
 import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
 import type { MirrorDialect, Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
-import { alterationsByName, alterationsOf, alterColumns, hasColumns } from './alter-columns.js';
+import { alterationsByName, alterationsOf, alterColumns, hasColumns, type Alteration } from './alter-columns.js';
 import {
   addKey,
   addRowIndex,
   dropKey,
   dropRowIndex,
+  dropTable,
   hasKey,
   lockForDdl,
   moveTable,
@@ -21,7 +21,11 @@ import { assertKeyHolds, blame } from './faults.js';
 import { buildTable, copyContents, publishCopy, type StagedCopy } from './first-copy.js';
 import { assertNamesFit, columnName, mirrorPlace, quoted } from './names.js';
 import { describe, findOwn, objection, register, type Found } from './own-tables.js';
+import { rebuildTable, runsOutOfColumns } from './rebuild.js';
 import { applyKeyed, applyKeyless, reconcileKeyed, reconcileKeyless } from './row-changes.js';
+import { ownRows } from './row-sql.js';
+import { SideEffects } from './side-effects.js';
+import { requireAddedRows, requireContents } from './stored-rows.js';
 import type { Workspace } from './workspace.js';
 
 function notInPlace(table: Table): Diverged {
@@ -33,11 +37,15 @@ export class PostgresDialect implements MirrorDialect {
   /** Tables of a first copy that are ready, and need only be moved into place. */
   readonly staged = new Map<ReconcileChange, StagedCopy>();
 
-  constructor(private readonly workspace: Workspace) {}
+  readonly sideEffects: SideEffects;
+
+  constructor(private readonly workspace: Workspace) {
+    this.sideEffects = new SideEffects(workspace);
+  }
 
   async dropTable(table: TableName): Promise<void> {
     const found = await this.#findIfOwn(table);
-    if (found) await this.#drop(found);
+    if (found) await dropTable(this.workspace, found);
   }
 
   async renameTable(from: TableName, to: TableName): Promise<void> {
@@ -46,7 +54,7 @@ export class PostgresDialect implements MirrorDialect {
     // Two lake schemas may map to one, so that the table stays where it is.
     if (!found || quoted(found.place) !== quoted(place)) {
       const kept = await findOwn(this.workspace, place, to);
-      if (kept) await this.#drop(kept);
+      if (kept) await dropTable(this.workspace, kept);
       if (found) await moveTable(this.workspace, found.place, place);
     }
     if (found) await register(this.workspace, place, to, [...found.columns.keys()]);
@@ -55,6 +63,7 @@ export class PostgresDialect implements MirrorDialect {
   async alterColumns({ table, previous }: DeltaChange, steps: ColumnStep[]): Promise<void> {
     const found = await this.#findAs(table, previous);
     const alterations = alterationsOf(steps);
+    if (runsOutOfColumns(found, alterations)) throw notInPlace(table);
     if (alterations.some((step) => step.kind === 'retype' && !step.isExact)) throw notInPlace(table);
     if (!(await alterColumns(this.workspace, found, table, alterations)).isExact) throw notInPlace(table);
   }
@@ -63,7 +72,10 @@ export class PostgresDialect implements MirrorDialect {
     const { table } = change;
     const found = await this.#findAs(table, table);
     if (staleKeyOf(found, table) || (table.key.length && !hasKey(found, table))) throw notInPlace(table);
-    return (table.key.length ? applyKeyed : applyKeyless)(this.workspace, found, change);
+    const apply = table.key.length ? applyKeyed : applyKeyless;
+    const written = await this.sideEffects.duringChange(found, () => apply(this.workspace, found, change));
+    if (written.removed === change.rows.removed) await requireAddedRows(this.workspace, found, change);
+    return written;
   }
 
   async reconcile(change: ReconcileChange): Promise<Written & { rows: number }> {
@@ -84,28 +96,16 @@ export class PostgresDialect implements MirrorDialect {
       previous && hasColumns(before, previous)
         ? alterationsOf(columnSteps(previous.columns, table.columns))
         : alterationsByName(before, table);
-    const { found } = await alterColumns(workspace, before, table, alterations);
-    const staleKey = staleKeyOf(found, table);
-    if (staleKey) await dropKey(workspace, place, staleKey);
-    const isKeyed = hasKey(found, table);
-    const counts = (await workspace.postgres.run(`SELECT FROM ${quoted(place)} LIMIT 1`))
-      ? await (isKeyed ? reconcileKeyed : reconcileKeyless)(workspace, found, change)
-      : { added: await copyContents(workspace, place, change), removed: 0 };
-    if (table.key.length && !isKeyed) {
-      await lockForDdl(workspace, place);
-      await dropRowIndex(workspace, found);
-      await addKey(workspace, place, table);
-    } else if (!table.key.length && !rowIndexOf(found) && rowCount) {
-      await addRowIndex(workspace, place, [...found.columns.keys()]);
+    if (runsOutOfColumns(before, alterations)) {
+      await rebuildTable(workspace, before, change);
+      return { added: rowCount, removed: 0, rows: rowCount };
     }
-    const [total] = await workspace.postgres.rows<{ count: string }>(`SELECT count(*) FROM ONLY ${quoted(place)}`);
-    const rows = Number(total?.count);
-    if (rows === rowCount || rows === (await workspace.duckdb.count(`SELECT count(*) FROM (${change.contents})`)))
-      return { ...counts, rows };
-    throw new LakewakeError(
-      'SINK_REFUSED',
-      `Postgres kept ${rows} of ${rowCount} rows for ${displayName(table)}. A trigger may skip some.`,
+    const counts = await this.sideEffects.duringReconcile(before, () =>
+      this.#reconcileInPlace(before, change, alterations),
     );
+    const [total] = await workspace.postgres.rows<{ count: string }>(`SELECT count(*) FROM ${ownRows(place)}`);
+    await requireContents(workspace, before, change);
+    return { ...counts, rows: Number(total?.count) };
   }
 
   async explain(error: unknown, change: MirrorChange, snapshot: number): Promise<unknown> {
@@ -118,6 +118,27 @@ export class PostgresDialect implements MirrorDialect {
 
   shareDone(): number {
     return this.workspace.transfer.shareDone;
+  }
+
+  async #reconcileInPlace(before: Found, change: ReconcileChange, alterations: Alteration[]): Promise<Written> {
+    const workspace = this.workspace;
+    const { table, rowCount } = change;
+    const { place } = before;
+    const { found } = await alterColumns(workspace, before, table, alterations);
+    const staleKey = staleKeyOf(found, table);
+    if (staleKey) await dropKey(workspace, place, staleKey);
+    const isKeyed = hasKey(found, table);
+    const counts = (await workspace.postgres.run(`SELECT FROM ${ownRows(place)} LIMIT 1`))
+      ? await (isKeyed ? reconcileKeyed : reconcileKeyless)(workspace, found, change)
+      : { added: await copyContents(workspace, place, change), removed: 0 };
+    if (table.key.length && !isKeyed) {
+      await lockForDdl(workspace, place);
+      await dropRowIndex(workspace, found);
+      await addKey(workspace, place, table);
+    } else if (!table.key.length && !rowIndexOf(found) && rowCount) {
+      await addRowIndex(workspace, place, [...found.columns.keys()]);
+    }
+    return counts;
   }
 
   /** The mirror's table, which must have the columns of `expected`. */
@@ -135,12 +156,5 @@ export class PostgresDialect implements MirrorDialect {
     const { postgres, settings, context } = this.workspace;
     const found = await describe(postgres, mirrorPlace(table, settings));
     return found && !objection(found, context.owner, table) ? found : undefined;
-  }
-
-  async #drop(found: Found): Promise<void> {
-    await lockForDdl(this.workspace, found.place);
-    await this.workspace.postgres.run(
-      `DELETE FROM _lakewake.tables WHERE relation = ${found.oid}::oid; DROP TABLE ${quoted(found.place)}`,
-    );
   }
 }

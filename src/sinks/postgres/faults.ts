@@ -21,7 +21,7 @@ const REASONS: [RegExp, string][] = [
   [/^22P02/, 'text that is not JSON as Postgres reads it'],
 ];
 
-function shortened(key: string): string {
+export function shortened(key: string): string {
   return key.length > LONGEST_KEY ? `${key.slice(0, LONGEST_KEY)}…` : key;
 }
 

@@ -9,7 +9,7 @@ import { fieldsOf } from './cells.js';
 import { explainPostgres } from './explain-postgres.js';
 import { columnName, mirrorPlace, placeName, quoted } from './names.js';
 import { describe, objection, type Found } from './own-tables.js';
-import { bagDifference, mirrored, staged } from './row-sql.js';
+import { bagDifference, mirrored, ownRows, staged } from './row-sql.js';
 import { hasStore, readPosition } from './store.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';
 
@@ -42,7 +42,7 @@ async function differencesOf(workspace: Workspace, { place }: Found, table: Tabl
     `DECLARE differences NO SCROLL CURSOR FOR
      SELECT CASE WHEN mirror_row IS NULL THEN 1 ELSE -1 END AS _sign, CASE WHEN mirror_row IS NULL
        THEN ${json(staged, `${source} s WHERE s.ctid = d.lake_row`)}
-       ELSE ${json(mirrored, `${quoted(place)} t WHERE t.ctid = d.mirror_row`)} END AS _row
+       ELSE ${json(mirrored, `${ownRows(place)} WHERE t.ctid = d.mirror_row`)} END AS _row
      FROM (${bagDifference(place, table, source)}) d`,
   );
   const path = join(context.engine.folder, `differences-${randomUUID()}.json`);

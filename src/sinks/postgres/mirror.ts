@@ -68,7 +68,11 @@ export async function openMirror(opened: Opened): Promise<Omit<Sink<MirrorBatch>
     const dialect = new PostgresDialect(workspace);
     const writer = new MirrorWriter(dialect, batch, workspace.context);
     if (!batch.from) await stageFirstCopy(opened, batch, writer, dialect.staged);
-    return store.transaction(() => writer.write(workspace.settings.on_drop), batch);
+    return store.transaction(async () => {
+      const counts = await writer.write(workspace.settings.on_drop);
+      await dialect.sideEffects.repair(batch, (change) => writer.onTable(change, () => dialect.reconcile(change)));
+      return counts;
+    }, batch);
   }
   return { position, pinnedSnapshotId, apply };
 }

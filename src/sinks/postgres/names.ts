@@ -8,7 +8,7 @@ export const OWN_SCHEMA = '_lakewake';
 
 const NAME_BYTES = 63;
 const HASH_DIGITS = 12;
-const MOST_COLUMNS = 1600;
+export const MOST_COLUMNS = 1600;
 const SYSTEM_COLUMNS = new Set(['tableoid', 'xmin', 'cmin', 'xmax', 'cmax', 'ctid']);
 
 /** Postgres would cut a long name short, and so merge two. This ends it with a hash of the whole instead. */

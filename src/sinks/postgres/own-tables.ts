@@ -13,20 +13,31 @@ export interface Index {
   columns: string[];
 }
 
+/** A trigger, a rule or a foreign key's action: something of a user's that runs when the table's rows change. */
+interface Hook {
+  /** With its kind, for messages. */
+  name: string;
+  /** Whether it can make Postgres store other values than it is given. */
+  canRewrite: boolean;
+}
+
 /** A relation as Postgres has it. */
 export interface Found {
   place: Place;
   oid: number;
   /** The type of each column that lakewake made. Columns that a user added are left alone. */
   columns: Map<string, string>;
+  /** How many columns it has had, dropped ones included. */
+  columnsEver: number;
   indexes: Index[];
+  hooks: Hook[];
   /** Whether deleting a row would change another table, through a foreign key. */
   deletesCascade: boolean;
   /** Undefined if lakewake did not create it. A change log has no lake table. */
   madeFor: (Owner & { table: TableName | undefined }) | undefined;
 }
 
-interface FoundRow extends Pick<Found, 'oid' | 'deletesCascade'> {
+interface FoundRow extends Pick<Found, 'oid' | 'columnsEver' | 'hooks' | 'deletesCascade'> {
   columns: [string, string][] | null;
   indexes: Index[] | null;
   name: string | null;
@@ -38,10 +49,19 @@ interface FoundRow extends Pick<Found, 'oid' | 'deletesCascade'> {
 const NO_REGISTRY = `(SELECT NULL::oid AS relation, NULL AS name, NULL AS sink, NULL AS lake_schema, NULL AS lake_table,
   NULL::text[] AS columns)`;
 
+// Foreign keys are triggers too, of which those that only check are harmless. Type 3 is BEFORE, for each row.
+const HOOKS = `
+  SELECT CASE WHEN proname ~ '^RI_FKey' THEN 'the foreign key ' || conname ELSE 'the trigger ' || tgname END AS name,
+    tgtype & 3 = 3 AS "canRewrite"
+  FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid LEFT JOIN pg_constraint k ON k.oid = tgconstraint
+  WHERE tgrelid = c.oid AND tgenabled <> 'D'
+    AND NOT (tgisinternal AND proname ~ '^(RI_FKey_(check|noaction|restrict)_|unique_key_recheck)')
+  UNION SELECT 'the rule ' || rulename, true FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled <> 'D'`;
+
 /** Looks a relation up. With `hasStore` false, it does not expect lakewake's own tables to be there. */
 export async function describe(postgres: Connection, place: Place, hasStore = true): Promise<Found | undefined> {
   const [row] = await postgres.rows<FoundRow>(
-    `SELECT c.oid, r.name, r.sink, r.lake_schema, r.lake_table,
+    `SELECT c.oid, c.relnatts AS "columnsEver", r.name, r.sink, r.lake_schema, r.lake_table,
        (SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod)) ORDER BY attnum) FROM pg_attribute
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attname = ANY (r.columns)) AS columns,
        (SELECT json_agg(json_build_object(
@@ -51,6 +71,7 @@ export async function describe(postgres: Connection, place: Place, hasStore = tr
             AND attnum = ANY (indkey::int2[] || ARRAY(SELECT refobjsubid::int2 FROM pg_depend
               WHERE classid = 'pg_class'::regclass AND objid = indexrelid)) ORDER BY attnum)))
         FROM pg_index WHERE indrelid = c.oid) AS indexes,
+       (SELECT coalesce(json_agg(h ORDER BY h.name), '[]') FROM (${HOOKS}) h) AS hooks,
        c.relhastriggers AND EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND confdeltype NOT IN ('a', 'r'))
          AS "deletesCascade"
      FROM pg_class c LEFT JOIN ${hasStore ? '_lakewake.tables' : NO_REGISTRY} r ON r.relation = c.oid
@@ -64,6 +85,8 @@ export async function describe(postgres: Connection, place: Place, hasStore = tr
     oid: row.oid,
     columns: new Map(row.columns),
     indexes: row.indexes ?? [],
+    columnsEver: row.columnsEver,
+    hooks: row.hooks,
     deletesCascade: row.deletesCascade,
     madeFor: row.name === null ? undefined : { name: row.name, sink: row.sink, table },
   };

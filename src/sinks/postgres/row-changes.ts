@@ -5,11 +5,11 @@ import type { Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
 import { fieldsOf } from './cells.js';
 import { hasState } from './connection.js';
-import { addRowIndex, rowHash, rowIndexOf } from './ddl.js';
+import { addRowIndex, rowIndexOf } from './ddl.js';
 import { assertKeyHolds, keyViolation } from './faults.js';
-import { columnName, quoted } from './names.js';
+import { columnName } from './names.js';
 import type { Found } from './own-tables.js';
-import { bagDifference, intoTable, mirrored, rowDigest, sameKey, sameRow, staged } from './row-sql.js';
+import { bagDifference, distinctRows, intoTable, ownRows, sameHash, sameKey, sameRow, staged } from './row-sql.js';
 import { byIndex, type Staged } from './transfer.js';
 import type { Workspace } from './workspace.js';
 
@@ -20,7 +20,7 @@ import type { Workspace } from './workspace.js';
 async function update(workspace: Workspace, found: Found, table: Table, rows: Staged, where: string): Promise<number> {
   const { postgres } = workspace;
   const { source, parameters } = rows;
-  const target = `${quoted(found.place)} t`;
+  const target = ownRows(found.place);
   const cells = table.columns.map((column) => `${ident(columnName(column))} = ${staged(column)}`);
   const sql = `UPDATE ${target} SET ${cells.join(', ')} FROM ${source} s WHERE ${where}`;
   const canTrade = !found.deletesCascade && found.indexes.some((index) => index.isUnique && !index.isPrimary);
@@ -58,7 +58,7 @@ export async function applyKeyed(workspace: Workspace, found: Found, { table, ro
     removed += await transfer.stage(keys, keyNames, (gone) =>
       byIndex(postgres, () =>
         postgres.run(
-          `DELETE FROM ${quoted(found.place)} t USING ${gone.source} s WHERE ${sameKey(table)}`,
+          `DELETE FROM ${ownRows(found.place)} USING ${gone.source} s WHERE ${sameKey(table)}`,
           gone.parameters,
         ),
       ),
@@ -95,7 +95,7 @@ export async function reconcileKeyed(
   { table, contents, rowCount }: ReconcileChange,
 ): Promise<Written> {
   const { postgres, transfer, settings } = workspace;
-  const target = `${quoted(found.place)} t`;
+  const target = ownRows(found.place);
   const rows = { fields: fieldsOf(table, settings.replace_nul), relation: contents, count: rowCount };
   return transfer.stage(rows, table.key.map(alias), async (lake) => {
     const { source, parameters } = lake;
@@ -124,19 +124,14 @@ export async function reconcileKeyed(
 
 async function removeRows(workspace: Workspace, found: Found, { table, rows }: DeltaChange): Promise<number> {
   const { postgres, transfer, settings } = workspace;
-  const names = rowIndexOf(found)?.columns ?? (await addRowIndex(workspace, found.place, [...found.columns.keys()]));
-  const hashed = names.flatMap((name) => table.columns.filter((column) => columnName(column) === name));
+  const hashed = rowIndexOf(found)?.columns ?? (await addRowIndex(workspace, found.place, [...found.columns.keys()]));
   const relation = `SELECT * FROM (${rows.relation}) WHERE _sign = -1`;
   const gone = { fields: fieldsOf(table, settings.replace_nul), relation, count: rows.removed };
-  // Rows are grouped here, because two that differ in the lake can be the same in Postgres.
   const sql = (source: string): string =>
-    `DELETE FROM ${quoted(found.place)} doomed USING (
-       SELECT matching.row_id
-       FROM (SELECT DISTINCT ON (digest) *, count(*) OVER (PARTITION BY digest) AS copies
-         FROM (SELECT *, ${rowDigest(table.columns.map(staged))} AS digest FROM ${source} s) digests) s,
-       LATERAL (SELECT t.ctid AS row_id FROM ${quoted(found.place)} t
-         WHERE ${rowHash(hashed.map(mirrored))} = ${rowHash(hashed.map(staged))} AND ${sameRow(table)}
-         LIMIT s.copies) matching
+    `DELETE FROM ${ownRows(found.place, 'doomed')} USING (
+       SELECT matching.row_id FROM (${distinctRows(table, source)}) s,
+       LATERAL (SELECT t.ctid AS row_id FROM ${ownRows(found.place)}
+         WHERE ${sameHash(hashed, table)} AND ${sameRow(table)} LIMIT s.copies) matching
      ) found WHERE doomed.ctid = found.row_id`;
   return transfer.stage(gone, [], ({ source, parameters }) =>
     byIndex(postgres, () => postgres.run(sql(source), parameters)),
@@ -170,7 +165,7 @@ export async function reconcileKeyless(
       `CREATE TEMP TABLE ${difference} AS ${bagDifference(place, table, source)}; ANALYZE ${difference}`,
     );
     const removed = await postgres.run(
-      `DELETE FROM ${quoted(place)} t USING ${difference} d WHERE t.ctid = d.mirror_row`,
+      `DELETE FROM ${ownRows(place)} USING ${difference} d WHERE t.ctid = d.mirror_row`,
     );
     const added = await postgres.run(
       `INSERT INTO ${intoTable(place, table)}
