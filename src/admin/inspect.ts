@@ -2,6 +2,7 @@ import type { SinkSettings } from '../config/settings.js';
 import { LakewakeError } from '../errors/error.js';
 import type { Inspection, SinkContext } from '../sinks/sink.js';
 import { couldBeSameLake } from '../source/catalog/lake-identity.js';
+import { refuseLaggingStandby } from '../source/catalog/snapshot-queries.js';
 import type { Lake } from '../source/lake.js';
 import type { Position } from '../source/position.js';
 import type { Logger } from '../util/logger.js';
@@ -33,6 +34,7 @@ export async function retains(lake: Lake, sink: string, position: Position): Pro
   const [found] = await lake.snapshots({ after: snapshot - 1, limit: 1 });
   if (found && found.id > snapshot) return false;
   if (found?.timeUs === snapshotTimeUs) return true;
+  if (!found) await lake.catalog.read((view) => refuseLaggingStandby(view, snapshot));
   throw new LakewakeError('LAKE_REWOUND', `Sink ${sink} stands at a snapshot ${snapshot} that this lake never had.`, {
     snapshot,
   });

@@ -1,10 +1,10 @@
-import type { Relation } from '../engine/sql.js';
+import { unionAll, type Relation } from '../engine/sql.js';
 import type { Inspection } from '../sinks/sink.js';
 import { findScanFaults } from '../source/diagnosis.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
 import { ExtensionScan } from '../source/scan/extension-scan.js';
-import { displayName, identities, type Table } from '../source/schema.js';
+import { aliases, displayName, identities, type Table } from '../source/schema.js';
 
 export interface Surplus {
   count: number;
@@ -22,6 +22,8 @@ export interface TableVerdict {
   onlyInLake?: Surplus;
   onlyInSink?: Surplus;
   note?: string;
+  /** It differs because the lake's own maintenance changed rows, so a repair would spoil the sink too. */
+  isLakeDamaged?: true;
 }
 
 type Comparison = Omit<TableVerdict, 'table'>;
@@ -53,7 +55,7 @@ export class TableVerifier {
     if (state?.copy || split?.tables.some(({ id }) => id === table.id)) {
       return { ...verdict, outcome: 'skipped', note: 'It is still being delivered.' };
     }
-    const comparison = await this.#confirmed(table, state?.rows);
+    const comparison = await this.#withBlame(table, await this.#confirmed(table, state?.rows));
     return { ...verdict, ...comparison, ...(comparison.outcome === 'equal' && { rows: state?.rows }) };
   }
 
@@ -78,6 +80,31 @@ export class TableVerifier {
     if (!(await this.#readersAgreeAtHead(table))) return { ...byScan, outcome: 'unconfirmed' };
     const note = `The extension's time travel is wrong for snapshot ${snapshotId}, so this was confirmed at the head.`;
     return { outcome: 'equal', note };
+  }
+
+  /** The lake is to blame if the sink comes nearer to it once a faulty flush is taken back. */
+  async #withBlame(table: Table, found: Comparison): Promise<Comparison> {
+    const size = ({ onlyInLake, onlyInSink }: Comparison): number =>
+      (onlyInLake?.count ?? 0) + (onlyInSink?.count ?? 0);
+    if (size(found) === 0) return found;
+    const { snapshotId } = this.inspection.position;
+    const damage = await this.planner.flushDamage(table, snapshotId);
+    if (damage.length === 0) return found;
+    const snapshots = [...new Set(damage.map((one) => one.snapshotId))].join(', ');
+    const blamed = (verb: string): Comparison => ({
+      ...found,
+      isLakeDamaged: true,
+      note: `The lake ${verb} damaged, not the sink: a flush of this sorted table (snapshot ${snapshots}) marked other rows deleted than had been.`,
+    });
+    const swaps = damage.flatMap(({ rows }) => rows ?? []);
+    if (swaps.length < damage.length)
+      return found.onlyInLake?.count && found.onlyInSink?.count ? blamed('may be') : found;
+    const signed = `SELECT 1 AS _sign, * FROM (${await this.#scan.rows(table, snapshotId)})
+      UNION ALL BY NAME SELECT * REPLACE (-_sign AS _sign) FROM (${unionAll(swaps)})`;
+    const undamaged = `SELECT ${aliases(table.columns)} FROM (${signed})
+      QUALIFY row_number() OVER (PARTITION BY ${identities(table.columns).join(', ')})
+        <= sum(_sign) OVER (PARTITION BY ${identities(table.columns).join(', ')})`;
+    return size(await this.#compare(table, undamaged)) < size(found) ? blamed('is') : found;
   }
 
   async #readersAgreeAtHead({ id }: Table): Promise<boolean> {

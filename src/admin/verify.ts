@@ -52,8 +52,8 @@ function faulty({ tables }: Look): string[] {
 
 async function verifySink(settings: Settings, sink: SinkSettings, options: VerifyOptions): Promise<SinkVerdict> {
   const found = await lookPatiently(settings, sink, options);
-  const tables = faulty(found);
-  const verdict = { sink: sink.name, ...found, ok: !found.error && !tables.length };
+  const verdict = { sink: sink.name, ...found, ok: !found.error && !faulty(found).length };
+  const tables = faulty({ tables: found.tables.filter(({ isLakeDamaged }) => !isLakeDamaged) });
   if (!options.repair || !tables.length || sink.driver.kind !== 'mirror') return verdict;
   try {
     await carryOut(settings, sink, { ...options, order: { command: 'resync', tables }, until: found.snapshotId });

@@ -22,6 +22,7 @@ export function sinkContext(
     snapshotInLake: more.snapshotInLake,
     onProgress: more.onProgress ?? (() => undefined),
     onAlive: more.onAlive,
+    onThrottle: more.onThrottle,
     isRunning: more.isRunning,
   };
 }

@@ -10,7 +10,9 @@ import type { Position } from '../source/position.js';
 import { displayName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 
-export interface FollowerOptions extends Partial<Pick<SinkContext, 'snapshotInLake' | 'onAlive' | 'isRunning'>> {
+export interface FollowerOptions extends Partial<
+  Pick<SinkContext, 'snapshotInLake' | 'onAlive' | 'onThrottle' | 'isRunning'>
+> {
   settings: Settings;
   sink: SinkSettings;
   log: Logger;
@@ -69,6 +71,11 @@ export class Follower {
     return this.#position;
   }
 
+  /** Those of the batch in hand, or else of the position. */
+  get tables(): Position['tables'] {
+    return (this.#inHand?.to ?? this.#position)?.tables ?? [];
+  }
+
   /** Plans one bounded batch and applies it. Undefined means that there was nothing to do. */
   async step({ until, command }: StepOptions = {}): Promise<Delivered | undefined> {
     const { driver, start } = this.options.sink;
@@ -78,6 +85,7 @@ export class Follower {
       until,
       command,
       batchRows: driver.batchRows,
+      checksDeletes: driver.checksDeletes,
       pinnedSnapshotId: this.#sink.pinnedSnapshotId,
     };
     const diverged: Diverged[] = [];

@@ -24,6 +24,8 @@ export interface SinkContext {
   onProgress(rowsDone: number): void;
   /** Shows that the process is not stuck, while the destination works and no row moves. */
   onAlive?: () => void;
+  /** Reports that the destination's quota makes the sink wait for this long. */
+  onThrottle?: (waitMs: number) => void;
   /** Whether an instance runs another sink of this pipeline just now, as far as the lake knows. */
   isRunning?: (sink: string) => Promise<boolean>;
 }
@@ -95,6 +97,8 @@ interface DriverOf<B extends Batch> {
   kind: B['kind'];
   /** For a stream: the most signed rows to put in one transaction. */
   batchRows?: number;
+  /** For a stream: set if a delete removes its key downstream, so that no other live row may have that key. */
+  checksDeletes?: boolean;
   /** Set if the destination holds one offset. No two sinks of a pipeline may then have the same text here. */
   destination?: string;
   open(context: SinkContext): Promise<Sink<B>>;

@@ -81,6 +81,8 @@ export interface StreamPart {
   isCopy: boolean;
   /** The copy replaces events sent earlier, so keys that it lacks are stale. Such a part may have no rows. */
   isResync: boolean;
+  /** For a driver with `checksDeletes`: the keys that are deleted while another row has them, as `_snapshot` and `c<id>`. */
+  deletedLiveKeys?: Relation;
 }
 
 /** A name whose table appeared, went, was replaced or changed columns, in the batch's only snapshot. */

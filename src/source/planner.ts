@@ -9,6 +9,7 @@ import { computeLifetimes, lifetimesOf } from './lifetimes/compute.js';
 import { listFiles } from './lifetimes/listing.js';
 import { Audit } from './plan/audit.js';
 import { planBetween } from './plan/between.js';
+import { findFlushDamage, swappedRows } from './plan/flush-damage.js';
 import { boundaryOf, readLakeState, retained, type LakeState } from './plan/lake-state.js';
 import { isMigratedSince } from './plan/migration.js';
 import { planMirror, type Repair } from './plan/mirror-plan.js';
@@ -32,7 +33,7 @@ export interface PlannerOptions {
 const LOOKS_AT_AN_OLD_HEAD = 3;
 const PAUSE_BETWEEN_LOOKS_MS = 300;
 
-/** Works out what changed in a lake. Each call ends the validity of the relations that the last one gave. */
+/** Works out what changed in a lake. Each call but `flushDamage` ends the validity of the relations that the last one gave. */
 export class Planner {
   readonly #context: PlanContext;
   /** Positions that are known to have been reached with this planner's settings. */
@@ -95,6 +96,18 @@ export class Planner {
     const contents = await reader.contents(lifetimesOf(await computeLifetimes(lakeState, listing), table));
     await reader.publish();
     return contents;
+  }
+
+  /** The flushes that marked wrong rows of a table deleted, each with those rows in the table's columns at a snapshot. */
+  async flushDamage(table: LakeTable, snapshotId: number): Promise<{ snapshotId: number; rows?: Relation }[]> {
+    const everSince = { after: -1, until: Number.MAX_SAFE_INTEGER };
+    const found = [];
+    for (const damage of await findFlushDamage(this.#context, [table.id], everSince))
+      found.push({
+        snapshotId: damage.snapshotId,
+        rows: await swappedRows(this.#context, damage, { table, snapshotId }),
+      });
+    return found;
   }
 
   #look<Result>(work: (lakeState: LakeState) => Promise<Result>): Promise<Result> {

@@ -6,6 +6,9 @@ import { registerSecret } from '../errors/secrets.js';
 import type { Secret } from './settings.js';
 
 const SENSITIVE_OPTION = /secret|token|password|connection_string|account_key|headers/i;
+/** Any other failure may pass, as when a provider of credentials has none just now. */
+const WRONGLY_WRITTEN =
+  /^(?:Binder|Parser|Catalog|Conversion|Invalid Input|Not implemented|Extension Autoloading) Error/;
 const HTTPFS_SECRET_TYPES = new Set(['s3', 'r2', 'gcs', 'aws', 'http', 'huggingface']);
 
 /** The extension that reads a path, if it needs one. */
@@ -64,7 +67,7 @@ export async function createSecrets(engine: Engine, secrets: readonly Secret[], 
       );
     } catch (error) {
       const message = `DuckDB refuses secret ${index + 1} of lake.secrets: ${briefly(error)}`;
-      throw new LakewakeError('SETTINGS_INVALID', message);
+      throw new LakewakeError(WRONGLY_WRITTEN.test(briefly(error)) ? 'SETTINGS_INVALID' : 'STORAGE_DENIED', message);
     }
   }
 }

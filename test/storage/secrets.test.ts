@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { Engine } from '../../src/engine/engine.js';
 import { redact, registerSecret } from '../../src/errors/secrets.js';
 import type { Secret } from '../../src/source/settings.js';
@@ -50,4 +50,20 @@ test('a password that is an ordinary word is hidden where it is a password, and 
   ];
   for (const echo of [...echoes, 'refused Tr0ub4dor&3'])
     expect(redact(echo)).toBe(echo.replace(/orders|5432|Tr0ub4dor&3/, '***'));
+});
+
+test('a secret that fails for a reason that may pass is tried again', async () => {
+  const engine = await Engine.open();
+  onTestFinished(() => engine.close());
+  await engine.load('httpfs');
+  const failure = new Error('Invalid Configuration Error: Secret Validation Failure: during `create`');
+  const run = vi.spyOn(engine, 'withSession').mockRejectedValueOnce(failure);
+  const secrets = [{ type: 's3', key_id: 'id', secret: 'text' }];
+  await expect(createSecrets(engine, secrets)).rejects.toMatchObject({ code: 'STORAGE_DENIED', policy: 'retry' });
+  expect(run).toHaveBeenCalledOnce();
+  await createSecrets(engine, secrets);
+});
+
+test('a type of secret that DuckDB does not know is a wrong setting', async () => {
+  await expect(secretsOf([{ type: 's4' }])).rejects.toMatchObject({ code: 'SETTINGS_INVALID' });
 });

@@ -31,10 +31,11 @@ export function withOwnErrors(driver: SinkDriver): SinkDriver {
       close: () => sink.close(),
     };
   };
-  const { kind, batchRows, destination } = driver;
+  const { kind, batchRows, checksDeletes, destination } = driver;
   return {
     kind,
     batchRows,
+    checksDeletes,
     destination,
     open,
     check: driver.check?.bind(driver),

@@ -1,7 +1,11 @@
+import type { Engine } from '../../engine/engine.js';
+import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
 import type { Fault } from '../../events/event-rows.js';
 import type { EventFormat, EventRow } from '../../events/format.js';
-import { displayName, type TableName } from '../../source/schema.js';
+import { jsonRow } from '../../events/json-values.js';
+import type { StreamPart } from '../../source/batch.js';
+import { alias, displayName, type TableName } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
 import type { ByteChannel } from './transport.js';
 
@@ -73,4 +77,22 @@ export class EventChecks {
     const { snapshot, op, key } = this.#previous;
     this.#previous = { snapshot, op, key: key && Uint8Array.from(key) };
   }
+}
+
+/** A consumer would take the delete of one row for the end of every row with its key. */
+export async function refuseDeletedLiveKeys(engine: Engine, { table, deletedLiveKeys }: StreamPart): Promise<void> {
+  if (!deletedLiveKeys) return;
+  const [first] = await engine.withSession((session) =>
+    session.rows<{ key: string; snapshot: number }>(
+      `SELECT ${jsonRow(table.key, alias)} AS key, _snapshot::DOUBLE AS snapshot FROM (${deletedLiveKeys}) ORDER BY snapshot, key LIMIT 1`,
+    ),
+  );
+  if (!first) return;
+  const name = displayName(table);
+  const message = `Snapshot ${first.snapshot} deletes a row of ${name} with the key ${first.key}, and another row still has that key.`;
+  throw new LakewakeError('KEY_VIOLATED', message, {
+    table: name,
+    ...first,
+    remedy: `See that each key has one row in the lake now, or change \`key\`. Then run ${onSink(`resync ${name}`)}.`,
+  });
 }

@@ -8,7 +8,7 @@ import { displayName, type TableName } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
 import { requirePlannedRows, withProgress } from '../row-counts.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
-import { EventChecks } from './event-checks.js';
+import { EventChecks, refuseDeletedLiveKeys } from './event-checks.js';
 import type { ByteChannel, SqlChannel, Transport } from './transport.js';
 
 /** One part on its way out. */
@@ -59,6 +59,7 @@ class StreamWriter {
     const resumeAt = split?.resumeAt ?? { part: 0, events: 0 };
     const interleaves = this.transport.inSnapshotOrder && snapshots.length > 1;
     this.#rowsDone = sumBy(parts.slice(0, resumeAt.part), sizeOf) + resumeAt.events;
+    for (const part of parts.slice(resumeAt.part)) await refuseDeletedLiveKeys(this.context.engine, part);
     await this.transport.begin?.(this.batch);
     const lanes: Lane[] = [];
     for (const [index, part] of parts.entries()) {

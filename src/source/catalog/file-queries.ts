@@ -85,16 +85,19 @@ interface FileRange {
   tableIds: number[];
   /** Files that an inlined delete after `from` names. */
   withNewDeletes: number[];
+  /** If given, no other file is wanted. */
+  fileIds?: ReadonlySet<number>;
 }
 
 /** The files that are there at `to`; or, with `from`, those in which a row may be born or die after it. */
 export async function readDataFiles(
   { view, history }: Source,
-  { from, to, tableIds, withNewDeletes }: FileRange,
+  { from, to, tableIds, withNewDeletes, fileIds }: FileRange,
 ): Promise<DataFile[]> {
-  if (tableIds.length === 0) return [];
+  if (tableIds.length === 0 || fileIds?.size === 0) return [];
   const tests = [`table_id IN (${tableIds.join(', ')})`, `begin_snapshot <= ${to.snapshotId}`];
   tests.push(`(end_snapshot IS NULL OR end_snapshot > ${(from ?? to).snapshotId})`);
+  if (fileIds && fileIds.size <= LONGEST_ID_LIST) tests.push(`data_file_id IN (${[...fileIds].join(', ')})`);
   if (from) {
     const touched = [
       `data_file_id >= ${from.nextFileId}`,
@@ -122,7 +125,7 @@ export async function readDataFiles(
       firstRowId: asNumber(row.row_id_start),
       mappingId: asNumber(row.mapping_id),
     }))
-    .filter((file) => file.rows > 0)
+    .filter((file) => file.rows > 0 && (fileIds?.has(file.id) ?? true))
     .sort((a, b) => a.id - b.id);
 }
 

@@ -4,7 +4,7 @@ import type { Engine } from '../../engine/engine.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal, postgresLiteral } from '../../engine/sql.js';
 import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
-import { parseConnectionString } from '../../postgres/connection-string.js';
+import { fromEnvironment, parseConnectionString } from '../../postgres/connection-string.js';
 import { Mutex } from '../../util/mutex.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
 import { HeadProbe, type HeadMark } from './head-probe.js';
@@ -36,13 +36,22 @@ const TRUST_PROBE_MS = 10_000;
 const RACED_A_WRITER =
   /lock timeout|relation ".*ducklake_inlined_\w+" does not exist|could not open relation|column "(?:row_id|begin_snapshot|end_snapshot)" does not exist/;
 
-function withTimeouts(connection: string): string {
+/** The string with these keywords, but for those that it sets itself. */
+function withKeywords(connection: string, keywords: Record<string, string>): string {
   const given = parseConnectionString(connection);
-  const pairs = Object.entries(CONNECTION_DEFAULTS)
+  const pairs = Object.entries(keywords)
     .filter(([key]) => !(key in given))
     .map(([key, value]) => `${key}=${value}`);
   if (!/^postgres(?:ql)?:\/\//.test(connection)) return [...pairs, connection].join(' ');
   return pairs.length ? `${connection}${connection.includes('?') ? '&' : '?'}${pairs.join('&')}` : connection;
+}
+
+/** The strings to try in turn. libpq takes the first of several hosts that answers, and cannot prefer the primary. */
+function connectionsToTry(given: string): string[] {
+  const connection = withKeywords(given, CONNECTION_DEFAULTS);
+  const { host, hostaddr, target_session_attrs } = { ...fromEnvironment(process.env), ...parseConnectionString(given) };
+  if (target_session_attrs || !(hostaddr ?? host)?.includes(',')) return [connection];
+  return [withKeywords(connection, { target_session_attrs: 'primary' }), connection];
 }
 
 function explainPostgres(error: unknown): unknown {
@@ -91,15 +100,19 @@ export class PostgresCatalog implements Catalog {
 
   static async open(engine: Engine, session: Session, place: { connection: string; schema: string }): Promise<Catalog> {
     await engine.load('postgres_scanner');
-    const connection = withTimeouts(place.connection);
-    try {
-      await session.run(`ATTACH ${literal(connection)} AS ${ALIAS} (TYPE postgres, READ_ONLY)`);
-    } catch (error) {
-      throw explainPostgres(error);
+    let failure: unknown;
+    for (const connection of connectionsToTry(place.connection)) {
+      try {
+        await session.run(`ATTACH ${literal(connection)} AS ${ALIAS} (TYPE postgres, READ_ONLY)`);
+      } catch (error) {
+        failure = error;
+        continue;
+      }
+      const catalog = new PostgresCatalog(session, connection, place.schema);
+      engine.onClose(() => catalog.#probe.release());
+      return catalog;
     }
-    const catalog = new PostgresCatalog(session, connection, place.schema);
-    engine.onClose(() => catalog.#probe.release());
-    return catalog;
+    throw explainPostgres(failure);
   }
 
   read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {

@@ -62,6 +62,20 @@ export async function readHead(view: CatalogView): Promise<Head> {
   return toHead(await view.session.rows<CatalogRow>(headQuery(view)));
 }
 
+/** Call it when the head is before a snapshot that was seen. On a standby, that is lag and no lost history. */
+export async function refuseLaggingStandby(view: CatalogView, snapshot: number): Promise<void> {
+  if (view.kind !== 'postgres') return;
+  if (!(await view.session.count(view.relation('SELECT pg_is_in_recovery()::int')))) return;
+  throw new LakewakeError(
+    'CATALOG_UNAVAILABLE',
+    `The catalog is a standby that has not yet got snapshot ${snapshot}.`,
+    {
+      snapshot,
+      remedy: 'Let the standby catch up, or list the primary in `lake.catalog` too.',
+    },
+  );
+}
+
 export async function readSnapshots(view: CatalogView, filter: SnapshotFilter): Promise<Snapshot[]> {
   const { after = -1, until = Number.MAX_SAFE_INTEGER, limit, newestFirst, author, since, before } = filter;
   // Catalogs spell times in several ways, so DuckDB compares them.

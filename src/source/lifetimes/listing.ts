@@ -27,6 +27,8 @@ export interface ListingRequest {
   from: Boundary | undefined;
   to: Boundary;
   wanted: Wanted[];
+  /** If given, no other data file is listed. */
+  fileIds?: ReadonlySet<number>;
 }
 
 export interface TableListing extends Wanted {
@@ -67,7 +69,8 @@ async function copyInlinedDeletes(
 }
 
 /** Finds the files and inlined rows that a range touches. It always reads the catalog as of the head. */
-export async function listFiles(context: ListingContext, { from, to, wanted }: ListingRequest): Promise<Listing> {
+export async function listFiles(context: ListingContext, request: ListingRequest): Promise<Listing> {
+  const { from, to, wanted, fileIds } = request;
   const { view, head } = context;
   const hasLaterFiles = head.nextFileId > to.nextFileId;
   const tableIds = wanted.filter(({ onlyInlined }) => !onlyInlined || hasLaterFiles).map(({ table }) => table.id);
@@ -76,7 +79,7 @@ export async function listFiles(context: ListingContext, { from, to, wanted }: L
   const withNewDeletes = deletesByFile
     .filter(([, recordedAt]) => from && recordedAt > from.snapshotId)
     .map(([file]) => file);
-  const files = await readDataFiles(context, { from, to, tableIds, withNewDeletes });
+  const files = await readDataFiles(context, { from, to, tableIds, withNewDeletes, fileIds });
   const deleteFiles = await readDeleteFiles(context, files);
   const filesByTable = groupBy(files, (file) => file.tableId);
   const inlined = await readInlinedRows(context, { from, to, tables: wanted.map(({ table }) => table) });

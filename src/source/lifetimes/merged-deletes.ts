@@ -17,8 +17,10 @@ export interface MergedDeletes {
   replaced: Map<number, DeleteFile>;
 }
 
-/** ducklakepy marks its commits, and never gives a delete another's date. */
-const KEEPS_DATES = /ducklakepy:transaction=/;
+/** ducklakepy marks its commits. It never gives a delete another's date. */
+export function isByDucklakepy(extraInfo: string | null | undefined): boolean {
+  return !!extraInfo?.includes('ducklakepy:transaction=');
+}
 
 /** The newest snapshot that a delete file names. */
 export function newestDate({ begin, partialMax }: DeleteFile): number {
@@ -55,7 +57,7 @@ async function findMayBeMerged(context: ListingContext, deleteFiles: readonly De
   // An expired commit is taken to be by the writer of the one that it folds into.
   for (const id of ids.filter((one) => !commits.has(one)))
     for (const next of await readSnapshots(view, { after: id, limit: 1 })) commits.set(id, next);
-  return old.filter((file) => !KEEPS_DATES.test(commits.get(newestDate(file))?.extraInfo ?? ''));
+  return old.filter((file) => !isByDucklakepy(commits.get(newestDate(file))?.extraInfo));
 }
 
 async function findReplaced(

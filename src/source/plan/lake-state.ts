@@ -3,7 +3,13 @@ import { LakewakeError } from '../../errors/error.js';
 import type { CatalogView } from '../catalog/catalog.js';
 import { FIRST_FORMAT } from '../catalog/format.js';
 import { InlinedCatalog, type ListingContext } from '../catalog/inlined-queries.js';
-import { readHead, readOldest, readSnapshot, readSnapshots } from '../catalog/snapshot-queries.js';
+import {
+  readHead,
+  readOldest,
+  readSnapshot,
+  readSnapshots,
+  refuseLaggingStandby,
+} from '../catalog/snapshot-queries.js';
 import { unknownPoint, type Lake } from '../lake.js';
 import type { LifetimesContext } from '../lifetimes/compute.js';
 import { snapshotTime, type Boundary, type Position, type Snapshot } from '../position.js';
@@ -74,6 +80,7 @@ export async function lookAhead(
   bounds: { until: number | undefined; limit: number },
 ): Promise<Ahead> {
   const { snapshotId } = position;
+  if (head.id < snapshotId) await refuseLaggingStandby(view, snapshotId);
   if (head.id < snapshotId) throw rewound(position, `the lake's newest snapshot is ${head.id}`);
   const until = Math.max(snapshotId, Math.min(bounds.until ?? head.id, head.id));
   const snapshots = await readSnapshots(view, { after: snapshotId - 1, until, limit: bounds.limit + 1 });

@@ -19,6 +19,7 @@ import {
 } from './lake-state.js';
 import { changedByMigration, isMigratedSince } from './migration.js';
 import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
+import { warnOfFlushDamage } from './flush-damage.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
 import { compareSettings } from './settings-check.js';
@@ -195,6 +196,8 @@ async function planMove(context: PlanContext, request: MirrorRequest): Promise<M
       repairs: [...request.repairs, ...failed.map((table): Repair => ({ table, reason: 'diverged' }))],
     });
   }
+
+  if (move.timeline) await warnOfFlushDamage(context, move.timeline, tables);
 
   const changes: MirrorChange[] = [...planned.drops];
   for (const { intent, lifetimes, state } of entries) {

@@ -15,6 +15,8 @@ export interface PlanRequest {
   command?: SinkCommand;
   /** For a stream: the most signed rows for one transaction. A single snapshot with more is marked as split. */
   batchRows?: number;
+  /** For a stream: look for the `deletedLiveKeys` of each part. */
+  checksDeletes?: boolean;
   /** On a first run: where to take the copy, if that snapshot is retained. */
   pinnedSnapshotId?: number;
 }

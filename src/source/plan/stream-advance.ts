@@ -4,11 +4,13 @@ import type { StreamBatch } from '../batch.js';
 import { lostDates } from '../lifetimes/lost-dates.js';
 import { growthOf } from '../lifetimes/row-lifetimes.js';
 import type { Position, Snapshot, TableState } from '../position.js';
-import { displayName } from '../schema.js';
+import { displayName, nameKey } from '../schema.js';
 import { failingCensus, listForCensus, stateAfter } from './audit.js';
 import { roundedBy } from './column-changes.js';
 import { computePairs, listPairs, partsOf, shapeChangesOf, type PairLifetimes, type Span } from './differences.js';
+import { warnOfFlushDamage } from './flush-damage.js';
 import { boundaryOf, placeOf, type Ahead, type LakeState } from './lake-state.js';
+import { deletedLiveKeys } from './live-keys.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
 import { deadRowsInSplit, splitIfBig } from './split.js';
@@ -141,6 +143,7 @@ export async function draftAdvance(
     const merged = unsound?.changes?.mergedVector;
     if (failed) throw merged ? lostDates(failed, merged) : changesMissing(failed, target.id);
     warnOfRounding(context, span, computed);
+    await warnOfFlushDamage(context, timeline, ending);
 
     const isAtHead = target.id === lakeState.head.id;
     const to: Position = {
@@ -149,6 +152,11 @@ export async function draftAdvance(
       ...(base.steeredBy && { steeredBy: base.steeredBy }),
     };
     const parts = await partsOf(reader, span, computed, { collapse: false });
+    const remaining = new Map(ending.map((state) => [nameKey(state), state.id]));
+    for (const part of request.checksDeletes ? parts : []) {
+      if (remaining.get(nameKey(part.table)) === part.table.id)
+        part.deletedLiveKeys = await deletedLiveKeys(context, lakeState, part, span.to);
+    }
     const snapshots = [...timeline.snapshots];
     const range = { from: request.position, to, head: lakeState.head };
     const batch: StreamBatch = { kind: 'stream', ...range, snapshots, parts, shapeChanges: shapeChangesOf(changed) };

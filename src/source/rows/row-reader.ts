@@ -4,12 +4,13 @@ import { LakewakeError } from '../../errors/error.js';
 import { sumBy } from '../../util/grouping.js';
 import type { SignedRows } from '../batch.js';
 import type { Lake } from '../lake.js';
-import { survivorsOf, turnoverOf, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
+import { survivorsOf, turnoverOf, type FileLife, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
 import { aliases, contains, displayName, isKnownType, type LakeTable } from '../schema.js';
 import { Timeline } from '../timeline.js';
 import { readFiles, type FileRead } from './file-reads.js';
 import { checkInlined, decodeInlined } from './inlined-rows.js';
 import { net, noRows, signed } from './netting.js';
+import { fromPrivateLake } from './private-lake.js';
 import { ScratchLake } from './scratch-lake.js';
 
 export function checkTypes(table: LakeTable): void {
@@ -87,6 +88,13 @@ export class RowReader {
     const removed = sumBy(turnover.values(), ({ died }) => died);
     const sources = [...(removed ? side(-1, deaths, '_died') : []), ...(added ? side(1, births, '_born') : [])];
     return { relation: sources.length ? unionAll(sources) : signed(noRows(table.columns), 1, 0), added, removed };
+  }
+
+  /** Every row of one file, deleted or not: `_position`, `_rowid`, `_born`, then `c<id>`. It is published at once. */
+  async wholeFile({ table, layout }: RowLifetimes, life: FileLife): Promise<Relation> {
+    const rows = this.#scratch.tableOf(layout, [life]);
+    await this.publish();
+    return `SELECT file_row_number AS _position, rowid AS _rowid, snapshot_id AS _born, ${fromPrivateLake(table.columns)} FROM ${rows}`;
   }
 
   publish(): Promise<void> {
