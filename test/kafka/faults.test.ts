@@ -3,14 +3,14 @@ import { startKafka } from '../services/kafka.js';
 import { readTopic } from '../services/kcat.js';
 import { freePort } from '../services/ports.js';
 import { Relay, type Relayed } from '../services/relay.js';
-import { startLakewake } from '../support/cli.js';
+import { lakewake, startLakewake } from '../support/cli.js';
 import { follow, syncOnce } from '../support/follow.js';
 import { TestLake } from '../support/lake.js';
 import { until } from '../support/wait.js';
 import { briefly, BY_ID, contextFor, TestSink } from './support.js';
 import { Workload } from './workload.js';
 
-const API = { produce: 0, endTransaction: 26 };
+const API = { produce: 0, fetch: 1, endTransaction: 26 };
 const tables = BY_ID;
 let kafka: Awaited<ReturnType<typeof startKafka>>;
 let relay: Relay;
@@ -126,4 +126,47 @@ test('the daemon outlives a crash and restart of the broker', async () => {
   await reached(await workload.commit(100));
   expect(await daemon.kill()).toMatchObject({ code: 0 });
   await workload.expectDelivered(sink);
+});
+
+/** Empties the replies to two fetches in three, as tiered storage does under a quota. It counts them. */
+function starveFetches() {
+  const seen = { fetches: 0, emptied: 0 };
+  relay.onRequest = (chunk, { client, server }) => {
+    if (chunk.indexOf('lakewake') !== 14 || chunk.readInt16BE(4) !== API.fetch || ++seen.fetches % 3 === 0) return;
+    let reply = Buffer.alloc(0);
+    const collect = (bytes: Buffer) => {
+      reply = Buffer.concat([reply, bytes]);
+      if (reply.length < 4 + reply.readInt32BE(0)) return;
+      // What follows the stable offset is the aborted transactions and the records.
+      const empty = Buffer.concat([reply.subarray(0, 18 + reply.readInt16BE(16) + 26), Buffer.alloc(8)]);
+      empty.writeInt32BE(empty.length - 4);
+      seen.emptied++;
+      client.write(empty);
+      server.off('data', collect).pipe(client);
+    };
+    server.unpipe(client).on('data', collect).resume();
+  };
+  return seen;
+}
+
+test('an empty fetch is not the end of a topic, for the offset, verify or resync', async () => {
+  const lake = await TestLake.create();
+  const sink = new TestSink(kafka.brokers, { brokers: `127.0.0.1:${relay.port}` });
+  const following = await follow(lake, sink.driver(), { tables });
+  await lake.run('CREATE TABLE t (id INT)');
+  for (let id = 0; id < 20; id++) await lake.run(`INSERT INTO t VALUES (${id})`).then(() => following.sync());
+  await following.close();
+  const run = async (...args: string[]) => {
+    const seen = starveFetches();
+    const { code, stdout, stderr } = await lakewake([...args, ...sink.config(lake)]);
+    expect(code, stdout + stderr).toBe(0);
+    expect(seen.emptied).toBeGreaterThan(0);
+    return stdout;
+  };
+  await run('run', '--once');
+  expect(await sink.read('t')).toHaveLength(20);
+  expect(await run('verify')).toContain('equal, 20 rows');
+  await lake.run('DELETE FROM t');
+  await run('resync', '--wait');
+  expect(briefly(await sink.read('t')).filter((line) => line.startsWith('tombstone'))).toHaveLength(20);
 });

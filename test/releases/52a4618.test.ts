@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -150,4 +151,21 @@ test('its routes give all the fields and metrics that they gave', async () => {
     routesOf(startReleased),
   ]);
   expect(missingFrom(now, then)).toEqual([]);
+});
+
+test('its topics for names beyond ASCII keep those names, and new ones get names of their own', async () => {
+  const [lake, kafka] = [await TestLake.create(), await TestSink.create()];
+  const flags = kafka.config(lake);
+  await lake.run('CREATE TABLE заказы AS SELECT 1 AS id', 'CREATE TABLE 顧客 (id INT)');
+  expect(await startReleased(['run', '--once', ...flags], lake.folder).exited).toMatchObject({ code: 0 });
+  await lake.run('CREATE TABLE товары AS SELECT 1 AS id', 'CREATE TABLE 注文 AS SELECT 1 AS id');
+  for (const id of [2, 3]) {
+    await lake.run(...['заказы', '顧客', 'товары', '注文'].map((table) => `INSERT INTO ${table} VALUES (${id})`));
+    expect(await startLakewake(['run', '--once', ...flags]).exited).toMatchObject({ code: 0 });
+  }
+  const hashed = (name: string) => createHash('sha256').update(`main.${name}`).digest('hex').slice(0, 12);
+  const topics = { заказы: '______', 顧客: '__', товары: `______-${hashed('товары')}`, 注文: `__-${hashed('注文')}` };
+  for (const [table, topic] of Object.entries(topics))
+    expect(replay(await kafka.read(topic))).toEqual(await rowsOf(lake, table));
+  expect(await startLakewake(['verify', ...flags]).exited).toMatchObject({ code: 0 });
 });

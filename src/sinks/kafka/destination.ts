@@ -31,7 +31,7 @@ export async function connect(options: KafkaOptions, context: SinkContext): Prom
     settings,
     context,
     cluster,
-    topics: new Topics(cluster, settings.max_message_bytes),
+    topics: new Topics(cluster, settings.max_message_bytes, settings.max_request_bytes),
     names: new Names(options, context.owner.sink),
     format: eventFormat(settings),
   };

@@ -20,10 +20,14 @@ function parseTarget(text: string): ParsedTarget {
 
 export function kafkaDriver(settings: KafkaSettings, place: SinkPlace): StreamDriver {
   const options: KafkaOptions = { ...place, settings };
+  const pace = { batchRows: settings.transaction_rows };
   return {
     kind: 'stream',
-    batchRows: settings.transaction_rows,
-    open: async (context) => (await import('./kafka-sink.js')).openKafka(options, context),
+    get batchRows() {
+      return pace.batchRows;
+    },
+    checksDeletes: !settings.trust_keys,
+    open: async (context) => (await import('./kafka-sink.js')).openKafka(options, context, pace),
     check: async (context, tables) => (await import('./check.js')).checkKafka(options, context, tables),
     inspect: async (context) => (await import('./inspection.js')).inspectKafka(options, context),
   };

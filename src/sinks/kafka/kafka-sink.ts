@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LakewakeError } from '../../errors/error.js';
 import type { EventFormat } from '../../events/format.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
 import { displayName, nameKey } from '../../source/schema.js';
+import { sumBy } from '../../util/grouping.js';
 import type { Sink, SinkContext } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
 import type { ByteChannel, PartStart, Transport } from '../stream/transport.js';
@@ -20,6 +22,11 @@ import { TopicRegistry } from './topic-registry.js';
 const ABORT_LIMIT_MS = 1500;
 /** A split batch commits at least this often, so that wide rows or a slow link never meet the time-out. */
 const COMMIT_EVERY_MS = 10_000;
+
+/** The most rows to plan for one transaction. It outlives the connection, and shrinks if the brokers are slow. */
+interface Pace {
+  batchRows: number;
+}
 
 interface Opened {
   producer: Producer;
@@ -39,6 +46,11 @@ async function fenceAndRead(destination: Destination): Promise<Opened> {
     transactionalId: names.offsets,
     timeoutMs: settings.transaction_timeout,
     compression: settings.compression,
+    maxRequestBytes: settings.max_request_bytes,
+    onThrottle(waitMs) {
+      context.onAlive?.();
+      context.onThrottle?.(waitMs);
+    },
   });
   const offsetTopic = found ?? (await OffsetTopic.create(destination));
   const stored = await offsetTopic.read(producer);
@@ -51,10 +63,10 @@ async function fenceAndRead(destination: Destination): Promise<Opened> {
   return { producer, offsetTopic, stored, notices };
 }
 
-export async function openKafka(options: KafkaOptions, context: SinkContext): Promise<Sink<StreamBatch>> {
+export async function openKafka(options: KafkaOptions, context: SinkContext, pace: Pace): Promise<Sink<StreamBatch>> {
   const destination = await connect(options, context);
   try {
-    return streamSink(context, new KafkaTransport(destination, await fenceAndRead(destination)));
+    return streamSink(context, new KafkaTransport(destination, await fenceAndRead(destination), pace));
   } catch (error) {
     destination.cluster.close();
     throw error;
@@ -82,6 +94,7 @@ class KafkaTransport implements Transport, Output {
   constructor(
     readonly destination: Destination,
     { producer, offsetTopic, stored, notices }: Opened,
+    private readonly pace: Pace,
   ) {
     this.position = stored?.position;
     this.format = destination.format;
@@ -106,8 +119,9 @@ class KafkaTransport implements Transport, Output {
     return this.producer.isFull;
   }
 
-  flush(): Promise<void> {
-    return this.producer.flush();
+  async flush(): Promise<void> {
+    await this.producer.flush();
+    if (this.#batch && !this.#batch.split && this.isOverdue) this.#requireTimeFor(this.#batch);
   }
 
   async begin(batch: StreamBatch): Promise<void> {
@@ -167,6 +181,18 @@ class KafkaTransport implements Transport, Output {
     await Promise.race(attempts).catch(() => undefined);
     limit.abort();
     this.destination.cluster.close();
+  }
+
+  /** A batch that is not split is one transaction. If that would outlast its time-out, it is planned again, smaller. */
+  #requireTimeFor({ parts }: StreamBatch): void {
+    const { recordsTaken, openForMs } = this.producer;
+    const rowsInTime = Math.floor(((recordsTaken / openForMs) * this.destination.settings.transaction_timeout) / 2);
+    if (recordsTaken === 0 || rowsInTime >= sumBy(parts, ({ rows }) => rows.added + rows.removed)) return;
+    this.pace.batchRows = Math.max(1, Math.min(this.pace.batchRows, rowsInTime >> 1));
+    const message = `Kafka took only ${recordsTaken} records in ${Math.round(openForMs / 1000)} s, so a transaction now gets ${this.pace.batchRows} rows.`;
+    throw new LakewakeError('SINK_UNAVAILABLE', message, {
+      remedy: 'If the client has a quota, raise it, or set `transaction_rows` as low.',
+    });
   }
 
   #beatIfDue(position: Position): boolean {

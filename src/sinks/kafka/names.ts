@@ -9,6 +9,11 @@ function legal(name: string): string {
   return name.replace(/[^\w.-]/g, '_');
 }
 
+/** Whether `legal` loses letters of the name, so that most names of its length would share a topic. */
+export function isBeyondAscii(table: TableName): boolean {
+  return /\P{ASCII}/u.test(displayName(table));
+}
+
 export function shortHash(text: string): string {
   return createHash('sha256').update(text).digest('hex').slice(0, 12);
 }
@@ -21,6 +26,8 @@ export class Names {
   readonly deadLetters: string;
   readonly heartbeats: string;
   readonly schemaChanges: string;
+  /** By `nameKey`, the tables beyond ASCII whose topics have no hash in their names. The stored offset sets it. */
+  unhashed: readonly string[] = [];
   readonly #chosen: Map<string, string>;
 
   constructor({ settings, pipeline }: KafkaOptions, sink: string) {
@@ -35,7 +42,8 @@ export class Names {
 
   topicOf(table: TableName): string {
     const name = displayName(table);
-    return this.#chosen.get(name.toLowerCase()) ?? `${this.prefix}.${legal(name)}`;
+    const hash = isBeyondAscii(table) && !this.unhashed.includes(nameKey(table)) ? `-${shortHash(name)}` : '';
+    return this.#chosen.get(name.toLowerCase()) ?? `${this.prefix}.${legal(name)}${hash}`;
   }
 
   /** The sink whose offset topic this is, if it is another with the same prefix. */

@@ -3,12 +3,14 @@ import { z } from 'zod';
 import { LakewakeError } from '../../errors/error.js';
 import { decodeCursor, encodeCursor } from '../../offsets/cursor.js';
 import type { Position } from '../../source/position.js';
+import { nameKey } from '../../source/schema.js';
 import { parseJson } from '../../util/json.js';
 import { PartitionReader } from './client/partition-reader.js';
 import type { Producer } from './client/producer.js';
 import type { Compression } from './client/record-batch.js';
 import type { Topic, TopicSpec } from './client/topics.js';
 import { ownTopicSpec, type Destination } from './destination.js';
+import { isBeyondAscii } from './names.js';
 import { topicEntry, type TopicEntry, type TopicRegistry } from './topic-registry.js';
 
 const OFFSET_FORMAT = 1;
@@ -21,6 +23,8 @@ const offsetRecord = z.object({
   timeMs: z.int(),
   /** The topic registry. */
   ledger: z.array(topicEntry),
+  /** As in `Names`. An offset without it is from a release that hashed no name. */
+  unhashed: z.array(z.string()).optional(),
   cursor: z.looseObject({}),
 });
 
@@ -96,7 +100,7 @@ export class OffsetTopic {
   /** Adds an offset to the producer's transaction. */
   add(producer: Producer, position: Position, registry: TopicRegistry): void {
     const cursor = encodeCursor(this.destination.context.owner, position);
-    const head = `"format":${OFFSET_FORMAT},"timeMs":${producer.timeMs}`;
+    const head = `"format":${OFFSET_FORMAT},"timeMs":${producer.timeMs},"unhashed":${JSON.stringify(this.destination.names.unhashed)}`;
     const value = [Buffer.from(`{${head},"cursor":${cursor},"ledger":${registry.json}}`)];
     const tries: Compression[] = [cursor.length < 4096 ? 'none' : 'lz4', 'gzip'];
     if (tries.some((compression) => producer.addAlone(this.topic, 0, { key: OFFSET_KEY, value, compression }))) return;
@@ -127,6 +131,8 @@ export class OffsetTopic {
     const { data } = offsetRecord.safeParse(json);
     if (!data) throw damaged;
     const position = decodeCursor(this.destination.context.owner, JSON.stringify(data.cursor));
+    this.destination.names.unhashed =
+      data.unhashed ?? [...position.tables, ...(position.split?.tables ?? [])].filter(isBeyondAscii).map(nameKey);
     return { position, registry: data.ledger, timeMs: data.timeMs };
   }
 }

@@ -50,6 +50,7 @@ export const kafkaSettings = z.strictObject({
     .describe("Kafka's settings for a new table topic, such as `retention.ms`."),
   ...formatSettings.shape,
   tombstones: flag.default(true).describe('Whether a keyed delete is followed by a record with a null value.'),
+  trust_keys: flag.default(false).describe('Send a keyed delete without looking for another live row with its key.'),
   compression: oneOf(['none', 'lz4', 'gzip']).default('none').describe('How record batches are compressed.'),
   on_oversize: oneOf(['stop', 'dead_letter'])
     .default('stop')
@@ -61,6 +62,10 @@ export const kafkaSettings = z.strictObject({
     .union([integer(1024, 2 ** 30), size.refine((bytes) => bytes >= 1024, 'expected at least 1KiB')])
     .optional()
     .describe("A size limit below the topics' own, or for topics whose settings may not be read."),
+  max_request_bytes: z
+    .union([integer(16_384, 2 ** 30), size.refine((bytes) => bytes >= 16_384, 'expected at least 16KiB')])
+    .optional()
+    .describe('The largest request to send, for a service that takes only small ones.'),
   heartbeat_interval: duration
     .optional()
     .describe('Write to __debezium-heartbeat.<prefix> this often. Default: never.'),

@@ -73,6 +73,8 @@ export interface TopicBatches {
 }
 
 export interface ProduceReply {
+  /** For how long the broker will now leave this connection unread, because of a quota. */
+  clientSideThrottleTime: number;
   topics: { topicName: string; partitions: (Coded & { partition: number; baseOffset: string })[] }[];
 }
 
@@ -99,6 +101,7 @@ interface Connection {
   requestQueue: {
     pending: unknown[];
     push(request: object): void;
+    throttledUntil: number;
     maybeThrottle(ms: number): void;
     scheduleCheckPendingRequests(): void;
   };
@@ -125,6 +128,8 @@ export const BROKER_TIMEOUT_MS = 30_000;
 const REPLY_TIMEOUT_MS = BROKER_TIMEOUT_MS + 10_000;
 const KEEP_ALIVE_MS = 30_000;
 const FETCH_BYTES = 4 << 20;
+/** Some brokers give up a read of tiered storage when this is over. */
+const FETCH_WAIT_MS = 2000;
 /** The oldest versions that Kafka 4 takes with record batches, and that let a quota slow the client down. */
 const PRODUCE = { apiName: 'Produce', apiKey: 0, apiVersion: 7 };
 const FETCH_VERSION = 4;
@@ -180,6 +185,7 @@ export class BrokerConnection {
   readonly #codecs = new Map<keyof Requests, (args: object) => Codec>();
   readonly #produceCodec = this.#protocol.requests.Produce.protocol({ version: PRODUCE.apiVersion })({ topicData: [] });
   #versions = {};
+  #answeredAtMs = 0;
 
   constructor(address: Address, { tls, sasl }: Security) {
     const ignore = (): void => undefined;
@@ -233,7 +239,7 @@ export class BrokerConnection {
     const partitions = [{ partition: at.partition, fetchOffset: at.offset, maxBytes: FETCH_BYTES }];
     const { request } = this.#protocol.requests.Fetch.protocol({ version: FETCH_VERSION })({
       isolationLevel: at.isolationLevel,
-      maxWaitTime: 100,
+      maxWaitTime: FETCH_WAIT_MS,
       minBytes: 1,
       maxBytes: FETCH_BYTES,
       topics: [{ topic: at.topic, partitions }],
@@ -266,9 +272,7 @@ export class BrokerConnection {
         const entry = { ...PRODUCE, correlationId, resolve, reject };
         connection.requestQueue.push({ entry, expectResponse: true, sendRequest });
       });
-      const reply = (await this.#produceCodec.response.decode(payload)) as ProduceReply & {
-        clientSideThrottleTime: number;
-      };
+      const reply = (await this.#produceCodec.response.decode(payload)) as ProduceReply;
       connection.requestQueue.maybeThrottle(reply.clientSideThrottleTime);
       return reply;
     });
@@ -285,11 +289,18 @@ export class BrokerConnection {
     return this.#within(REPLY_TIMEOUT_MS, () => this.#connection.send({ request, response }) as Promise<Reply>);
   }
 
+  /** Requests wait behind each other and behind a quota, so only the broker's own silence counts against the limit. */
   async #within<Result>(limitMs: number, work: () => Promise<Result>): Promise<Result> {
-    const timer = setTimeout(() => this.close(new Error(`no reply within ${limitMs / 1000} s`)), limitMs);
+    const expire = (): void => {
+      const leftMs = Math.max(this.#answeredAtMs, this.#connection.requestQueue.throttledUntil) + limitMs - Date.now();
+      if (leftMs > 0) timer = setTimeout(expire, leftMs);
+      else this.close(new Error(`no reply within ${limitMs / 1000} s`));
+    };
+    let timer = setTimeout(expire, limitMs);
     try {
       return await work();
     } finally {
+      this.#answeredAtMs = Date.now();
       clearTimeout(timer);
     }
   }

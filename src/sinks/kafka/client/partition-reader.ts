@@ -43,15 +43,16 @@ export class PartitionReader {
   /** The committed records from `start` up to `end`, which must be stable, a batch at a time. */
   async *read(start: number, end: number): AsyncGenerator<{ records: StoredRecord[]; isTransactional: boolean }> {
     for (let offset = start; offset < end;) {
-      const { records, aborted } = await this.cluster.waitFor(`give back ${this.topic.name}`, async () => {
-        const reply = await this.#fetch(offset, COMMITTED);
-        return reply.stableOffset >= end ? reply : undefined;
+      // Tiered storage and quotas answer with no records, so that never means the end.
+      const what = `give back ${this.topic.name} from offset ${offset} of partition ${this.partition}, which ends at ${end}`;
+      const { batches, aborted } = await this.cluster.waitFor(what, async () => {
+        const { records = Buffer.alloc(0), stableOffset, aborted } = await this.#fetch(offset, COMMITTED);
+        const batches = [...decodeBatches(records)].filter(({ lastOffset }) => lastOffset >= offset);
+        return stableOffset >= end && batches.length > 0 ? { batches, aborted } : undefined;
       });
-      // Compaction can leave nothing between an offset and the end.
-      if (!records?.length) return;
       const upcoming = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
       const abortedProducers = new Set<bigint>();
-      for (const batch of decodeBatches(records)) {
+      for (const batch of batches) {
         for (let next = upcoming.at(-1); next && next.firstOffset <= batch.lastOffset; next = upcoming.at(-1)) {
           abortedProducers.add(next.producerId);
           upcoming.pop();

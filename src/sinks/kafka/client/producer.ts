@@ -1,10 +1,12 @@
 import { hasCode, LakewakeError } from '../../../errors/error.js';
+import { groupBy, sumBy } from '../../../util/grouping.js';
 import type { Cluster } from './cluster.js';
 import { Coordinator } from './coordinator.js';
 import { failUnlessNone } from './failures.js';
 import type { TopicBatches } from './kafkajs.js';
 import { encodeBatch, HEADER_BYTES, RecordBuffer } from './record-batch.js';
 import type { Compression, PackedRecords, Value } from './record-batch.js';
+import { produceRequests } from './requests.js';
 import type { Topic } from './topics.js';
 
 const BATCH_BYTES = 500_000;
@@ -29,6 +31,8 @@ export interface ProducerOptions {
   transactionalId: string;
   timeoutMs: number;
   compression: Compression;
+  maxRequestBytes?: number;
+  onThrottle?: (waitMs: number) => void;
 }
 
 /**
@@ -45,6 +49,7 @@ export class Producer {
   #timeMs: number | undefined;
   #openedAtMs: number | undefined;
   #isEnding = false;
+  #recordsTaken = 0;
 
   private constructor(
     private readonly cluster: Cluster,
@@ -70,6 +75,11 @@ export class Producer {
   /** How long the broker has known of the transaction in hand. */
   get openForMs(): number {
     return this.#openedAtMs === undefined ? 0 : Date.now() - this.#openedAtMs;
+  }
+
+  /** How many records of the transaction in hand the brokers have taken. */
+  get recordsTaken(): number {
+    return this.#recordsTaken;
   }
 
   /** Whether `flush` should be awaited before more is added. */
@@ -119,8 +129,13 @@ export class Producer {
     const lanes = [...this.#waiting];
     this.#waiting.clear();
     this.#waitingBytes = 0;
+    for (const lane of lanes) this.#pack(lane);
+    const records = sumBy(
+      lanes.flatMap(({ packed }) => packed),
+      ({ count }) => count,
+    );
     const round = new Map(lanes.map((lane) => [lane, this.#takeBatches(lane)]));
-    this.#inFlight = this.#unlessTimedOut(this.#send(round));
+    this.#inFlight = this.#unlessTimedOut(this.#send(round)).then(() => void (this.#recordsTaken += records));
     // The failure is thrown by whoever waits next.
     this.#inFlight.catch(() => undefined);
   }
@@ -132,6 +147,7 @@ export class Producer {
     if (this.#joined.size > 0) await this.#unlessTimedOut(this.coordinator.end('commit'));
     this.#isEnding = false;
     this.#joined.clear();
+    this.#recordsTaken = 0;
     this.#timeMs = this.#openedAtMs = undefined;
   }
 
@@ -171,7 +187,6 @@ export class Producer {
   }
 
   #takeBatches(lane: Lane): Buffer[][] {
-    this.#pack(lane);
     const { producerId, producerEpoch } = this.coordinator.id;
     return lane.packed.splice(0).map((records) => {
       const { sequence } = lane;
@@ -180,25 +195,26 @@ export class Producer {
     });
   }
 
-  /** A request holds one batch of a partition. A leader's requests share a connection, which keeps their order. */
+  /** A leader's requests share a connection, which keeps their order. */
   async #send(round: Map<Lane, Buffer[][]>): Promise<void> {
     await this.#join([...round.keys()].filter((lane) => !this.#joined.has(lane)));
-    const requestsByLeader = new Map<number | undefined, Map<string, TopicBatches>[]>();
-    for (const [{ topic, partition }, batches] of round) {
-      const requests = requestsByLeader.get(topic.leaders[partition]) ?? [];
-      requestsByLeader.set(topic.leaders[partition], requests);
-      batches.forEach((batch, index) => {
-        const request = (requests[index] ??= new Map<string, TopicBatches>());
-        if (!request.has(topic.name)) request.set(topic.name, { topic: topic.name, partitions: [] });
-        request.get(topic.name)?.partitions.push({ partition, batch });
-      });
-    }
-    await Promise.all([...requestsByLeader].map(([leader, requests]) => this.#produce(leader, requests)));
+    const lanes = [...round].map(([{ topic, partition }, batches]) => ({ topic, partition, batches }));
+    const byLeader = groupBy(lanes, ({ topic, partition }) => topic.leaders[partition]);
+    await Promise.all(
+      [...byLeader].map(([leader, own]) => this.#produce(leader, produceRequests(own, this.options.maxRequestBytes))),
+    );
   }
 
-  async #produce(leader: number | undefined, requests: Map<string, TopicBatches>[]): Promise<void> {
+  async #produce(leader: number | undefined, requests: TopicBatches[][]): Promise<void> {
+    const { transactionalId, onThrottle } = this.options;
     const replies = await this.cluster.atNode(leader, (broker) =>
-      Promise.all(requests.map((request) => broker.produce(this.options.transactionalId, [...request.values()]))),
+      Promise.all(
+        requests.map(async (request) => {
+          const reply = await broker.produce(transactionalId, request);
+          if (reply.clientSideThrottleTime > 0) onThrottle?.(reply.clientSideThrottleTime);
+          return reply;
+        }),
+      ),
     );
     for (const { topicName, partitions } of replies.flatMap((reply) => reply.topics)) {
       for (const { partition, errorCode, baseOffset } of partitions) {

@@ -1,6 +1,7 @@
 import type { Cluster } from './cluster.js';
 import { Code, failUnlessNone } from './failures.js';
 import { BROKER_TIMEOUT_MS } from './kafkajs.js';
+import { largestBatchIn } from './requests.js';
 
 /** A topic as it was found. */
 export interface Topic {
@@ -34,6 +35,7 @@ export class Topics {
   constructor(
     private readonly cluster: Cluster,
     private readonly maxBytes: number | undefined,
+    private readonly maxRequestBytes = Infinity,
   ) {}
 
   /** Those of the topics that exist. */
@@ -51,7 +53,7 @@ export class Topics {
       if (errorCode !== Code.TOPIC_DENIED) failUnlessNone(errorCode, `describe the topic ${name}`);
       const config: Topic['config'] = Object.fromEntries(configEntries.map((it) => [it.configName, it.configValue]));
       const limit = Number(config['max.message.bytes'] ?? this.maxBytes ?? KAFKA_DEFAULT_MAX_BYTES);
-      const maxBytes = Math.min(limit, this.maxBytes ?? limit);
+      const maxBytes = Math.min(limit, this.maxBytes ?? limit, largestBatchIn(this.maxRequestBytes));
       topics.set(name, { name, leaders: leaders.get(name) ?? [], config, maxBytes });
     }
     return topics;
