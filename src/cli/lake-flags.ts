@@ -1,9 +1,8 @@
-import { constants } from 'node:os';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { Settings } from '../config/settings.js';
 import type { LakeReader } from '../read/reader.js';
 import { createLogger } from './log.js';
-import { stopSignal } from './signals.js';
+import { EXIT_INTERRUPTED, stopSignal } from './signals.js';
 
 export interface LakeFlags {
   config?: string;
@@ -75,7 +74,7 @@ export async function withReader(
     await work(reader, signal);
   } catch (error) {
     if (!signal.aborted) throw error;
-    if (!isEndless) process.exitCode = 128 + constants.signals.SIGINT;
+    if (!isEndless) process.exitCode = EXIT_INTERRUPTED;
   } finally {
     await reader.close();
   }

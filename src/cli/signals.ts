@@ -1,5 +1,8 @@
 import { constants } from 'node:os';
 
+/** For a command that was stopped before its end. */
+export const EXIT_INTERRUPTED = 130;
+
 /** npm passes on the Ctrl-C that the terminal has already sent to the whole process group. */
 const ECHO_MS = 200;
 

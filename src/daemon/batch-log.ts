@@ -1,3 +1,5 @@
+import type { SinkRecord } from '../offsets/record.js';
+import type { Position } from '../source/position.js';
 import type { Batch, ReconcileChange, ReconcileReason } from '../source/batch.js';
 import { displayName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
@@ -15,6 +17,8 @@ const RECONCILED: Record<ReconcileReason, [level: 'info' | 'warn', message: stri
   rounded: ['warn', 'Reconciled a table, because maintenance may have rounded its values'],
   diverged: ['warn', "Reconciled a table that did not match the lake's changes"],
 };
+
+export const RECONCILE_REASONS = Object.keys(RECONCILED);
 
 export function reconcilesOf(batch: Batch): ReconcileChange[] {
   return batch.kind === 'mirror' ? batch.changes.filter((change) => change.kind === 'reconcile') : [];
@@ -35,4 +39,22 @@ export function logDelivered(log: Logger, { batch, events }: Delivered, tookMs: 
   }
   const count = events.reduce((sum, event) => sum + event.count, 0);
   log.debug({ snapshot, events: count, ms: Math.round(tookMs) }, 'Delivered a batch');
+}
+
+/** The lake's copy of an offset is written after the sink's commit, so only a command can put it ahead. */
+export function warnIfBehindRecord(
+  log: Logger,
+  position: Position | undefined,
+  record: SinkRecord | undefined,
+  kind: Batch['kind'],
+): void {
+  const [snapshot, recorded] = [position?.snapshotId, record?.snapshot_id];
+  if (snapshot === undefined || recorded === undefined || snapshot >= recorded) return;
+  if (record?.pending && record.pending.id === position?.steeredBy) return;
+  const effect = kind === 'stream' ? ', so a consumer that has read the later events gets them again' : '';
+  log.warn(
+    { snapshot, recorded },
+    `The sink's own offset is at snapshot ${snapshot}, and the lake records that it had reached ${recorded}. ` +
+      `It was probably restored from a backup, or lost commits in a failover. It goes on from its own offset${effect}.`,
+  );
 }

@@ -1,12 +1,16 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { errorCodes } from '../errors/error.js';
+import { displayName } from '../source/schema.js';
 import { version } from '../util/version.js';
-import { isRepair, reconcilesOf } from './batch-log.js';
+import { isRepair, RECONCILE_REASONS, reconcilesOf } from './batch-log.js';
 import type { Delivered } from './follower.js';
 import { LOOP_STATES } from './loop-status.js';
 import type { Reading } from './monitor.js';
 import type { SinkLoop } from './sink-loop.js';
 
 const BATCH_BUCKETS_SECONDS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600];
+
+const OPS = { mirror: ['c', 'd', 'r'], stream: ['c', 'u', 'd', 'r'] };
 
 const GAUGES = {
   lag_seconds: ['The age of the oldest snapshot that is not yet delivered. 0 when caught up.', 'sink'],
@@ -26,6 +30,7 @@ const COUNTERS = {
   events_total: ['Events delivered. For a mirror, rows added (c), removed (d) and copied (r).', 'sink', 'table', 'op'],
   retries_total: ['Attempts that failed and are tried again.', 'sink', 'code'],
   reconciles_total: ["Mirror tables that were brought to the lake's rows by comparison.", 'sink', 'reason'],
+  throttled_seconds_total: ["The waits that a destination's quota has asked for.", 'sink'],
   repairs_total: ["Reconciles that were needed because the lake's changes were not enough.", 'sink'],
 };
 
@@ -47,9 +52,13 @@ export class Metrics {
     private readonly loops: SinkLoop[],
   ) {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 250 });
-    for (const { name: sink } of loops) {
-      // A series that appears with its first increase hides that increase from `rate`.
-      this.#counters.repairs_total.inc({ sink }, 0);
+    // A series that appears with its first increase hides that increase from `rate`.
+    const { repairs_total, throttled_seconds_total, retries_total, reconciles_total } = this.#counters;
+    const retried = Object.entries(errorCodes).filter(([, { policy }]) => policy === 'retry');
+    for (const { name: sink, kind } of loops) {
+      for (const counter of [repairs_total, throttled_seconds_total]) counter.inc({ sink }, 0);
+      for (const [code] of retried) retries_total.inc({ sink, code }, 0);
+      for (const reason of kind === 'mirror' ? RECONCILE_REASONS : []) reconciles_total.inc({ sink, reason }, 0);
       this.#batchSeconds.zero({ sink });
     }
   }
@@ -72,6 +81,10 @@ export class Metrics {
     this.#counters.retries_total.inc({ sink, code });
   }
 
+  countThrottle(sink: string, waitMs: number): void {
+    this.#counters.throttled_seconds_total.inc({ sink }, waitMs / 1000);
+  }
+
   render({ status, catalogError }: Reading): Promise<string> {
     const set = (name: keyof typeof GAUGES, value: number | null | undefined, labels = {}): void => {
       if (typeof value === 'number') this.#gauges[name].set(labels, value);
@@ -88,7 +101,9 @@ export class Metrics {
     set('expire_older_than_seconds', status?.lake.expire_older_than_seconds);
     for (const { name, sink, state } of status?.sinks ?? [])
       if (name === this.pipeline) set('sink_unattended', Number(state === 'idle' || state === 'down'), { sink });
-    for (const { name: sink, status: loop } of this.loops) {
+    for (const { name: sink, status: loop, kind, tables } of this.loops) {
+      for (const table of tables.map(displayName))
+        for (const op of OPS[kind]) this.#counters.events_total.inc({ sink, table, op }, 0);
       const { state: current, error } = loop;
       for (const state of LOOP_STATES) set('sink_state', Number(state === current), { sink, state });
       if (error) set('sink_error', 1, { sink, code: error.code });

@@ -25,6 +25,8 @@ export interface RunOptions {
   onProgress?(progress: { sink: string; batch: Batch; rowsDone: number }): void;
   /** Called when a batch is committed. */
   onDelivered?(delivered: Delivered & { sink: string }): void;
+  /** With `once` or `until`: called for each sink that `signal` stopped short of the end. */
+  onInterrupted?(interrupted: { sink: string }): void;
 }
 
 /**
@@ -70,6 +72,7 @@ export async function runWith(view: LakeView, settings: Settings, options: RunOp
           options.onDelivered?.({ sink: sink.name, ...delivered });
         },
         onRetry: ({ code }) => metrics?.countRetry(sink.name, code),
+        onThrottle: (waitMs) => metrics?.countThrottle(sink.name, waitMs),
         onRest: endIfAllRest,
       }),
   );
@@ -83,12 +86,13 @@ export async function runWith(view: LakeView, settings: Settings, options: RunOp
       server = await startProbeServer(settings.http, probeRoutes(loops, monitor, metrics, settings.http.stuckAfterMs));
       log.info({ address: server.address }, 'Serving metrics and probes');
     }
-    if (signal?.aborted) return;
     if (!once) void monitor.watch(ended.signal);
     for (const loop of loops) running.add(loop);
+    if (signal?.aborted) stop();
     await Promise.all(
       loops.map(async (loop) => {
-        await loop.run();
+        const isDone = await loop.run();
+        if (finite && !isDone && signal?.aborted) options.onInterrupted?.({ sink: loop.name });
         running.delete(loop);
         endIfAllRest();
       }),

@@ -5,12 +5,14 @@ import { Lease } from '../control/lease.js';
 import { errorFields, explain, LakewakeError } from '../errors/error.js';
 import type { SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
+import type { SinkContext } from '../sinks/sink.js';
 import type { Batch } from '../source/batch.js';
 import type { Goal } from '../source/goal.js';
 import type { SinkCommand } from '../source/plan/request.js';
+import type { TableName } from '../source/schema.js';
 import { Alarm, nap, untilNextBeat } from '../util/alarm.js';
 import type { Logger } from '../util/logger.js';
-import { logDelivered } from './batch-log.js';
+import { logDelivered, warnIfBehindRecord } from './batch-log.js';
 import { Follower, type Delivered } from './follower.js';
 import { hasReached, nextLimit, QuietPeriod } from './limit.js';
 import { Liveness } from './liveness.js';
@@ -27,6 +29,7 @@ export interface SinkLoopOptions {
   onProgress(progress: { batch: Batch; rowsDone: number }): void;
   onDelivered(delivered: Delivered, tookMs: number): void;
   onRetry(error: LakewakeError): void;
+  onThrottle: SinkContext['onThrottle'];
   /** Called when the sink has stopped or been forgotten. */
   onRest(): void;
 }
@@ -44,6 +47,7 @@ const REST_MS = 60_000;
 /** Runs one sink for as long as it should run: it holds the lease, obeys commands, retries, and stops. */
 export class SinkLoop {
   readonly name: string;
+  readonly kind: Batch['kind'];
   readonly status: LoopStatus;
   readonly liveness = new Liveness(() => this.#open?.follower.lake.engine.activity);
   readonly #alarm = new Alarm();
@@ -56,19 +60,26 @@ export class SinkLoop {
   constructor(private readonly options: SinkLoopOptions) {
     const { name, settle, driver } = options.sink;
     this.name = name;
+    this.kind = driver.kind;
     this.status = new LoopStatus(options.log, { isCommand: options.once, giveUpAfterMs: options.giveUpAfterMs });
     this.#quietPeriod = settle && driver.kind === 'mirror' ? new QuietPeriod(settle) : undefined;
   }
 
-  /** Resolves at the goal or after `stop`, and never rejects: see `status.failure`. */
-  async run(): Promise<void> {
-    while (!this.#stopping) {
+  /** The tables that the sink has, or is about to be given. */
+  get tables(): readonly TableName[] {
+    return this.#open?.follower.tables ?? [];
+  }
+
+  /** Gives true at the goal and false after `stop`, and never rejects: see `status.failure`. */
+  async run(): Promise<boolean> {
+    let next: Next = 0;
+    while (!this.#stopping && next !== 'done') {
       const woken = this.#alarm.signal;
-      const next = await this.liveness.during(() => this.#turn().catch((error: unknown) => this.#recover(error)));
-      if (next === 'done') break;
-      if (next > 0) await nap(next, woken);
+      next = await this.liveness.during(() => this.#turn().catch((error: unknown) => this.#recover(error)));
+      if (next !== 'done' && next > 0) await nap(next, woken);
     }
     await this.#leave();
+    return next === 'done';
   }
 
   async #turn(): Promise<Next> {
@@ -190,6 +201,7 @@ export class SinkLoop {
     });
     this.#open = { follower, term };
     const snapshot = follower.position?.snapshotId;
+    warnIfBehindRecord(this.options.log, follower.position, record, this.kind);
     // Without an offset the sink is about to pin a snapshot, and the copy must not stop protecting one meanwhile.
     if (follower.position) status.reportOffset(follower);
     if (goal?.exact && !record?.pending && (snapshot ?? 0) > goal.snapshotId) {

@@ -1,7 +1,10 @@
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { ensureProgram } from '../services/packages.js';
 import { query } from '../services/postgres.js';
+import { startProcess } from '../support/cli.js';
 import { withDuckdbFile } from '../support/lake.js';
+import { until } from '../support/wait.js';
 import { catalogUrl, shop } from './pipeline.js';
 
 const tamper = (mirror: string, sql: string) => withDuckdbFile(mirror, (db) => db.run(sql), 'READ_WRITE');
@@ -83,4 +86,27 @@ test('with `offsets: none` nothing is kept beside the lake, and commands say wha
   await ok('rewind', '1');
   expect((await status()).sinks).toMatchObject([{ state: 'unknown', snapshot_id: 1, lag_snapshots: 1 }]);
   expect(existsSync(`${lake.folder}/lake.sqlite.lakewake`)).toBe(false);
+});
+
+test('on a terminal, resync asks before it acts on several sinks', async () => {
+  const sinks = Object.fromEntries(['a', 'b'].map((name) => [name, { type: 'duckdb', path: `${name}.duckdb` }]));
+  const { lake, status } = await shop('sqlite-wal', { sinks });
+  const python = await ensureProgram('python3');
+  const onTerminal = (...args: string[]) => {
+    const withPty = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))';
+    return startProcess(python, ['-c', withPty, process.execPath, process.env.LAKEWAKE_TEST_BIN!, ...args], {
+      cwd: lake.folder,
+    });
+  };
+  for (const [answer, code, commands] of [
+    ['', 2, 0],
+    ['y', 0, 2],
+  ] as const) {
+    const asking = onTerminal('resync');
+    await until(() => asking.stdout.includes('every one of a, b. Go on?'));
+    asking.child.stdin.write(`${answer}\n`);
+    expect((await asking.exited).code).toBe(code);
+    expect((await status()).commands).toHaveLength(commands);
+  }
+  for (const flags of [['--yes'], ['--sink', 'a']]) expect((await onTerminal('resync', ...flags).exited).code).toBe(0);
 });

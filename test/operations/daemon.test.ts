@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { query, sharedPostgres } from '../services/postgres.js';
 import { Relay } from '../services/relay.js';
@@ -103,6 +103,10 @@ test('a sink that is down shows in lag and readiness, leaves the rest going, and
     'lakewake_sink_state{sink="app",state="retrying"}': 1,
     'lakewake_events_total{sink="laptop",table="main.orders",op="c"}': 1,
     'lakewake_events_total{sink="laptop",table="main.orders",op="r"}': 100,
+    // Nothing has counted these yet.
+    'lakewake_events_total{sink="laptop",table="main.orders",op="d"}': 0,
+    'lakewake_retries_total{sink="laptop",code="SINK_BUSY"}': 0,
+    'lakewake_reconciles_total{sink="laptop",reason="diverged"}': 0,
     lakewake_oldest_needed_snapshot_id: 2,
   });
   expect((await daemon.get('/healthz')).status).toBe(200);
@@ -174,4 +178,53 @@ test('a missing catalog ends the daemon with 2, even with `http`, and creates no
   const before = readdirSync(lake.folder);
   expect(await cli('run')).toMatchObject({ code: 2, stderr: expect.stringContaining('CATALOG_MISSING') });
   expect(readdirSync(lake.folder)).toEqual(before);
+});
+
+test('an interrupted `run --once` does not exit 0', async () => {
+  const { relay, url } = await relayed(await (await sharedPostgres()).createDatabase());
+  const { start } = await shop('sqlite-wal', { sinks: { app: { type: 'postgres', url } } });
+  relay.onRequest = () => new Promise(() => {});
+  const once = start('--once');
+  await until(() => relay.accepted > 0);
+  expect(await once.kill()).toMatchObject({ code: 130, stderr: expect.stringContaining('Interrupted before') });
+});
+
+test("a sink that is behind the lake's copy of its offset says why, unless it was rewound", async () => {
+  const { lake, cli, ok, mirror, dumpMirror } = await shop();
+  await ok('run', '--once');
+  copyFileSync(mirror, `${mirror}.backup`);
+  await lake.run('DELETE FROM orders WHERE id < 10');
+  await ok('run', '--once');
+  copyFileSync(`${mirror}.backup`, mirror);
+  expect((await cli('run', '--once')).stderr).toMatch(
+    /at snapshot 2, and the lake records that it had reached 3.*backup/,
+  );
+  await ok('rewind', '2', '--wait');
+  expect((await cli('run', '--once')).stderr).not.toContain('the lake records');
+  expect(await dumpMirror()).toEqual(await lake.dump());
+});
+
+test('the connections to a Postgres catalog are one for each sink and three more, through errors too', async () => {
+  const sinks = Object.fromEntries(['a', 'b'].map((name) => [name, { type: 'duckdb', path: `${name}.duckdb` }]));
+  const { lake, start, configure } = await shop('postgres', { http, sinks, lease: '1s' });
+  const { relay, url } = await relayed(catalogUrl(lake));
+  configure({ lake: `postgres:${url}` });
+  const daemon = start();
+  for (let snapshot = 3; snapshot < 9; snapshot++) {
+    await lake.run(`DELETE FROM orders WHERE id = ${snapshot}`);
+    await until(async () => (await daemon.metrics())['lakewake_sink_snapshot_id{sink="b"}'] === snapshot);
+    await until(() => relay.open <= 5, 'at most five connections');
+    // Each of these makes a query fail on a connection that stays open.
+    await query(
+      catalogUrl(lake),
+      'ALTER TABLE ducklake_snapshot_changes RENAME TO away; ALTER TABLE lakewake_offsets RENAME record TO away',
+    );
+    const accepted = relay.accepted;
+    await until(() => relay.accepted > accepted + 2);
+    await query(
+      catalogUrl(lake),
+      'ALTER TABLE away RENAME TO ducklake_snapshot_changes; ALTER TABLE lakewake_offsets RENAME away TO record',
+    );
+  }
+  expect(relay.accepted).toBeGreaterThan(20);
 });

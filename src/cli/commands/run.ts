@@ -1,9 +1,11 @@
 import type { Command } from 'commander';
+import type { Settings } from '../../config/settings.js';
+import type { RunOptions } from '../../daemon/run.js';
 import type { Logger } from '../../util/logger.js';
 import { loadSettings, withSinkFlags, type SinkFlags } from '../lake-flags.js';
 import { createLogger } from '../log.js';
 import { optionalPoint } from '../point.js';
-import { stopSignal } from '../signals.js';
+import { EXIT_INTERRUPTED, stopSignal } from '../signals.js';
 import { Progress } from '../terminal/progress.js';
 
 interface Flags extends SinkFlags {
@@ -34,15 +36,23 @@ export function register(program: Command): void {
       const settings = await loadSettings(flags);
       const { run } = await import('../../daemon/run.js');
       const progress = new Progress();
+      const log = endingOnError(createLogger(), progress);
+      const options: RunOptions = {
+        once: flags.once,
+        until,
+        log,
+        onProgress: (report) => progress.report(report),
+        onDelivered: ({ sink }) => progress.end(sink),
+        onInterrupted({ sink }) {
+          log.warn({ sink }, 'Interrupted before the sink had caught up');
+          process.exitCode = EXIT_INTERRUPTED;
+        },
+      };
+      const runOn = (current: Settings, stop: AbortSignal): Promise<void> => run(current, { ...options, signal: stop });
       try {
-        await run(settings, {
-          once: flags.once,
-          until,
-          signal,
-          log: endingOnError(createLogger(), progress),
-          onProgress: (report) => progress.report(report),
-          onDelivered: ({ sink }) => progress.end(sink),
-        });
+        if (flags.once || until !== undefined) return await runOn(settings, signal);
+        const { runReloading } = await import('../reload.js');
+        await runReloading(settings, { load: () => loadSettings(flags), run: runOn, signal, log });
       } finally {
         progress.close();
       }

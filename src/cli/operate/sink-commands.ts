@@ -1,3 +1,4 @@
+import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
 import type { Settings } from '../../config/settings.js';
 import type { Order } from '../../control/commands.js';
@@ -16,6 +17,7 @@ export interface SinkCommandFlags extends SinkFlags {
   pipeline?: string;
   dryRun?: boolean;
   wait?: boolean;
+  yes?: boolean;
 }
 
 /** What a command works with. */
@@ -36,7 +38,9 @@ export function withDryRun(command: Command): Command {
 
 /** For `resync` and `rewind`. */
 export function withRequestFlags(command: Command): Command {
-  return withDryRun(command).option('--wait', 'return when it is done, and do it here if no instance runs the sink');
+  return withDryRun(command)
+    .option('--wait', 'return when it is done, and do it here if no instance runs the sink')
+    .option('-y, --yes', 'on a terminal, do not ask before acting on several sinks');
 }
 
 export function ownerOf({ name, sink }: SinkStatus): Owner {
@@ -71,6 +75,18 @@ export async function withChosenSinks(
   });
 }
 
+/** A forgotten `--sink` would send every consumer its events again. */
+async function confirmSeveral(flags: SinkCommandFlags, requests: { sink: SinkStatus; order: Order }[]): Promise<void> {
+  if (requests.length < 2 || flags.dryRun || flags.yes || !process.stdin.isTTY || !process.stderr.isTTY) return;
+  const names = requests.map(({ sink }) => sink.sink).join(', ');
+  const terminal = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
+  process.stderr.write(printable(`This will ${requests[0]?.order.command} every one of ${names}. Go on? [y/N] `));
+  const answer = await terminal[Symbol.asyncIterator]().next();
+  terminal.close();
+  if (!/^\s*y(?:es)?\s*$/i.test(String(answer.value)))
+    throw new LakewakeError('USAGE', 'Nothing was changed.', { remedy: 'Choose one sink with --sink.' });
+}
+
 /** Asks each sink for its `resync` or `rewind`, and says who will carry it out. */
 export async function request(
   { settings, view, log }: CommandContext,
@@ -80,6 +96,7 @@ export async function request(
   const { give } = await import('../../control/commands.js');
   const { carryOut } = await import('../../admin/carry-out.js');
   const { settingsOf } = await import('../../admin/choose.js');
+  await confirmSeveral(flags, requests);
   const direct = settings.offsets === 'none';
   const signal = direct || flags.wait ? stopSignal() : undefined;
   for (const { sink, order, effect } of requests) {
