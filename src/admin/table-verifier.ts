@@ -22,8 +22,8 @@ export interface TableVerdict {
   onlyInLake?: Surplus;
   onlyInSink?: Surplus;
   note?: string;
-  /** It differs because the lake's own maintenance changed rows, so a repair would spoil the sink too. */
-  isLakeDamaged?: true;
+  /** Set if the lake's own maintenance changed rows, so that a repair could spoil the sink too. */
+  lakeAtFault?: 'alone' | 'unclear';
 }
 
 type Comparison = Omit<TableVerdict, 'table'>;
@@ -91,20 +91,24 @@ export class TableVerifier {
     const damage = await this.planner.flushDamage(table, snapshotId);
     if (damage.length === 0) return found;
     const snapshots = [...new Set(damage.map((one) => one.snapshotId))].join(', ');
-    const blamed = (verb: string): Comparison => ({
-      ...found,
-      isLakeDamaged: true,
-      note: `The lake ${verb} damaged, not the sink: a flush of this sorted table (snapshot ${snapshots}) marked other rows deleted than had been.`,
-    });
+    const flush = `a flush of this sorted table (snapshot ${snapshots})`;
     const swaps = damage.flatMap(({ rows }) => rows ?? []);
-    if (swaps.length < damage.length)
-      return found.onlyInLake?.count && found.onlyInSink?.count ? blamed('may be') : found;
+    if (swaps.length < damage.length) {
+      if (!found.onlyInLake?.count || !found.onlyInSink?.count) return found;
+      const note = `The lake may be damaged: ${flush} may have marked other rows deleted than had been.`;
+      return { ...found, lakeAtFault: 'unclear', note };
+    }
     const signed = `SELECT 1 AS _sign, * FROM (${await this.#scan.rows(table, snapshotId)})
       UNION ALL BY NAME SELECT * REPLACE (-_sign AS _sign) FROM (${unionAll(swaps)})`;
     const undamaged = `SELECT ${aliases(table.columns)} FROM (${signed})
       QUALIFY row_number() OVER (PARTITION BY ${identities(table.columns).join(', ')})
         <= sum(_sign) OVER (PARTITION BY ${identities(table.columns).join(', ')})`;
-    return size(await this.#compare(table, undamaged)) < size(found) ? blamed('is') : found;
+    const left = size(await this.#compare(table, undamaged));
+    if (left >= size(found)) return found;
+    const fault = `${flush} marked other rows deleted than had been`;
+    if (left === 0) return { ...found, lakeAtFault: 'alone', note: `The lake is damaged, not the sink: ${fault}.` };
+    const note = `The lake is damaged: ${fault}. But ${left} of these rows differ for another reason.`;
+    return { ...found, lakeAtFault: 'unclear', note };
   }
 
   async #readersAgreeAtHead({ id }: Table): Promise<boolean> {

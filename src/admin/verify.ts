@@ -53,7 +53,7 @@ function faulty({ tables }: Look): string[] {
 async function verifySink(settings: Settings, sink: SinkSettings, options: VerifyOptions): Promise<SinkVerdict> {
   const found = await lookPatiently(settings, sink, options);
   const verdict = { sink: sink.name, ...found, ok: !found.error && !faulty(found).length };
-  const tables = faulty({ tables: found.tables.filter(({ isLakeDamaged }) => !isLakeDamaged) });
+  const tables = faulty({ tables: found.tables.filter(({ lakeAtFault }) => !lakeAtFault) });
   if (!options.repair || !tables.length || sink.driver.kind !== 'mirror') return verdict;
   try {
     await carryOut(settings, sink, { ...options, order: { command: 'resync', tables }, until: found.snapshotId });

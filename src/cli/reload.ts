@@ -1,8 +1,6 @@
-import { requireSinks, type Settings } from '../config/settings.js';
-import { withLakeView } from '../control/lake-view.js';
+import type { Settings } from '../config/settings.js';
 import { errorFields, explain } from '../errors/error.js';
-import { plannerFor } from '../shape/selection.js';
-import { silentLogger, type Logger } from '../util/logger.js';
+import type { Logger } from '../util/logger.js';
 import { Mutex } from '../util/mutex.js';
 
 interface Reloading {
@@ -13,55 +11,30 @@ interface Reloading {
   log: Logger;
 }
 
-/** Throws unless the lake can be read with these settings, and each sink's rules fit it. */
-async function tryOnLake(settings: Settings, signal: AbortSignal): Promise<void> {
-  requireSinks(settings);
-  const options = { log: silentLogger, signal };
-  await withLakeView(settings, options, async (view) => {
-    for (const { tables } of settings.sinks) {
-      // A key that the lake has since dropped is a matter for that sink alone.
-      await view.read(async (lake) =>
-        plannerFor(lake, tables, { ...options, lenient: true }).tablesAt((await lake.head()).id),
-      );
-    }
-  });
-}
-
-/** Runs the daemon, and at each SIGHUP runs it anew with the settings as they then are, unless those are wrong. */
+/**
+ * Runs the daemon, and at each SIGHUP runs it anew with the settings as they then are, unless those are wrong. It never
+ * goes back to earlier settings, which may exclude less.
+ */
 export async function runReloading(first: Settings, options: Reloading): Promise<void> {
   const { signal, log } = options;
   const turns = new Mutex();
-  let [current, wanted] = [first, first];
-  let previous: Settings | undefined;
+  let wanted = first;
   let stop = new AbortController();
+  const reload = async (): Promise<void> => {
+    const settings = await options.load();
+    await (await import('../admin/try-settings.js')).trySettings(settings, wanted, signal);
+    wanted = settings;
+    stop.abort();
+  };
   const keepOld = (thrown: unknown): void => {
     const error = explain(thrown);
     if (!signal.aborted) log.error(errorFields(error), `Keeping the old settings. ${error.message}`);
   };
-  const reload = async (): Promise<void> => {
-    const settings = await options.load();
-    await tryOnLake(settings, signal);
-    wanted = settings;
-    stop.abort();
-  };
   process.on('SIGHUP', () => void turns.run(reload).catch(keepOld));
   signal.addEventListener('abort', () => stop.abort());
 
-  while (!signal.aborted) {
-    try {
-      await options.run(current, stop.signal);
-      if (wanted === current) return;
-    } catch (error) {
-      // Some faults of new settings show only when they are used, as a port that is taken does.
-      const { policy, code } = explain(error);
-      if (!previous || (policy !== 'usage' && code !== 'LISTEN_FAILED')) throw error;
-      keepOld(error);
-      [current, wanted, previous] = [previous, previous, undefined];
-    }
-    if (wanted !== current) {
-      [previous, current] = [current, wanted];
-      log.info({}, 'Reloaded the settings');
-    }
-    stop = new AbortController();
+  for (let current: Settings | undefined; current !== wanted && !signal.aborted; stop = new AbortController()) {
+    if (current) log.info({}, 'Reloaded the settings');
+    await options.run((current = wanted), stop.signal);
   }
 }

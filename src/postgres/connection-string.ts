@@ -93,7 +93,11 @@ function keywordPairs(text: string): [string, string][] {
 export function parseConnectionString(text: string): Keywords {
   const url = URL_PARTS.exec(text.trim());
   const keywords: Keywords = Object.fromEntries(
-    (url ? urlPairs(url) : keywordPairs(text)).filter(([, value]) => value),
+    (url ? urlPairs(url) : keywordPairs(text))
+      .filter(([, value]) => value)
+      .map(([keyword, value]): [string, string] =>
+        keyword === 'requiressl' ? ['sslmode', value.startsWith('1') ? 'require' : 'prefer'] : [keyword, value],
+      ),
   );
   for (const secret of [keywords.password, keywords.sslpassword]) if (secret) registerSecret(secret);
   return keywords;

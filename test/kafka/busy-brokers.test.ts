@@ -18,8 +18,11 @@ beforeAll(async () => {
   relay = await Relay.start('127.0.0.1', port);
   kafka = await startKafka({
     listeners: { RELAYED: { protocol: 'PLAINTEXT', port, advertisedPort: relay.port } },
-    // It hangs up on a larger request, as some managed services do.
-    settings: { 'socket.request.max.bytes': 1_000_000 },
+    // It hangs up on a request over 1 MB, as some managed services do.
+    settings: {
+      'socket.request.max.bytes': 1_000_000,
+      'transaction.abort.timed.out.transaction.cleanup.interval.ms': 200,
+    },
   });
 });
 afterAll(() => Promise.all([kafka?.close(), relay?.stop()]));
@@ -66,5 +69,14 @@ test('the waits of a quota are no outage, however long, and show in a metric', a
   await daemon.copied();
   expect((await daemon.metrics())['lakewake_throttled_seconds_total{sink="test"}']).toBeGreaterThan(40);
   expect(daemon.logs().filter(({ code }) => code)).toEqual([]);
+  expect(replay(await sink.read('t'))).toEqual(await rowsOf(lake, 't'));
+});
+
+test('after a quota has made a small transaction time out, the next ones are smaller', async () => {
+  await runJava('kafka', 'SetQuota.java', [kafka.brokers, 'lakewake', 'producer_byte_rate', '102400']);
+  const [lake, sink] = [await lakeOf(2), new TestSink(kafka.brokers)];
+  const daemon = daemonFor(lake, sink, { transaction_timeout: '8s' });
+  await daemon.copied();
+  expect(daemon.stderr).toContain('A Kafka transaction was open for over 8 s');
   expect(replay(await sink.read('t'))).toEqual(await rowsOf(lake, 't'));
 });

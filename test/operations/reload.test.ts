@@ -21,6 +21,10 @@ test('SIGHUP takes up new settings, and keeps the old ones if the new are wrong'
     ['SETTINGS_INVALID', () => writeFileSync(join(lake.folder, 'lakewake.yaml'), 'sinks: [')],
     ['SETTINGS_INVALID', () => configure({ tables: [{ match: 'orders', exclude_columns: 'typo' }] })],
     ['CATALOG_MISSING', () => configure({ lake: 'sqlite:typo.sqlite' })],
+    [
+      'SETTINGS_INVALID',
+      () => configure({ sinks: { laptop: mirror('mirror'), app: { type: 'postgres', url: 'sslmod=require' } } }),
+    ],
     ['LISTEN_FAILED', () => configure({ http: { listen: `127.0.0.1:${port}` } })],
   ] as const) {
     const before = refusals().length;
@@ -38,4 +42,16 @@ test('SIGHUP takes up new settings, and keeps the old ones if the new are wrong'
   await sinkWhen(({ snapshot_id }) => snapshot_id === 4);
   expect((await daemon.kill()).code).toBe(0);
   expect(await dumpMirror()).toEqual(await lake.dump());
+});
+
+test('a sink that stops after a reload does not bring back settings that exclude less', async () => {
+  const { lake, start, configure, dumpMirror } = await shop();
+  const daemon = start();
+  await daemon.logged(/^Copied/);
+  configure({ tables: [{ match: '*.*', exclude_columns: 'note' }] });
+  daemon.child.kill('SIGHUP');
+  await daemon.logged(/excluded columns changed/);
+  await lake.run('CREATE TABLE blocked (note VARCHAR)');
+  expect((await daemon.exited).code).toBe(2);
+  expect((await dumpMirror())['main.orders'].columns).toEqual(['id BIGINT']);
 });

@@ -131,7 +131,7 @@ describe('a server with TLS and passwords', () => {
     ['user=postgres dbname=missing', 'POSTGRES_DENIED'],
     ['user=secure sslmode=require sslrootcert=system', 'SETTINGS_INVALID'],
     ['user=secure sslrootcert=system', 'POSTGRES_DENIED'],
-    ['user=plain requiressl=1', 'POSTGRES_DENIED'],
+    ['user=plain sslmode=disable requiressl=1', 'POSTGRES_DENIED'],
     ['user=secure sslrootcert=authority.crt sslcrl=harmless.crl', 'tls'],
     ['user=secure sslrootcert=authority.crt sslcrl=revoked.crl', 'POSTGRES_DENIED'],
     ['user=secure sslcrl=revoked.crl', 'SETTINGS_INVALID'],

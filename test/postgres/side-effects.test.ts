@@ -2,6 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { verify } from '../../src/admin/verify.js';
 import { silentLogger } from '../../src/util/logger.js';
 import { settingsFor } from '../support/follow.js';
+import { until } from '../support/wait.js';
+import { openClient } from './support/database.js';
 import { driverFor } from './support/direct.js';
 import { BY_ID, lakeAndDatabase, warnings } from './support/pipeline.js';
 
@@ -163,4 +165,37 @@ test('without track_counts, a hook stops the sink and says why', async () => {
   await lake.run(`UPDATE parent SET v = 'A'`);
   await expect(sync()).rejects.toThrow(/track_counts off/);
   expect(await rows()).toBe(BEFORE);
+});
+
+test("what another session does to a mirrored table is not taken for a hook's work", async () => {
+  const { lake, database, syncOnce } = await lakeAndDatabase(
+    'CREATE TABLE mine (id INT); CREATE TABLE dropped (id INT); CREATE TABLE vacuumed (id INT)',
+  );
+  const first = () => syncOnce({}, { sinkName: 'first', tables: [{ match: 'mine' }] });
+  const second = () => syncOnce({}, { sinkName: 'second', tables: [{ match: 'dropped' }, { match: 'vacuumed' }] });
+  await first().then(second);
+  await database.rows(trigger('AFTER INSERT ON mine', 'PERFORM pg_advisory_xact_lock(1); RETURN NULL'));
+  const gate = await openClient(database.url);
+  await gate.query('SELECT pg_advisory_lock(1)');
+  await lake.run('INSERT INTO mine VALUES (1)', 'DROP TABLE dropped');
+  const writing = first();
+  const waiting = `SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'`;
+  await until(async () => (await database.rows(waiting)).length);
+  await second();
+  await gate.query('VACUUM FULL vacuumed');
+  await gate.query('SELECT pg_advisory_unlock(1)');
+  expect(warnings((await writing).logs)).toEqual([]);
+  expect(await database.contents('mine')).toEqual(['(1)']);
+});
+
+test('a change of columns takes no value from a table that inherits', async () => {
+  const { lake, database, sync } = await family(
+    BY_ID,
+    `CREATE TABLE mine () INHERITS (parent); INSERT INTO mine VALUES (7, 'own')`,
+  );
+  await lake.run('CREATE OR REPLACE TABLE parent AS SELECT 1 AS id, 2 AS v');
+  await expect(sync()).rejects.toMatchObject({ code: 'SINK_REFUSED', context: { table: 'main.parent', column: 'v' } });
+  await lake.run('ALTER TABLE parent DROP v');
+  await sync();
+  expect(await database.contents('mine')).toEqual(['(7,own)']);
 });

@@ -284,8 +284,10 @@ describe("a table that has used up Postgres's 1,600 columns", () => {
   });
 
   test("stops the sink if that would lose something of a user's", async () => {
-    const { lake, syncOnce } = await nearlyFull('ALTER TABLE t ADD note text, ADD CONSTRAINT sane CHECK (id > 0)');
+    const { lake, syncOnce } = await nearlyFull(
+      'ALTER TABLE t ADD note text, ADD CONSTRAINT sane CHECK (id > 0), SET (fillfactor = 50)',
+    );
     await lake.run(replace('d'));
-    await expect(syncOnce()).rejects.toThrow(/would lose: column note, constraint sane on table t\./);
+    await expect(syncOnce()).rejects.toThrow(/would lose: column note, constraint sane on table t, storage options\./);
   });
 });

@@ -55,11 +55,11 @@ test.for(['sqlite', 'postgres', 'duckdb'] as const)(
   },
 );
 
-async function damaged(order: string) {
+async function damaged(order: string, type = 'UBIGINT') {
   const lake = await TestLake.create('sqlite-wal');
   const pipeline = pipelineOn(lake);
   await lake.run(
-    'CREATE TABLE s (id INT, rank UBIGINT)',
+    `CREATE TABLE s (id INT, rank ${type})`,
     `ALTER TABLE s SET SORTED BY (${order})`,
     'INSERT INTO s VALUES (1, 7), (2, 30), (3, 100)',
     'DELETE FROM s WHERE id = 1',
@@ -71,19 +71,24 @@ async function damaged(order: string) {
 }
 
 test.for([
-  ['rank', 'Maintenance changed', 'The lake is damaged'],
-  ['coalesce(rank, rank)', 'Maintenance may have changed', 'The lake may be damaged'],
-])('sorted by %s, verify blames the lake, and --repair leaves the mirror alone', async ([order, warning, blame]) => {
-  const { good, cli, dumpMirror } = await damaged(order);
-  // The flush rewrites earlier snapshots too.
-  expect((await cli('verify')).stdout).toContain(blame);
-  expect((await cli('run', '--once')).stderr).toContain(warning);
-  const { code, stdout } = await cli('verify', '--repair');
-  expect(code).toBe(1);
-  expect(stdout).toContain(blame);
-  expect(stdout).toMatch(/lake .*"id":1[^]*sink .*"id":3[^]*Mend the lake first/);
-  expect(await dumpMirror()).toEqual(good);
-});
+  ['rank', 'UBIGINT', 'Maintenance changed', /The lake is damaged, not the sink[^]*Mend the lake first/],
+  // A flush may also round this type, which otherwise makes a mirror reconcile.
+  ['rank', 'HUGEINT', 'Maintenance changed', /The lake is damaged, not the sink[^]*Mend the lake first/],
+  ['coalesce(rank, rank)', 'UBIGINT', 'Maintenance may have changed', /The lake may be damaged[^]*which side is right/],
+] as const)(
+  'sorted by %s of the type %s, verify blames the lake, and --repair leaves the mirror alone',
+  async ([order, type, warning, blame]) => {
+    const { good, cli, dumpMirror } = await damaged(order, type);
+    // The flush rewrites earlier snapshots too.
+    expect((await cli('verify')).stdout).toMatch(blame);
+    expect((await cli('run', '--once')).stderr).toContain(warning);
+    const { code, stdout } = await cli('verify', '--repair');
+    expect(code).toBe(1);
+    expect(stdout).toMatch(blame);
+    expect(stdout).toMatch(/lake .*"id":1[^]*sink .*"id":3/);
+    expect(await dumpMirror()).toEqual(good);
+  },
+);
 
 test('once the lake is mended, a mirror that differs is blamed and repaired again', async () => {
   const { lake, good, ok, cli, mirror, dumpMirror } = await damaged('rank');
@@ -94,4 +99,12 @@ test('once the lake is mended, a mirror that differs is blamed and repaired agai
   expect((await cli('verify')).stdout).not.toContain('damaged');
   await ok('verify', '--repair');
   expect(await dumpMirror()).toEqual(good);
+});
+
+test("a mirror's own edits are not blamed on a damaged lake", async () => {
+  const { cli, mirror } = await damaged('rank');
+  await withDuckdbFile(mirror, (db) => db.run('INSERT INTO s VALUES (9, 9)'), 'READ_WRITE');
+  const { stdout } = await cli('verify');
+  expect(stdout).toMatch(/But 1 of these rows differ for another reason[^]*which side is right/);
+  expect(stdout).not.toContain('not the sink');
 });

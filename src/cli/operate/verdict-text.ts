@@ -30,11 +30,14 @@ function tableLines({ table, outcome, rows, onlyInLake, onlyInSink, note }: Tabl
 function advice({ sink, tables, afterRepair }: SinkVerdict, isMirror: boolean): string {
   const having = (outcome: string): string[] =>
     (afterRepair?.tables ?? tables).filter((verdict) => verdict.outcome === outcome).map(({ table }) => table);
-  const damaged = (afterRepair?.tables ?? tables)
-    .filter(({ isLakeDamaged }) => isLakeDamaged)
-    .map(({ table }) => table);
-  if (damaged.length)
-    return `Mend the lake first, from the sink's rows; \`--repair\` leaves ${damaged.join(', ')} alone. To accept the lake's rows instead, run \`lakewake resync ${damaged.join(' ')} --sink ${sink}\`.`;
+  const damaged = (afterRepair?.tables ?? tables).filter(({ lakeAtFault }) => lakeAtFault);
+  if (damaged.length) {
+    const names = damaged.map(({ table }) => table).join(' ');
+    const first = damaged.every(({ lakeAtFault }) => lakeAtFault === 'alone')
+      ? "Mend the lake first, from the sink's rows"
+      : 'Find out which side is right about each row';
+    return `${first}; \`--repair\` leaves ${names} alone. To accept the lake's rows, run \`lakewake resync ${names} --sink ${sink}\`.`;
+  }
   if (afterRepair)
     return 'It still differs after a repair. Does something else write to the mirror, such as a trigger?';
   if (!having('different').length) return 'Let the sink catch up with `lakewake run --once`, then verify again.';

@@ -35,6 +35,10 @@ interface Opened {
   notices: Partial<Record<keyof ReturnType<typeof noticeTopicSpecs>, Topic>>;
 }
 
+function rowsOf({ parts }: StreamBatch): number {
+  return sumBy(parts, ({ rows }) => rows.added + rows.removed);
+}
+
 async function fenceAndRead(destination: Destination): Promise<Opened> {
   const { settings, context, names, cluster, topics } = destination;
   const isNew = context.snapshotInLake === undefined;
@@ -98,7 +102,7 @@ class KafkaTransport implements Transport, Output {
   ) {
     this.position = stored?.position;
     this.format = destination.format;
-    this.batchRows = destination.settings.transaction_rows;
+    this.batchRows = pace.batchRows;
     this.producer = producer;
     this.deadLetters = notices.deadLetters;
     this.#offsetTopic = offsetTopic;
@@ -176,6 +180,13 @@ class KafkaTransport implements Transport, Output {
   }
 
   async close(): Promise<void> {
+    // A quota made the transaction time out before there was a rate to go by.
+    if (
+      this.#batch &&
+      this.producer.wasThrottled &&
+      this.producer.openForMs >= this.destination.settings.transaction_timeout
+    )
+      this.pace.batchRows = Math.ceil(Math.min(this.pace.batchRows, rowsOf(this.#batch)) / 4);
     const limit = new AbortController();
     const attempts = [this.producer.abandon(), sleep(ABORT_LIMIT_MS, undefined, { signal: limit.signal })];
     await Promise.race(attempts).catch(() => undefined);
@@ -184,10 +195,10 @@ class KafkaTransport implements Transport, Output {
   }
 
   /** A batch that is not split is one transaction. If that would outlast its time-out, it is planned again, smaller. */
-  #requireTimeFor({ parts }: StreamBatch): void {
+  #requireTimeFor(batch: StreamBatch): void {
     const { recordsTaken, openForMs } = this.producer;
     const rowsInTime = Math.floor(((recordsTaken / openForMs) * this.destination.settings.transaction_timeout) / 2);
-    if (recordsTaken === 0 || rowsInTime >= sumBy(parts, ({ rows }) => rows.added + rows.removed)) return;
+    if (recordsTaken === 0 || rowsInTime >= rowsOf(batch)) return;
     this.pace.batchRows = Math.max(1, Math.min(this.pace.batchRows, rowsInTime >> 1));
     const message = `Kafka took only ${recordsTaken} records in ${Math.round(openForMs / 1000)} s, so a transaction now gets ${this.pace.batchRows} rows.`;
     throw new LakewakeError('SINK_UNAVAILABLE', message, {

@@ -1,9 +1,10 @@
 import { ident, literal, postgresLiteral } from '../../engine/sql.js';
+import { LakewakeError } from '../../errors/error.js';
 import { duckdbType, type Column, type Table } from '../../source/schema.js';
 import type { ColumnStep } from '../mirror/column-steps.js';
 import { cellText } from './cells.js';
 import { dropRowIndex, lockForDdl, MOST_HASHED_COLUMNS, rowIndexOf } from './ddl.js';
-import { columnName, quoted, shortName } from './names.js';
+import { columnName, placeName, quoted, shortName } from './names.js';
 import { findOwn, register, type Found } from './own-tables.js';
 import { postgresType, widensInPlace } from './types.js';
 import type { Workspace } from './workspace.js';
@@ -69,6 +70,11 @@ async function addColumn(workspace: Workspace, alter: string, name: string, colu
 async function convertColumn({ postgres }: Workspace, found: Found, name: string, type: string): Promise<void> {
   const alter = `ALTER TABLE ${quoted(found.place)} ALTER ${ident(name)} TYPE ${type} USING`;
   if (typeof (await postgres.attempt(['22', '23505'], `${alter} ${ident(name)}::text::${type}`)) === 'number') return;
+  const inherited = `SELECT FROM ${quoted(found.place)} WHERE tableoid <> $1 AND ${ident(name)} IS NOT NULL LIMIT 1`;
+  if (await postgres.run(inherited, [found.oid])) {
+    const message = `A table that inherits from ${placeName(found.place)} would lose its values of ${name}, which becomes ${type}.`;
+    throw new LakewakeError('SINK_REFUSED', message, { column: name });
+  }
   // A key cannot be NULL, and no row can be matched without it.
   const isKey = found.indexes.some((index) => index.isPrimary && index.columns.includes(name));
   await postgres.run(`${isKey ? `DELETE FROM ONLY ${quoted(found.place)};` : ''} ${alter} NULL`);
@@ -92,7 +98,7 @@ export async function alterColumns(
     if (!isAltered) await lockForDdl(workspace, found.place);
     isAltered = true;
     const name = ident(step.name);
-    if (step.kind === 'drop') await postgres.run(`${alter} DROP ${name}`);
+    if (step.kind === 'drop') await postgres.run(`ALTER TABLE ONLY ${quoted(found.place)} DROP ${name}`);
     else if (step.kind === 'add') isExact = (await addColumn(workspace, alter, name, step.column)) && isExact;
     else if (step.kind === 'rename') {
       await postgres.run(`${alter} RENAME ${name} TO ${ident(step.newName)}`);

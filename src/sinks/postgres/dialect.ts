@@ -97,7 +97,7 @@ export class PostgresDialect implements MirrorDialect {
         ? alterationsOf(columnSteps(previous.columns, table.columns))
         : alterationsByName(before, table);
     if (runsOutOfColumns(before, alterations)) {
-      await rebuildTable(workspace, before, change);
+      await rebuildTable(workspace, before, change, alterations);
       return { added: rowCount, removed: 0, rows: rowCount };
     }
     const counts = await this.sideEffects.duringReconcile(before, () =>

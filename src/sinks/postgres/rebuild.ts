@@ -23,24 +23,40 @@ async function additionsTo({ postgres }: Workspace, found: Found): Promise<strin
          WHERE contype = 'n' OR contype = 'p' AND conname = ANY ($3)))
      UNION SELECT 'column ' || attname FROM pg_attribute
        WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped AND (attname <> ALL ($2) OR attacl IS NOT NULL)
-     UNION SELECT 'row-level security' FROM pg_class WHERE oid = $1 AND relrowsecurity ORDER BY 1`,
+     UNION SELECT 'comments' FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = $1
+     UNION SELECT name FROM pg_class, LATERAL (VALUES ('row-level security', relrowsecurity),
+       ('storage options', reloptions IS NOT NULL OR reltablespace <> 0 OR relpersistence <> 'p'),
+       ('its replica identity', relreplident NOT IN ('d', 'f')),
+       ('its owner', pg_get_userbyid(relowner) <> current_user)) facts (name, holds) WHERE oid = $1 AND holds
+     ORDER BY 1`,
     [found.oid, [...found.columns.keys()], found.indexes.filter(isOwnIndex).map(({ name }) => name)],
   );
   return rows.map(({ name }) => name);
 }
 
 /** Makes the table anew, with its grants and those indexes whose columns it still has. */
-export async function rebuildTable(workspace: Workspace, found: Found, change: ReconcileChange): Promise<void> {
+export async function rebuildTable(
+  workspace: Workspace,
+  found: Found,
+  change: ReconcileChange,
+  alterations: Alteration[],
+): Promise<void> {
   const { postgres, context } = workspace;
   const { place } = found;
   const table = displayName(change.table);
-  const additions = await additionsTo(workspace, found);
+  const indexes = found.indexes.filter((index) => !isOwnIndex(index));
+  const isRenamed = (column: string): boolean =>
+    alterations.some(({ kind, name }) => kind === 'rename' && name === column);
+  const additions = [
+    ...(await additionsTo(workspace, found)),
+    ...indexes.filter(({ columns }) => columns.some(isRenamed)).map(({ name }) => `index ${name}`),
+  ];
   if (additions.length) {
     const message = `${placeName(place)} has used up Postgres's ${MOST_COLUMNS} columns, and making it anew would lose: ${additions.join(', ')}.`;
     throw new LakewakeError('SINK_REFUSED', message, { table });
   }
   const names = change.table.columns.map(columnName);
-  const kept = found.indexes.filter((index) => !isOwnIndex(index) && index.columns.every((one) => names.includes(one)));
+  const kept = indexes.filter((index) => index.columns.every((one) => names.includes(one)));
   const statements = await postgres.rows<{ sql: string }>(
     `SELECT format('GRANT %s ON %s TO %s%s', privilege_type, $2::text,
        CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,

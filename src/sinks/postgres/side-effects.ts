@@ -102,13 +102,22 @@ export class SideEffects {
         });
       }
       const actual = now.get(oid);
-      if (actual?.added === added && actual.removed === removed && actual.file === file) continue;
+      // Another sink has dropped it.
+      if (!actual) continue;
+      const isTruncated = actual.file !== file && (await this.#holdsAlone(oid));
+      if (actual.added === added && actual.removed === removed && !isTruncated) continue;
       if (!isOwn) {
         const message = `Rows of ${displayName({ schema, name })}, which sink ${sink} mirrors, would be changed by ${cause}.`;
         throw new LakewakeError('SINK_REFUSED', message);
       }
       this.#disturbed.set(oid, cause);
     }
+  }
+
+  /** Without this lock, a table's new file is another session's work, such as VACUUM FULL. */
+  async #holdsAlone(oid: number): Promise<boolean> {
+    const held = `SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = $1 AND mode = 'AccessExclusiveLock'`;
+    return (await this.workspace.postgres.run(held, [oid])) > 0;
   }
 
   /** By oid, for the tables of every mirror in the database. */

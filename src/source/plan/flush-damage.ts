@@ -111,27 +111,27 @@ export async function swappedRows(
   return `SELECT sign AS _sign, f.* EXCLUDE (_position, _rowid, _born) FROM (${rows}) f JOIN ${swaps.table} ON pos = _position`;
 }
 
-/** No snapshot owns up to this change, so it gives no event, and a mirror keeps the rows that it had. */
-export async function warnOfFlushDamage(
+/** The damage that a batch's own snapshots did. */
+export function damageWithin(
   context: PlanContext,
   timeline: Timeline,
   tables: readonly TableState[],
-): Promise<void> {
-  const flushed = tables.filter(({ id }) => timeline.actionsOn(id).has('inline_flush'));
-  const range = { after: timeline.startId, until: timeline.endId };
-  const ids = flushed.map(({ id }) => id);
-  const damage = await findFlushDamage(context, ids, range);
-  for (const state of flushed) {
-    for (const { snapshotId, swaps } of damage.filter(({ tableId }) => tableId === state.id)) {
-      context.log.warn(
-        {
-          table: displayName(state),
-          snapshot: snapshotId,
-          rows: swaps && swaps.rows / 2,
-          remedy: 'Run `lakewake verify` to see the rows. Do not resync before the lake is mended.',
-        },
-        `Maintenance ${swaps ? 'changed' : 'may have changed'} the lake's rows: a flush of a sorted table marked other rows deleted than had been. That gives no event.`,
-      );
-    }
+): Promise<FlushDamage[]> {
+  const flushed = tables.filter(({ id }) => timeline.actionsOn(id).has('inline_flush')).map(({ id }) => id);
+  return findFlushDamage(context, flushed, { after: timeline.startId, until: timeline.endId });
+}
+
+/** No snapshot owns up to this change, so it gives no event, and a mirror keeps the rows that it had. */
+export function warnOfFlushDamage({ log }: PlanContext, damage: readonly FlushDamage[]): void {
+  for (const { lifetimes, snapshotId, swaps } of damage) {
+    log.warn(
+      {
+        table: displayName(lifetimes.table),
+        snapshot: snapshotId,
+        rows: swaps && swaps.rows / 2,
+        remedy: 'Run `lakewake verify` to see the rows. Do not resync before the lake is mended.',
+      },
+      `Maintenance ${swaps ? 'changed' : 'may have changed'} the lake's rows: a flush of a sorted table marked other rows deleted than had been. That gives no event.`,
+    );
   }
 }

@@ -34,6 +34,8 @@ export interface MirrorMove {
   forced(table: Table): ReconcileReason | undefined;
   /** Whether any table is forced. */
   anyForced: boolean;
+  /** The ids of tables that a flush damaged. To take over their rounding would also take over the damage. */
+  damaged?: ReadonlySet<number>;
 }
 
 function intentFor(
@@ -46,7 +48,7 @@ function intentFor(
   const actions = move.timeline?.actionsOn(table.id);
   let reason = move.forced(table);
   if (!previous || !canAlter(previous, table)) reason ??= 'columns-changed';
-  if (actions && roundedBy(actions, table).length) reason ??= 'rounded';
+  if (actions && roundedBy(actions, table).length && !move.damaged?.has(table.id)) reason ??= 'rounded';
   if (reason || !previous) return { ...selected, kind: 'reconcile', previous, reason: reason ?? 'columns-changed' };
   return actions?.size || !sameShape(previous, table) ? { ...selected, kind: 'delta', previous, before } : undefined;
 }

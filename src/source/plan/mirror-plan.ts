@@ -19,7 +19,7 @@ import {
 } from './lake-state.js';
 import { changedByMigration, isMigratedSince } from './migration.js';
 import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
-import { warnOfFlushDamage } from './flush-damage.js';
+import { damageWithin, warnOfFlushDamage } from './flush-damage.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
 import { compareSettings } from './settings-check.js';
@@ -39,6 +39,7 @@ export interface MirrorRequest extends PlanRequest {
   checkSettings: boolean;
   /** The rows at the snapshots on the way cannot be told, so every table is reconciled at the last. */
   skipToLatest?: boolean;
+  damaged?: MirrorMove['damaged'];
 }
 
 interface Draft extends MirrorIntents {
@@ -121,6 +122,7 @@ async function chooseMove(
     forced: (table) =>
       command?.tables?.includes(displayName(table)) ? 'resync' : (reasons.get(nameKey(table)) ?? byId.get(table.id)),
     anyForced,
+    damaged: request.damaged,
   };
 }
 
@@ -197,7 +199,15 @@ async function planMove(context: PlanContext, request: MirrorRequest): Promise<M
     });
   }
 
-  if (move.timeline) await warnOfFlushDamage(context, move.timeline, tables);
+  const damage = move.timeline ? await damageWithin(context, move.timeline, tables) : [];
+  const damaged = new Set(damage.map(({ tableId }) => tableId));
+  if (
+    intents.some((intent) => intent.kind === 'reconcile' && intent.reason === 'rounded' && damaged.has(intent.table.id))
+  ) {
+    await reader.release();
+    return planMove(context, { ...request, damaged: new Set([...(request.damaged ?? []), ...damaged]) });
+  }
+  warnOfFlushDamage(context, damage);
 
   const changes: MirrorChange[] = [...planned.drops];
   for (const { intent, lifetimes, state } of entries) {

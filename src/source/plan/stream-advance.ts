@@ -8,7 +8,7 @@ import { displayName, nameKey } from '../schema.js';
 import { failingCensus, listForCensus, stateAfter } from './audit.js';
 import { roundedBy } from './column-changes.js';
 import { computePairs, listPairs, partsOf, shapeChangesOf, type PairLifetimes, type Span } from './differences.js';
-import { warnOfFlushDamage } from './flush-damage.js';
+import { damageWithin, warnOfFlushDamage } from './flush-damage.js';
 import { boundaryOf, placeOf, type Ahead, type LakeState } from './lake-state.js';
 import { deletedLiveKeys } from './live-keys.js';
 import type { PlanContext } from './plan-context.js';
@@ -143,7 +143,7 @@ export async function draftAdvance(
     const merged = unsound?.changes?.mergedVector;
     if (failed) throw merged ? lostDates(failed, merged) : changesMissing(failed, target.id);
     warnOfRounding(context, span, computed);
-    await warnOfFlushDamage(context, timeline, ending);
+    warnOfFlushDamage(context, await damageWithin(context, timeline, ending));
 
     const isAtHead = target.id === lakeState.head.id;
     const to: Position = {

@@ -40,6 +40,8 @@ export interface ProducerOptions {
  * topics themselves can tell what was committed.
  */
 export class Producer {
+  /** Whether a quota has ever made it wait. */
+  wasThrottled = false;
   readonly #lanes = new Map<string, Lane[]>();
   readonly #waiting = new Set<Lane>();
   readonly #joined = new Set<Lane>();
@@ -211,6 +213,7 @@ export class Producer {
       Promise.all(
         requests.map(async (request) => {
           const reply = await broker.produce(transactionalId, request);
+          this.wasThrottled ||= reply.clientSideThrottleTime > 0;
           if (reply.clientSideThrottleTime > 0) onThrottle?.(reply.clientSideThrottleTime);
           return reply;
         }),
