@@ -5,7 +5,17 @@ import { lakewake } from '../support/cli.js';
 import { follow, syncOnce } from '../support/follow.js';
 import { dumpMirror } from '../support/lake.js';
 import { duckdbTarget, memoryTarget } from '../support/targets.js';
-import { expectFollowed, expectMirror, installWriter, PYTHON_KINDS, pythonLake, verdicts } from './python-lake.js';
+import {
+  BY_ID_FROM_EARLIEST,
+  expectEvents,
+  expectFollowed,
+  expectMirror,
+  expectVerified,
+  installWriter,
+  PYTHON_KINDS,
+  pythonLake,
+  verdicts,
+} from './python-lake.js';
 
 beforeAll(async () => void (await installWriter()), 1_200_000);
 
@@ -111,6 +121,23 @@ sql(f"INSERT INTO {name} VALUES (0, {head}, NULL, 1, " + r"""'{''v'': \x01\x00\x
       .sort(),
   ).toEqual(['"hi"', '42', 'true', '{"a":7}']);
   expect(events.at(-1)!.after).toEqual({ id: 1, s: { v: '42', n: null } });
+});
+
+test.for(PYTHON_KINDS)('%s: a VARIANT that a flush wrote as a plain group is decoded', async (kind) => {
+  const lake = await pythonLake(kind);
+  const { truths } = await expectFollowed(lake, [
+    `make('main.a', doc=VariantType()); add('main.a', range(7))`,
+    `table('main.a').delete(col('id') == 3)`,
+    // ducklakepy flushes a variant only once its column is dropped.
+    `table('main.a').update_schema().drop_column('doc').commit(); lake.flush_inlined_data('main.a')`,
+  ]);
+  const [stream, mirror] = [memoryTarget(), duckdbTarget()];
+  await syncOnce(lake, stream.driver, BY_ID_FROM_EARLIEST);
+  expectEvents(await stream.events(), [...truths.keys()], truths);
+  const [until, truth] = [...truths].findLast(([, tables]) => tables.get('main.a')?.columns.length === 2)!;
+  await syncOnce(lake, mirror.driver, { until });
+  await expectMirror(mirror.path, truth);
+  await expectVerified(lake, mirror.driver, truth);
 });
 
 test.for(PYTHON_KINDS)('%s: a column of the type null is promoted, in files and inlined rows', async (kind) => {

@@ -3,6 +3,7 @@ import type { DataFile, DeleteFile, Locate } from '../catalog/file-queries.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import type { Lake } from '../lake.js';
 import { withNanoseconds } from '../rows/nanosecond-files.js';
+import { hasPlainVariants } from '../rows/plain-variants.js';
 import { fileExists } from '../storage.js';
 import type { Timeline } from '../timeline.js';
 import { dateDeaths, type DatingContext } from './backdating.js';
@@ -127,6 +128,7 @@ export async function computeLifetimes(
         file,
         path: await withNanoseconds(context, { ...file, path: locate(file), mapping }, table.columns),
         mapping,
+        hasPlainVariants: await hasPlainVariants(context, { ...file, path: locate(file) }, table.columns),
         births: (births.get(file.id) ?? [{ born: file.begin, rows: file.rows }]).map(({ born, rows }) => ({
           born: visibleAt(born),
           rows,

@@ -12,6 +12,7 @@ export interface FileLife {
   /** Where to read it. */
   path: string;
   mapping: NameMapping[] | undefined;
+  hasPlainVariants: boolean;
   births: { born: number; rows: number }[];
   /** Deletes that take effect before the file's end. */
   deaths: Death[];
@@ -104,4 +105,8 @@ export function vectorsAfter({ files, to }: RowLifetimes, before: Record<number,
     else after[file.id] = vectorId;
   }
   return after;
+}
+
+export function plainVariantPaths(files: readonly FileLife[]): string[] {
+  return files.filter(({ hasPlainVariants }) => hasPlainVariants).map(({ path }) => path);
 }

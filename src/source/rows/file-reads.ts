@@ -2,7 +2,7 @@ import { values, type Relation } from '../../engine/sql.js';
 import { groupBy, sumBy } from '../../util/grouping.js';
 import type { Death } from '../lifetimes/backdating.js';
 import { FEW_POSITIONS } from '../lifetimes/births-and-deaths.js';
-import type { FileLife, RowLifetimes } from '../lifetimes/row-lifetimes.js';
+import { plainVariantPaths, type FileLife, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
 import { fromPrivateLake } from './private-lake.js';
 import type { ScratchLake } from './scratch-lake.js';
 
@@ -39,12 +39,8 @@ function positionsOf(lifetimes: RowLifetimes, reads: readonly FileRead[]): Relat
 function scan(scratch: ScratchLake, lifetimes: RowLifetimes, reads: FileRead[]): Relation {
   const [{ only, except, bornInRange, at }] = reads as [FileRead];
   const { timeline, table, to } = lifetimes;
-  const clauses = [
-    `${scratch.tableOf(
-      lifetimes.layout,
-      reads.map(({ life }) => life),
-    )} t`,
-  ];
+  const files = reads.map(({ life }) => life);
+  const clauses = [`${scratch.tableOf(lifetimes.layout, files)} t`];
   const tests = bornInRange ? [`t.snapshot_id > ${timeline?.startId ?? -1}`, `t.snapshot_id <= ${to.snapshotId}`] : [];
   const samePosition = 'ON d.pos = t.file_row_number AND d.path = t.filename';
   let snapshot = String(at);
@@ -61,7 +57,7 @@ function scan(scratch: ScratchLake, lifetimes: RowLifetimes, reads: FileRead[]):
     snapshot = 'f.snapshot';
   }
   if (except?.length) clauses.push(`ANTI JOIN (${positionsOf(lifetimes, reads)}) d ${samePosition}`);
-  return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, ${fromPrivateLake(table.columns)}
+  return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, ${fromPrivateLake(table.columns, plainVariantPaths(files))}
     FROM ${clauses.join(' ')} ${tests.length ? `WHERE ${tests.join(' AND ')}` : ''}`;
 }
 

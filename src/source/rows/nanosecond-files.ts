@@ -7,8 +7,8 @@ import type { NameMapping } from '../catalog/file-queries.js';
 import { isRemote } from '../data-paths.js';
 import type { Lake } from '../lake.js';
 import type { Column } from '../schema.js';
-import { decryptionOption, pathLiteral } from '../storage.js';
-import { editFooter, schemaOfFooter } from './parquet-footer.js';
+import { pathLiteral } from '../storage.js';
+import { describeFile, editFooter, schemaOfFooter } from './parquet-footer.js';
 
 // DuckDB 1.5 cuts Parquet's TIME(NANOS) and TIMESTAMP(NANOS, UTC) to microseconds as it reads them. In a copy of the
 // file, one changed byte of the footer gives such a column a type that it reads whole. No value is rewritten.
@@ -58,12 +58,8 @@ export async function withNanoseconds(
 ): Promise<string> {
   const fields = columns.flatMap(nanosecondFields);
   if (fields.length === 0) return path;
-  const options = ['hive_partitioning = false', ...(encryptionKey ? [decryptionOption(encryptionKey)] : [])];
-  const described = await workspace.session.rows<{ column_type: string }>(
-    `DESCRIBE FROM read_parquet(${pathLiteral(path)}, ${options.join(', ')})`,
-  );
-  if (!fields.some(({ type }) => described.some(({ column_type }) => CUT_TYPES.get(type)?.test(column_type))))
-    return path;
+  const described = await describeFile(workspace, { path, encryptionKey });
+  if (!fields.some(({ type }) => described.some((read) => CUT_TYPES.get(type)?.test(read)))) return path;
 
   const ids = new Set(fields.map(({ id }) => id));
   const names = mapping?.filter(({ fieldId }) => ids.has(fieldId)).map(({ sourceName }) => sourceName.toLowerCase());

@@ -1,7 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes, type CipherGCMTypes } from 'node:crypto';
 import { open, writeFile } from 'node:fs/promises';
 import type { Workspace } from '../../engine/workspace.js';
-import { pathLiteral } from '../storage.js';
+import { decryptionOption, pathLiteral } from '../storage.js';
 
 type Edit = (footer: Buffer) => Promise<void>;
 
@@ -58,4 +58,16 @@ export async function schemaOfFooter(
   return workspace.session.rows(
     `SELECT name, field_id::INTEGER AS "fieldId", coalesce(logical_type, '') AS "logicalType" FROM parquet_schema(${pathLiteral(path)})`,
   );
+}
+
+/** The types that the engine reads a file's columns as. */
+export async function describeFile(
+  { session }: Workspace,
+  { path, encryptionKey }: { path: string; encryptionKey: string | null },
+): Promise<string[]> {
+  const options = ['hive_partitioning = false', ...(encryptionKey ? [decryptionOption(encryptionKey)] : [])];
+  const columns = await session.rows<{ column_type: string }>(
+    `DESCRIBE FROM read_parquet(${pathLiteral(path)}, ${options.join(', ')})`,
+  );
+  return columns.map(({ column_type }) => column_type);
 }

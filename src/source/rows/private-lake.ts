@@ -1,6 +1,7 @@
 import { literal } from '../../engine/sql.js';
 import type { Lake } from '../lake.js';
 import { alias, contains, isKnownType, isKnownTypeName, retyped, type Column } from '../schema.js';
+import { unwrapVariant } from './plain-variants.js';
 import { convertScalars } from './projection.js';
 
 // A private lake is an in-memory DuckLake 1.0 that lists files of the real one, so that the extension reads them.
@@ -51,9 +52,16 @@ function timeFromText(text: string): string {
   return `CAST(CASE WHEN contains(${text}, ':') THEN ${text} ELSE ${clock} END AS TIME_NS)`;
 }
 
-/** A select list that gives these columns of a private lake's table in their own types. */
-export function fromPrivateLake(columns: readonly Column[]): string {
+/**
+ * A select list that gives these columns of a private lake's table in their own types. `plainFiles` are those of its
+ * files that hold plain variants.
+ */
+export function fromPrivateLake(columns: readonly Column[], plainFiles: readonly string[] = []): string {
+  const isPlain = `filename IN (${plainFiles.map(literal).join(', ')})`;
+  const convert = (value: string, { type }: Column): string =>
+    type === 'variant' ? `CASE WHEN ${isPlain} THEN ${unwrapVariant(value)} ELSE ${value} END` : timeFromText(value);
+  const types = { ...TIME_AS_TEXT, ...(plainFiles.length > 0 && { variant: 'struct' }) };
   return columns
-    .map((column) => `${convertScalars(column, alias(column), TIME_AS_TEXT, timeFromText)} AS ${alias(column)}`)
+    .map((column) => `${convertScalars(column, alias(column), types, convert)} AS ${alias(column)}`)
     .join(', ');
 }

@@ -4,7 +4,13 @@ import { LakewakeError } from '../../errors/error.js';
 import { sumBy } from '../../util/grouping.js';
 import type { SignedRows } from '../batch.js';
 import type { Lake } from '../lake.js';
-import { survivorsOf, turnoverOf, type FileLife, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
+import {
+  plainVariantPaths,
+  survivorsOf,
+  turnoverOf,
+  type FileLife,
+  type RowLifetimes,
+} from '../lifetimes/row-lifetimes.js';
 import { aliases, contains, displayName, isKnownType, type LakeTable } from '../schema.js';
 import { Timeline } from '../timeline.js';
 import { readFiles, type FileRead } from './file-reads.js';
@@ -94,7 +100,7 @@ export class RowReader {
   async wholeFile({ table, layout }: RowLifetimes, life: FileLife): Promise<Relation> {
     const rows = this.#scratch.tableOf(layout, [life]);
     await this.publish();
-    return `SELECT file_row_number AS _position, rowid AS _rowid, snapshot_id AS _born, ${fromPrivateLake(table.columns)} FROM ${rows}`;
+    return `SELECT file_row_number AS _position, rowid AS _rowid, snapshot_id AS _born, ${fromPrivateLake(table.columns, plainVariantPaths([life]))} FROM ${rows}`;
   }
 
   publish(): Promise<void> {

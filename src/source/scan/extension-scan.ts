@@ -25,8 +25,8 @@ export class ExtensionScan {
     const { name, isCopy } = (this.#attached ??= await this.#attach());
     const at = `AS t AT (VERSION => ${snapshotId})`;
     if (isCopy) {
-      await copyTable(this.lake, this.#workspace, { table, snapshotId, catalog: `${name}_catalog` });
-      return `SELECT ${fromPrivateLake(table.columns)} FROM ${ident(name, 'main', COPIED_TABLE)} ${at}`;
+      const plainFiles = await copyTable(this.lake, this.#workspace, { table, snapshotId, catalog: `${name}_catalog` });
+      return `SELECT ${fromPrivateLake(table.columns, plainFiles)} FROM ${ident(name, 'main', COPIED_TABLE)} ${at}`;
     }
     const columns = table.columns.map((column) => `t.${ident(column.name)} AS ${alias(column)}`);
     return `SELECT ${columns.join(', ')} FROM ${ident(name, table.schema, table.name)} ${at}`;

@@ -10,6 +10,7 @@ import { readVectorFiles } from '../lifetimes/deletion-vectors.js';
 import { boundaryOf, readLakeState, retained, type LakeState } from '../plan/lake-state.js';
 import { checkInlined, decodeInlined } from '../rows/inlined-rows.js';
 import { withNanoseconds } from '../rows/nanosecond-files.js';
+import { hasPlainVariants } from '../rows/plain-variants.js';
 import { COLUMN_FIELDS, columnRows, standIn } from '../rows/private-lake.js';
 import { alias, duckdbType, type LakeTable } from '../schema.js';
 
@@ -87,16 +88,18 @@ async function replaceFiles(
   lakeState: LakeState,
   { table, snapshotId, catalog }: Request,
   files: { data: DataFile[]; deletes: DeleteFile[]; mappings: Map<number, NameMapping[]> },
-): Promise<string[]> {
+): Promise<{ statements: string[]; plainFiles: string[] }> {
   const { lake, workspace, history } = lakeState;
   const locate = locator(lake, history);
   const move = (kind: string, id: number, path: string, more = ''): string =>
     `UPDATE ${catalog}.ducklake_${kind} SET path = ${literal(path)}, path_is_relative = false ${more} WHERE ${kind}_id = ${id}`;
   const statements: string[] = [];
+  const plainFiles: string[] = [];
   for (const file of files.data) {
     const located = { ...file, path: locate(file), mapping: files.mappings.get(file.mappingId ?? -1) };
     const path = await withNanoseconds(lakeState, located, table.columns);
     if (path !== located.path) statements.push(move('data_file', file.id, path));
+    if (await hasPlainVariants(lakeState, located, table.columns)) plainFiles.push(path);
   }
   // The extension reads only bare vectors. It gets the one for the snapshot, and decodes that itself.
   const puffins = files.deletes.filter(({ format }) => format === 'puffin');
@@ -110,11 +113,14 @@ async function replaceFiles(
         : `DELETE FROM ${catalog}.ducklake_delete_file WHERE delete_file_id = ${file.id}`,
     );
   }
-  return statements;
+  return { statements, plainFiles };
 }
 
-/** Fills an empty private lake with one table of the real one, in format 1.0, for reading at one snapshot. */
-export async function copyTable(lake: Lake, workspace: Workspace, request: Request): Promise<void> {
+/**
+ * Fills an empty private lake with one table of the real one, in format 1.0, for reading at one snapshot. Gives the paths
+ * of its files that hold plain variants.
+ */
+export async function copyTable(lake: Lake, workspace: Workspace, request: Request): Promise<string[]> {
   const { table, snapshotId } = request;
   const { lakeState, copies, inlined, files } = await lake.catalog.read(async (view) => {
     const lakeState = await readLakeState(lake, view, workspace);
@@ -130,11 +136,13 @@ export async function copyTable(lake: Lake, workspace: Workspace, request: Reque
   if (lake.encrypted) await lake.engine.load('httpfs');
   for (const rows of inlined) await checkInlined(workspace, lake.catalog.kind, rows, table);
   const decoded = inlined.map((rows) => decodeInlined(lake.catalog.kind, rows, table));
+  const replaced = await replaceFiles(lakeState, request, files);
   const statements = [
     ...defineTable(lakeState, request),
     ...copies,
     ...inlineRows(request, decoded),
-    ...(await replaceFiles(lakeState, request, files)),
+    ...replaced.statements,
   ];
   await lake.session.run(statements.join('; '));
+  return replaced.plainFiles;
 }
