@@ -34,7 +34,7 @@ test('gives each table a topic, with the copy, the changes and tombstones', asyn
   const records = await sink.read('t');
   expect(briefly(records)).toEqual(['r 1/a', 'u 1/a > 1/b', 'd 1/b', 'tombstone {"id":1}']);
   expect(eventsIn(records)[0].source).toMatchObject({ db: 'lakewake', table: 't', snapshot: 'last', lsn: 3 });
-  const keyless = await sink.read('no_key__');
+  const keyless = await sink.read('no_key__-1d0a6c4b9f9c');
   expect(briefly(keyless)).toEqual(['r x', 'c x', 'd x', 'd x']);
   expect(keyless.map(({ key }) => key)).toEqual([null, null, null, null]);
   expect(eventsIn(keyless).map(({ source }) => source.snapshot)).toEqual(['true', 'false', 'false', 'false']);
@@ -42,7 +42,7 @@ test('gives each table a topic, with the copy, the changes and tombstones', asyn
   expect(Object.fromEntries(partitions)).toEqual({
     [sink.topic('t')]: 3,
     [sink.topic('waiting')]: 3,
-    [sink.topic('no_key__')]: 1,
+    [sink.topic('no_key__-1d0a6c4b9f9c')]: 1,
   });
   expect(await sink.configOf(sink.topic('t'))).toMatchObject({ 'cleanup.policy': 'compact' });
   expect(await sink.configOf(sink.offsetTopic)).toMatchObject({ 'cleanup.policy': 'compact' });
