@@ -124,11 +124,12 @@ export async function computeLifetimes(
       if (!dated && vector) lifetimes.mergedVector = vector;
       const end = visibleAt(file.end);
       const mapping = listing.mappings.get(file.mappingId ?? -1);
+      const located = { ...file, path: locate(file), mapping };
       const life: FileLife = {
         file,
-        path: await withNanoseconds(context, { ...file, path: locate(file), mapping }, table.columns),
+        path: await withNanoseconds(context, located, table.columns),
         mapping,
-        hasPlainVariants: await hasPlainVariants(context, { ...file, path: locate(file) }, table.columns),
+        hasPlainVariants: await hasPlainVariants(context, located, table.columns),
         births: (births.get(file.id) ?? [{ born: file.begin, rows: file.rows }]).map(({ born, rows }) => ({
           born: visibleAt(born),
           rows,
