@@ -6,6 +6,7 @@ import { hasCode, LakewakeError } from '../errors/error.js';
 import type { Owner } from '../offsets/cursor.js';
 import type { Command, SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
+import { foldedTable } from '../source/behind.js';
 import { nap } from '../util/alarm.js';
 import type { CommandOptions } from './inspect.js';
 
@@ -42,7 +43,7 @@ export async function carryOut(
     const command = await give(store, owner, order);
     for (;;) {
       const { record, instance } = await lookUp(store, owner);
-      if (!record?.pending) return;
+      if (!record?.pending) return refuseHeld(record, order);
       if (signal?.aborted) {
         const remedy = settings.offsets === 'none' ? 'Run the command again.' : undefined;
         throw new LakewakeError('COMMAND_PENDING', `The ${order.command} of sink ${sink.name} is not done.`, {
@@ -60,12 +61,20 @@ export async function carryOut(
         throw new LakewakeError('COMMAND_PENDING', problem, { remedy });
       }
       if (instance) await nap(LOOK_EVERY_MS, signal);
-      else await runWith(view, alone, { once: true, until, log, signal }).catch(unlessLeaseHeld);
+      else await runWith(view, alone, { once: true, until, log, signal }).catch(unlessRecordTells);
     }
   });
 }
 
-/** An instance that had stopped the sink wakes at the command, and may get the lease first. */
-function unlessLeaseHeld(error: unknown): void {
-  if (!hasCode(error, 'LEASE_HELD')) throw error;
+function refuseHeld(record: SinkRecord | undefined, { command, tables }: Order): void {
+  const isMeant = (table: string): boolean => tables?.map(foldedTable).includes(foldedTable(table)) ?? true;
+  const { table, error } = record?.behind?.find((one) => one.error && isMeant(one.table)) ?? {};
+  if (!error) return;
+  const message = `The ${command} of sink ${record?.sink} leaves ${table} on hold, for ${error.code}: ${error.message}`;
+  throw new LakewakeError('TABLE_HELD', message, { table, remedy: error.remedy });
+}
+
+/** An instance that had stopped the sink wakes at the command, and may get the lease first. The record shows holds. */
+function unlessRecordTells(error: unknown): void {
+  if (!hasCode(error, 'LEASE_HELD', 'TABLE_HELD')) throw error;
 }

@@ -4,9 +4,11 @@ import { sinkContext } from '../control/sink-context.js';
 import { explain, LakewakeError } from '../errors/error.js';
 import { plannerFor } from '../shape/selection.js';
 import type { Inspection } from '../sinks/sink.js';
+import { Positions } from '../source/behind.js';
 import type { Lake } from '../source/lake.js';
-import type { Planner } from '../source/planner.js';
+import type { TableName } from '../source/schema.js';
 import { nap } from '../util/alarm.js';
+import type { Logger } from '../util/logger.js';
 import { carryOut } from './carry-out.js';
 import { retains, withInspection, type CommandOptions } from './inspect.js';
 import { TableVerifier, type TableVerdict } from './table-verifier.js';
@@ -85,8 +87,7 @@ function look(settings: Settings, sink: SinkSettings, options: CommandOptions): 
     view.read(async (lake) => {
       try {
         const context = sinkContext(settings, sink, lake, { ...options, log: options.log.child({ sink: sink.name }) });
-        const planner = plannerFor(lake, sink.tables, context);
-        const found = await withInspection(sink, context, (inspection) => compare(lake, planner, sink, inspection));
+        const found = await withInspection(sink, context, (inspection) => compare(lake, context.log, sink, inspection));
         if (found) return found;
         throw new LakewakeError('SINK_EMPTY', `Sink ${sink.name} has no offset, so there is nothing to compare.`);
       } catch (error) {
@@ -96,7 +97,7 @@ function look(settings: Settings, sink: SinkSettings, options: CommandOptions): 
   );
 }
 
-async function compare(lake: Lake, planner: Planner, sink: SinkSettings, inspection: Inspection): Promise<Look> {
+async function compare(lake: Lake, log: Logger, sink: SinkSettings, inspection: Inspection): Promise<Look> {
   const { position } = inspection;
   const { snapshotId } = position;
   const requireRetained = async (): Promise<void> => {
@@ -108,9 +109,16 @@ async function compare(lake: Lake, planner: Planner, sink: SinkSettings, inspect
     });
   };
   await requireRetained();
+  const positions = Positions.of(position);
+  const subset = { covers: (table: TableName) => !positions.find(table), exclusions: () => positions.exclusions };
+  const planner = plannerFor(lake, sink.tables, { log, subset });
   const verifier = new TableVerifier(lake, planner, inspection);
   const tables: TableVerdict[] = [];
   for (const table of await planner.tablesAt(snapshotId, position)) tables.push(await verifier.verify(table));
+  for (const { table, held } of positions.behind) {
+    const note = held ? `It is held, for ${held.code}.` : 'It is still being delivered.';
+    tables.push({ table, outcome: 'skipped', note });
+  }
   // An expiry during the scan takes rows away without an error.
   if (faulty({ tables }).length) await requireRetained();
   return { snapshotId, tables };

@@ -90,6 +90,7 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
     driver,
     tables: own ? ownRules(general, own) : general,
     start,
+    ...(sink.on_table_error && { onTableError: sink.on_table_error }),
     ...(quietMs ? { settle: { quietMs, maxMs: maxMs ?? quietMs * SETTLE_MAX_FACTOR } } : {}),
   };
 }

@@ -53,9 +53,9 @@ export function withSink(
   settings: Settings,
   name: string,
   driver: SinkDriver,
-  options: Partial<Pick<SinkSettings, 'tables' | 'start' | 'settle'>> = {},
+  options: Partial<Pick<SinkSettings, 'tables' | 'start' | 'settle' | 'onTableError'>> = {},
 ): Settings {
-  const { start = 'copy', settle } = options;
+  const { start = 'copy', settle, onTableError } = options;
   const tables = options.tables ? ownRules(settings.tables, options.tables) : settings.tables;
   const problem =
     plainName.safeParse(name).error?.issues[0]?.message ??
@@ -67,6 +67,9 @@ export function withSink(
   if (problem || misfit) throw new LakewakeError('SETTINGS_INVALID', `The sink ${name}: ${problem || misfit}.`);
   return {
     ...settings,
-    sinks: [...settings.sinks, { name, type: 'custom', driver: withOwnErrors(driver), tables, start, settle }],
+    sinks: [
+      ...settings.sinks,
+      { name, type: 'custom', driver: withOwnErrors(driver), tables, start, settle, onTableError },
+    ],
   };
 }

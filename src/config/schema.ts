@@ -36,6 +36,9 @@ const start = oneOf(['copy', 'earliest', 'latest']).describe(
 const anySink = z.object({
   tables,
   start: start.optional(),
+  on_table_error: oneOf(['stop', 'hold'])
+    .optional()
+    .describe('hold leaves a table that cannot be delivered where it is, and goes on with the others. Default: stop.'),
   settle: duration.optional().describe('For a mirror: wait until the lake has been quiet for this long.'),
   settle_max: duration.optional().describe('The longest that settle holds changes back. Default: 12 times settle.'),
 });

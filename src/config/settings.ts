@@ -15,6 +15,8 @@ export interface SinkSettings {
   /** Undefined selects every table. */
   tables: TableRule[] | undefined;
   start: Start;
+  /** Whether a table that cannot be delivered stops the sink, which is the default, or is held. */
+  onTableError?: 'stop' | 'hold';
   /** For a mirror: wait until the lake has been quiet for `quietMs`, but no longer than `maxMs`. */
   settle?: { quietMs: number; maxMs: number };
 }

@@ -3,8 +3,7 @@ import { hostname, userInfo } from 'node:os';
 import type { Owner } from '../offsets/cursor.js';
 import { newRecord, oldestOf, RECORD_FORMAT, type Command, type SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
-import type { SinkCommand } from '../source/plan/request.js';
-import type { Position } from '../source/position.js';
+import type { Position, SinkCommand } from '../source/position.js';
 import { describeHolder, liveHolder } from './holder.js';
 
 export type Order = Pick<Command, 'command' | 'tables' | 'snapshot_id'>;

@@ -9,7 +9,15 @@ import { liveHolder, newHolder } from './holder.js';
 export type Report = Partial<
   Pick<
     SinkRecord,
-    'lake_id' | 'snapshot_id' | 'snapshot_time' | 'needed_snapshot_id' | 'copying' | 'state' | 'error' | 'heeded'
+    | 'lake_id'
+    | 'snapshot_id'
+    | 'snapshot_time'
+    | 'needed_snapshot_id'
+    | 'copying'
+    | 'behind'
+    | 'state'
+    | 'error'
+    | 'heeded'
   >
 > & {
   /** The id of the last `resync` or `rewind` that the sink has carried out. */

@@ -19,6 +19,7 @@ export function sinkContext(
     log,
     signal: signal ?? new AbortController().signal,
     leaseMs,
+    holdsTables: sink.onTableError === 'hold',
     snapshotInLake: more.snapshotInLake,
     onProgress: more.onProgress ?? (() => undefined),
     onAlive: more.onAlive,

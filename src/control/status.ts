@@ -1,6 +1,6 @@
 import type { Settings } from '../config/settings.js';
 import { literal } from '../engine/sql.js';
-import { oldestOf, type Command, type LoggedCommand, type SinkRecord } from '../offsets/record.js';
+import { oldestOf, type Command, type LoggedCommand, type RecordedError, type SinkRecord } from '../offsets/record.js';
 import { couldBeSameLake } from '../source/catalog/lake-identity.js';
 import type { Lake } from '../source/lake.js';
 import { snapshotTime, type Snapshot } from '../source/position.js';
@@ -11,6 +11,16 @@ import { describeHolder, liveHolder } from './holder.js';
  * `unknown`: with `offsets: none`, nothing tells whether it runs.
  */
 export type SinkState = SinkRecord['state'] | 'new' | 'down' | 'unknown';
+
+/** A table that does not stand at its sink's snapshot. */
+export interface TableStatus {
+  /** As `schema.table`. */
+  table: string;
+  snapshot_id: number | null;
+  lag_snapshots: number;
+  lag_seconds: number;
+  behind_since: string | null;
+}
 
 /** These names are what `status --json` and `/status` give. */
 export interface SinkStatus {
@@ -28,7 +38,10 @@ export interface SinkStatus {
   behind_since: string | null;
   instance: string | null;
   updated_at: string | null;
-  last_error: NonNullable<SinkRecord['error']> | null;
+  last_error: RecordedError | null;
+  /** The lags above leave these tables out. */
+  held: (TableStatus & { error: RecordedError })[];
+  copying: TableStatus[];
   paused: Command | null;
   pending: Command | null;
   /** `near`: its lag is half of `expire_older_than`. `expired`: the snapshot that it needs is gone. */
@@ -66,7 +79,13 @@ function stateOf(record: SinkRecord, isHeld: boolean, offsets: Settings['offsets
 /** The records of a lake that was deleted and made again at the same place hold nothing back. */
 function ofThisLake(record: SinkRecord, lake: Lake): SinkRecord {
   if (couldBeSameLake(record.lake_id ?? lake.id, lake.id)) return record;
-  return { ...record, snapshot_id: undefined, snapshot_time: undefined, needed_snapshot_id: undefined };
+  return {
+    ...record,
+    snapshot_id: undefined,
+    snapshot_time: undefined,
+    needed_snapshot_id: undefined,
+    behind: undefined,
+  };
 }
 
 /** Sets stored records against the lake. Read them first, so that the head is no older than they are. */
@@ -91,7 +110,12 @@ export async function statusOf(
     const lag = await measureLag(lake, head, record ?? {});
     const holder = liveHolder(record, stored.now);
     const needed = record?.needed_snapshot_id;
-    const near = needed !== undefined && needed < head.id && nearsExpiry(lagSeconds(lag.since), expirySeconds);
+    const { held, copying } = await tablesBehind(lake, head, record);
+    const longestLag = Math.max(
+      lagSeconds(lag.since),
+      ...held.map((table) => (table.snapshot_id === null ? 0 : table.lag_seconds)),
+    );
+    const near = needed !== undefined && needed < head.id && nearsExpiry(longestLag, expirySeconds);
     sinks.push({
       name: record?.name ?? settings.name,
       sink,
@@ -100,12 +124,12 @@ export async function statusOf(
       snapshot_id: record?.snapshot_id ?? null,
       snapshot_time: record?.snapshot_time ?? null,
       needed_snapshot_id: needed ?? null,
-      lag_snapshots: lag.snapshots,
-      lag_seconds: lagSeconds(lag.since),
-      behind_since: lag.since?.toISOString() ?? null,
+      ...lagFields(lag),
       instance: holder ? describeHolder(holder) : null,
       updated_at: record?.updated_at ?? null,
       last_error: record?.error ?? null,
+      held,
+      copying,
       paused: record?.paused ?? null,
       pending: record?.pending ?? null,
       expiry: (await hasExpired(lake, head, record?.snapshot_id)) ? 'expired' : near ? 'near' : null,
@@ -132,6 +156,27 @@ export async function statusOf(
       .map(({ name, sink }) => ({ name, sink })),
     commands: [],
   };
+}
+
+function lagFields({ snapshots, since }: Lag): Omit<TableStatus, 'table' | 'snapshot_id'> {
+  return { lag_snapshots: snapshots, lag_seconds: lagSeconds(since), behind_since: since?.toISOString() ?? null };
+}
+
+async function tablesBehind(
+  lake: Lake,
+  head: Snapshot,
+  record: SinkRecord | undefined,
+): Promise<Pick<SinkStatus, 'held' | 'copying'>> {
+  const tables: Pick<SinkStatus, 'held' | 'copying'> = { held: [], copying: [] };
+  for (const { table, snapshot_id, error } of record?.behind ?? []) {
+    const lag = await measureLag(lake, head, { snapshot_id, needed_snapshot_id: record?.needed_snapshot_id });
+    // A table can be held at the head, as by its settings, or before anything of it was delivered.
+    if (error && !(lag.since && lag.since < new Date(error.since))) lag.since = new Date(error.since);
+    const status = { table, snapshot_id: snapshot_id ?? null, ...lagFields(lag) };
+    if (error) tables.held.push({ ...status, error });
+    else tables.copying.push(status);
+  }
+  return tables;
 }
 
 async function hasExpired(lake: Lake, head: Snapshot, snapshotId: number | undefined): Promise<boolean> {

@@ -1,6 +1,6 @@
 import type { SinkRecord } from '../offsets/record.js';
 import type { Position } from '../source/position.js';
-import type { Batch, ReconcileChange, ReconcileReason } from '../source/batch.js';
+import { ownRange, type Batch, type ReconcileChange, type ReconcileReason } from '../source/batch.js';
 import { displayName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 import type { Delivered } from './follower.js';
@@ -29,7 +29,7 @@ export function isRepair(reason: ReconcileReason): boolean {
 }
 
 export function logDelivered(log: Logger, { batch, events }: Delivered, tookMs: number): void {
-  const snapshot = batch.to.snapshotId;
+  const snapshot = ownRange(batch).to.snapshotId;
   for (const { table, reason, rowCount } of reconcilesOf(batch)) {
     const [level, message] = RECONCILED[reason];
     log[level]({ table: displayName(table), reason, rows: rowCount, snapshot }, message);

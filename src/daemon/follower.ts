@@ -1,14 +1,16 @@
 import type { Settings, SinkSettings } from '../config/settings.js';
 import { sinkContext } from '../control/sink-context.js';
-import { plannerFor } from '../shape/selection.js';
+import { explain } from '../errors/error.js';
 import { Diverged, type EventCount, type Sink, type SinkContext } from '../sinks/sink.js';
 import type { Batch } from '../source/batch.js';
+import { Positions, widened } from '../source/behind.js';
 import { Lake } from '../source/lake.js';
-import type { PlanRequest, SinkCommand } from '../source/plan/request.js';
-import type { Planner } from '../source/planner.js';
-import type { Position } from '../source/position.js';
-import { displayName } from '../source/schema.js';
+import type { Position, SinkCommand, TableBehind } from '../source/position.js';
+import { displayName, type TableName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
+import { BackgroundCopy } from './background-copy.js';
+import { Holds, TableHeld } from './holds.js';
+import { BatchPlanner, largeCopiesOf, sparesSomeTable } from './next-batch.js';
 
 export interface FollowerOptions extends Partial<
   Pick<SinkContext, 'snapshotInLake' | 'onAlive' | 'onThrottle' | 'isRunning'>
@@ -16,6 +18,8 @@ export interface FollowerOptions extends Partial<
   settings: Settings;
   sink: SinkSettings;
   log: Logger;
+  /** What is known of the tables that have failed. */
+  holds?: Holds;
   /** Abandons the batch in hand. */
   signal: AbortSignal;
   /** Called when a batch starts, and as the sink writes it. */
@@ -34,31 +38,46 @@ export interface Delivered {
   events: EventCount[];
 }
 
-/** One sink, open and fenced, with its own view of the lake. After any error, close it and open another. */
+type Move = (repairs: Diverged[]) => Promise<Delivered | undefined>;
+
+/**
+ * One sink, open and fenced, with its own view of the lake. After any error, close it and open another.
+ * Its steps go by turns to most tables together, and to one that stands behind them.
+ */
 export class Follower {
-  readonly #planner: Planner;
+  readonly #holds: Holds;
+  readonly #planner: BatchPlanner;
+  readonly #background = new BackgroundCopy();
   #sink!: Sink;
   #inHand: Batch | undefined;
-  #position: Position | undefined;
+  #stored: Position | undefined;
+  /** What is stored, and the tables that have been set aside since. */
+  #positions = Positions.of(undefined);
+  #hasMainMoved = false;
 
   private constructor(
     readonly lake: Lake,
     private readonly options: FollowerOptions,
+    private readonly closing: AbortController,
   ) {
-    this.#planner = plannerFor(lake, options.sink.tables, options);
+    this.#holds = options.holds ?? new Holds(options.sink, options.log, true);
+    this.#planner = new BatchPlanner(lake, options.sink, options.log, () => this.#positions);
   }
 
   static async open(options: FollowerOptions): Promise<Follower> {
-    const { settings, sink, log, signal } = options;
+    const { settings, sink, log } = options;
+    const closing = new AbortController();
+    const signal = AbortSignal.any([options.signal, closing.signal]);
     const memoryLimitBytes = Math.floor(settings.memoryLimitBytes / Math.max(1, settings.sinks.length));
     // The lake comes first, so that a wrong catalog leaves no sink behind.
     const lake = await Lake.open(settings.lake, { memoryLimitBytes, log, signal });
     try {
-      const follower = new Follower(lake, options);
+      const follower = new Follower(lake, options, closing);
       const onProgress = (rowsDone: number): void =>
         follower.#inHand && options.onProgress?.({ batch: follower.#inHand, rowsDone });
-      follower.#sink = await sink.driver.open(sinkContext(settings, sink, lake, { ...options, onProgress }));
-      follower.#position = follower.#sink.position;
+      follower.#sink = await sink.driver.open(sinkContext(settings, sink, lake, { ...options, signal, onProgress }));
+      follower.#stored = follower.#sink.position;
+      follower.#positions = Positions.of(follower.#stored);
       return follower;
     } catch (error) {
       await lake.close();
@@ -68,45 +87,40 @@ export class Follower {
 
   /** The sink's last committed position. */
   get position(): Position | undefined {
-    return this.#position;
+    return this.#stored;
   }
 
   /** Those of the batch in hand, or else of the position. */
   get tables(): Position['tables'] {
-    return (this.#inHand?.to ?? this.#position)?.tables ?? [];
+    return (this.#inHand?.to ?? this.#stored)?.tables ?? [];
+  }
+
+  /** The snapshot that a background copy is reading. */
+  get copiedSnapshotId(): number | undefined {
+    return this.#background.batch?.to.snapshotId;
   }
 
   /** Plans one bounded batch and applies it. Undefined means that there was nothing to do. */
-  async step({ until, command }: StepOptions = {}): Promise<Delivered | undefined> {
-    const { driver, start } = this.options.sink;
-    const request: PlanRequest = {
-      position: this.#position,
-      start,
-      until,
-      command,
-      batchRows: driver.batchRows,
-      checksDeletes: driver.checksDeletes,
-      pinnedSnapshotId: this.#sink.pinnedSnapshotId,
-    };
-    const diverged: Diverged[] = [];
-    for (;;) {
-      const batch = await (driver.kind === 'mirror'
-        ? this.#planner.planMirror(request, diverged)
-        : this.#planner.planStream(request));
-      if (!batch) {
-        if (this.#position) await this.#sink.idle?.(this.#position);
-        return undefined;
+  step(options: StepOptions = {}): Promise<Delivered | undefined> {
+    return this.#background.betweenTurns(async () => {
+      const copied = this.#background.takeResult();
+      if (copied) return copied;
+      const holds = this.#holds;
+      for (const { table, error } of holds.isOn ? holds.failures : [])
+        this.#positions = this.#positions.hold(table, error.code);
+      const moves = [
+        () => this.#attempt(undefined, (repairs) => this.#moveMain(options, repairs)),
+        () => this.#moveBehind(),
+      ];
+      if (!options.command && (this.#hasMainMoved || this.#positions.behind.some((one) => holds.blocks(one))))
+        moves.reverse();
+      for (const move of moves) {
+        const delivered = await move();
+        if (delivered) return delivered;
       }
-      try {
-        return await this.#apply(batch);
-      } catch (error) {
-        if (!(error instanceof Diverged)) throw error;
-        const table = displayName(error.table);
-        if (diverged.some((earlier) => displayName(earlier.table) === table)) throw error;
-        if (error.reason === 'diverged') this.options.log.warn({ table }, `${error.message} Reconciling the table.`);
-        diverged.push(error);
-      }
-    }
+      if (this.#stored) await this.#sink.idle?.(this.#stored);
+      return undefined;
+    });
   }
 
   /** Makes all that is committed visible. Call it before a clean stop. */
@@ -115,18 +129,141 @@ export class Follower {
   }
 
   async close(): Promise<void> {
+    await this.#background.cutShort(() => this.closing.abort());
     await this.#sink.close().finally(() => this.lake.close());
   }
 
-  async #apply(batch: Batch): Promise<Delivered> {
+  async #moveMain({ until, command }: StepOptions, repairs: Diverged[]): Promise<Delivered | undefined> {
+    const { kind } = this.options.sink.driver;
+    const isNew = command && command.id !== this.#positions.main?.steeredBy;
+    if (isNew && kind === 'mirror' && !(command.kind === 'resync' && command.tables))
+      this.#positions = this.#positions.dissolved(
+        (table) => !!this.#holds.errorOf(table) || table === this.#background.table,
+      );
+    const request = { until, command, pinnedSnapshotId: this.#sink.pinnedSnapshotId };
+    let batch = await this.#planner.forMain(request, repairs);
+    const large = batch && sparesSomeTable(batch) && !batch.from?.split ? await this.#forBackground(batch) : [];
+    for (const table of large) this.#positions = this.#positions.setAside(displayName(table));
+    if (large.length) batch = await this.#planner.forMain(request, repairs);
+    batch ??= await this.#recordOfPositions();
+    const positions = this.#positions;
+    this.#hasMainMoved = !!batch;
+    return (
+      batch &&
+      this.#apply(batch, (reached) => {
+        const moved = positions.moved(undefined, reached);
+        return (isNew && reached.steeredBy === command.id ? moved.commanded(command, kind) : moved).joined();
+      })
+    );
+  }
+
+  /** An empty batch, if a table was set aside or can join the others, and nothing else would store that. */
+  async #recordOfPositions(): Promise<Batch | undefined> {
+    const { main } = this.#positions;
+    if (!main || this.#positions.joined().whole === this.#stored) return undefined;
+    const range = { from: main, to: main, head: await this.lake.head() };
+    return this.options.sink.driver.kind === 'mirror'
+      ? { kind: 'mirror', ...range, changes: [] }
+      : { kind: 'stream', ...range, snapshots: [], parts: [], shapeChanges: [] };
+  }
+
+  async #moveBehind(): Promise<Delivered | undefined> {
+    this.#hasMainMoved = false;
+    for (const one of this.#positions.behind) {
+      const { main } = this.#positions;
+      const limit = this.#holds.limitFor(one);
+      // One planner serves them all, and a background copy still needs what it gave.
+      if (!main || limit === undefined || this.#background.table) continue;
+      const delivered = await this.#attempt(one.table, async (repairs) =>
+        this.#applyBehind(one, await this.#planner.forTableBehind(one, { main, limit }, repairs)),
+      );
+      if (delivered) return delivered;
+      this.#holds.rest(one.table);
+    }
+    return undefined;
+  }
+
+  async #applyBehind(one: TableBehind, batch: Batch | undefined): Promise<Delivered | undefined> {
+    if (!batch) return undefined;
+    const { table } = one;
+    const after = (reached: Position): Positions => this.#positions.moved(table, reached).joined();
+    const { background } = this.#sink;
+    if (!background || this.#holds.blocks(one) || !(await this.#forBackground(batch)).length)
+      return this.#apply(batch, after);
+    const startedMs = performance.now();
+    this.options.log.info({ table, snapshot: batch.to.snapshotId }, 'Copying a table in the background');
+    this.#background.start({
+      table,
+      batch,
+      copy: (turns) => background.copy(batch, turns),
+      onProgress: (rowsDone) => this.options.onProgress?.({ batch, rowsDone }),
+      commit: async (reached, store) => {
+        const next = after(reached);
+        await store(next.whole!);
+        this.#committed(next);
+      },
+      blame: (error) => this.#blame(table, error, startedMs),
+    });
+    return undefined;
+  }
+
+  /** The tables of a batch that are better copied in the background. A run that is to end has no use for that. */
+  async #forBackground(batch: Batch): Promise<TableName[]> {
+    const { background } = this.#sink;
+    const tables = [];
+    for (const table of background && !this.#holds.isFinite ? largeCopiesOf(batch) : [])
+      if ((await background?.accepts?.(table)) ?? true) tables.push(table);
+    return tables;
+  }
+
+  /** Makes a move of one table behind, or of the others, and again with a reconcile for each table that diverged. */
+  async #attempt(behind: string | undefined, move: Move): Promise<Delivered | undefined> {
+    const startedMs = performance.now();
+    for (const repairs: Diverged[] = []; ;) {
+      try {
+        return await move(repairs);
+      } catch (error) {
+        if (!(error instanceof Diverged)) throw this.#blame(behind, error, startedMs);
+        const table = displayName(error.table);
+        if (repairs.some((earlier) => displayName(earlier.table) === table)) throw error;
+        if (error.reason === 'diverged') this.options.log.warn({ table }, `${error.message} Reconciling the table.`);
+        repairs.push(error);
+      }
+    }
+  }
+
+  /** The error to throw: `TableHeld` if the others can go on without the table that is to blame. */
+  #blame(behind: string | undefined, thrown: unknown, startedMs: number): unknown {
+    const error = explain(thrown);
+    const named = error.context.table;
+    // To hold a table once more would not help the others.
+    const isOfMain = named && this.#holds.isOn && error.code !== 'SNAPSHOT_EXPIRED' && !this.#positions.find(named);
+    const table = behind ?? (isOfMain && named);
+    return table && this.#holds.fail(table, error, performance.now() - startedMs) ? new TableHeld() : thrown;
+  }
+
+  async #apply(own: Batch, after: (reached: Position) => Positions): Promise<Delivered> {
+    const next = after(own.to);
+    const batch = widened(own, this.#stored, (reached) => (reached === own.to ? next : after(reached)).whole!);
     this.#inHand = batch;
     this.options.onProgress?.({ batch, rowsDone: 0 });
     try {
       const events = await this.#sink.apply(batch);
-      this.#position = batch.to;
+      this.#committed(next);
       return { batch, events };
     } finally {
       this.#inHand = undefined;
     }
+  }
+
+  #committed(next: Positions): void {
+    for (const { table, held } of this.#positions.behind) {
+      const now = next.find(table);
+      if (!now || (held && !now.held)) this.#holds.release(table);
+      if (now) continue;
+      this.#planner.auditAfresh();
+      this.options.log.info({ table, snapshot: next.main?.snapshotId }, 'A table has caught up with the others');
+    }
+    [this.#positions, this.#stored] = [next, next.whole];
   }
 }

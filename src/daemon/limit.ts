@@ -30,7 +30,7 @@ export async function nextLimit(
 
 /** Whether the lake's copy of a sink's offset shows it at the point of `--until`. */
 export function hasReached(record: SinkRecord | undefined, goal: Goal): boolean {
-  return (record?.snapshot_id ?? -1) >= goal.snapshotId && !record?.copying && !record?.pending;
+  return (record?.snapshot_id ?? -1) >= goal.snapshotId && !record?.copying && !record?.behind && !record?.pending;
 }
 
 /** Holds a mirror back while the lake is being written, so that a load in several commits arrives as one. */

@@ -1,10 +1,11 @@
 import type { Lease } from '../control/lease.js';
 import { Outage, type Patience } from '../control/outage.js';
 import { errorFields, type LakewakeError } from '../errors/error.js';
-import { offsetCopyOf, recordedError, type SinkRecord } from '../offsets/record.js';
-import type { Lake } from '../source/lake.js';
-import { isUnfinished, type Position } from '../source/position.js';
+import { offsetCopyOf, oldestOf, recordedError, type RecordedError, type SinkRecord } from '../offsets/record.js';
+import { isUnfinished } from '../source/position.js';
 import type { Logger } from '../util/logger.js';
+import type { Follower } from './follower.js';
+import type { Holds } from './holds.js';
 
 export const LOOP_STATES = ['starting', 'running', 'retrying', 'standby', 'paused', 'stopped', 'forgotten'] as const;
 export type LoopState = (typeof LOOP_STATES)[number];
@@ -24,6 +25,7 @@ export class LoopStatus {
 
   constructor(
     private readonly log: Logger,
+    private readonly holds: Holds,
     private readonly patience: Patience,
   ) {}
 
@@ -79,9 +81,19 @@ export class LoopStatus {
   }
 
   /** Keeps the lake's copy of the offset current. `planned` is the snapshot of the batch in hand. */
-  reportOffset({ lake, position }: { lake: Lake; position: Position | undefined }, planned?: number): void {
+  reportOffset({ lake, position, copiedSnapshotId }: Follower, planned?: number): void {
     // A resync is done when its copy is.
     const doneCommand = position && !isUnfinished(position) ? position.steeredBy : undefined;
-    this.lease?.report({ lake_id: lake.id, ...offsetCopyOf(position, planned), doneCommand });
+    const copy = offsetCopyOf(position, oldestOf(planned, copiedSnapshotId));
+    const behind = copy.behind?.map((one) => ({ ...one, error: one.error && this.#inFull(one.table, one.error) }));
+    this.lease?.report({ lake_id: lake.id, ...copy, behind, doneCommand });
+  }
+
+  /** The cursor has only the code of what holds a table. Its message is in this run's memory, or was recorded earlier. */
+  #inFull(table: string, error: RecordedError): RecordedError {
+    const known = this.holds.errorOf(table);
+    if (known) return recordedError(known, error);
+    const recorded = this.lease?.record?.behind?.find((one) => one.table === table)?.error;
+    return recorded?.code === error.code ? recorded : error;
   }
 }

@@ -19,6 +19,8 @@ const GAUGES = {
   sink_state: ['1 for what this instance is doing with the sink, 0 for the other states.', 'sink', 'state'],
   sink_error: ['1 while an error keeps this instance from delivering.', 'sink', 'code'],
   sink_unattended: ['1 for a sink of the pipeline that has run, and that no instance runs now.', 'sink'],
+  table_held: ['1 while a table is held, and the others go on.', 'sink', 'table', 'code'],
+  table_lag_seconds: ['The lag of a table that is held, or is being copied in the background.', 'sink', 'table'],
   head_snapshot_id: ["The lake's newest snapshot."],
   oldest_needed_snapshot_id: ['The oldest snapshot that any sink of the lake needs.'],
   expire_older_than_seconds: ["The lake's expire_older_than."],
@@ -112,6 +114,9 @@ export class Metrics {
       set('lag_seconds', entry?.lag_seconds, { sink });
       set('lag_snapshots', entry?.lag_snapshots, { sink });
       set('sink_snapshot_id', entry?.snapshot_id, { sink });
+      for (const { table, error } of entry?.held ?? []) set('table_held', 1, { sink, table, code: error.code });
+      for (const { table, lag_seconds } of [...(entry?.held ?? []), ...(entry?.copying ?? [])])
+        set('table_lag_seconds', lag_seconds, { sink, table });
     }
     return this.#registry.metrics();
   }

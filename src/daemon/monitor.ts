@@ -19,6 +19,10 @@ export interface Reading {
   catalogError: SinkRecord['error'];
 }
 
+function aged<Lagging extends { behind_since: string | null }>(one: Lagging): Lagging {
+  return { ...one, lag_seconds: lagSeconds(one.behind_since ? new Date(one.behind_since) : undefined) };
+}
+
 /** Watches the lake from beside the sinks' loops, so that lag is known while a sink is down. */
 export class Monitor {
   readonly #warnedAtMs = new Map<string, number>();
@@ -45,11 +49,12 @@ export class Monitor {
     const inTime = await Promise.race([this.#look().then(() => true), nap(ANSWER_WITHIN_MS, answered.signal)]);
     answered.abort();
     const catalogError = this.#catalogError ?? (inTime ? undefined : this.#tooSlow());
-    const aged = (sink: SinkStatus): SinkStatus => ({
-      ...sink,
-      lag_seconds: lagSeconds(sink.behind_since ? new Date(sink.behind_since) : undefined),
-    });
-    return { status: this.#status && { ...this.#status, sinks: this.#status.sinks.map(aged) }, catalogError };
+    const sinks = this.#status?.sinks.map((sink) => ({
+      ...aged(sink),
+      held: sink.held.map(aged),
+      copying: sink.copying.map(aged),
+    }));
+    return { status: this.#status && sinks && { ...this.#status, sinks }, catalogError };
   }
 
   #tooSlow(): SinkRecord['error'] {

@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { remedyFor } from '../errors/codes.js';
-import { errorCodes, LakewakeError, messageOf, type ErrorCode } from '../errors/error.js';
-import type { SinkRecord } from '../offsets/record.js';
+import { LakewakeError, messageOf } from '../errors/error.js';
+import { standardError, type RecordedError } from '../offsets/record.js';
 import type { LoopState } from './loop-status.js';
 import type { Metrics } from './metrics.js';
 import type { Monitor } from './monitor.js';
@@ -74,11 +73,8 @@ function verdict(problems: string[]): Answer {
 }
 
 /** A message may name a row's key, and this port is open to anyone. So it gets the code's standard wording. */
-function published(error: SinkRecord['error'] | null): SinkRecord['error'] | null {
-  if (!error) return null;
-  const { code, since, table, column, snapshot } = error;
-  const { meaning, remedy } = errorCodes[Object.hasOwn(errorCodes, code) ? (code as ErrorCode) : 'UNEXPECTED'];
-  return { code, message: meaning, remedy: remedyFor(remedy), since, table, column, snapshot };
+function published({ code, since, table, column, snapshot }: RecordedError): RecordedError {
+  return standardError({ code, since, table, column, snapshot });
 }
 
 export function probeRoutes(
@@ -106,10 +102,18 @@ export function probeRoutes(
       const here = loops.map(({ name, status: { state, error } }) => ({
         sink: name,
         state,
-        last_error: published(error),
+        last_error: error ? published(error) : null,
       }));
-      const sinks = status?.sinks.map((sink) => ({ ...sink, last_error: published(sink.last_error) }));
-      const more = { commands: undefined, catalog_error: published(catalogError), this_instance: here };
+      const sinks = status?.sinks.map((sink) => ({
+        ...sink,
+        last_error: sink.last_error && published(sink.last_error),
+        held: sink.held.map((table) => ({ ...table, error: published(table.error) })),
+      }));
+      const more = {
+        commands: undefined,
+        catalog_error: catalogError ? published(catalogError) : null,
+        this_instance: here,
+      };
       return {
         status: 200,
         type: 'application/json',

@@ -63,6 +63,7 @@ export async function runWith(view: LakeView, settings: Settings, options: RunOp
         settings,
         sink,
         once,
+        isFinite: finite,
         prepare,
         giveUpAfterMs: options.giveUpAfterMs,
         log: log.child({ sink: sink.name }),

@@ -6,14 +6,15 @@ import { errorFields, explain, LakewakeError } from '../errors/error.js';
 import type { SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
 import type { SinkContext } from '../sinks/sink.js';
-import type { Batch } from '../source/batch.js';
+import { ownRange, type Batch } from '../source/batch.js';
 import type { Goal } from '../source/goal.js';
-import type { SinkCommand } from '../source/plan/request.js';
+import type { SinkCommand } from '../source/position.js';
 import type { TableName } from '../source/schema.js';
 import { Alarm, nap, untilNextBeat } from '../util/alarm.js';
 import type { Logger } from '../util/logger.js';
 import { logDelivered, warnIfBehindRecord } from './batch-log.js';
 import { Follower, type Delivered } from './follower.js';
+import { Holds, TableHeld, tablesHeld } from './holds.js';
 import { hasReached, nextLimit, QuietPeriod } from './limit.js';
 import { Liveness } from './liveness.js';
 import { LoopStatus } from './loop-status.js';
@@ -23,6 +24,8 @@ export interface SinkLoopOptions {
   sink: SinkSettings;
   log: Logger;
   once: boolean;
+  /** Whether the run ends by itself, with `once` or at a point. */
+  isFinite: boolean;
   giveUpAfterMs?: number;
   /** What all the sinks of a run share. It is asked for again after a failure. */
   prepare(): Promise<{ store: OffsetStore; goal: Goal | undefined }>;
@@ -51,6 +54,7 @@ export class SinkLoop {
   readonly status: LoopStatus;
   readonly liveness = new Liveness(() => this.#open?.follower.lake.engine.activity);
   readonly #alarm = new Alarm();
+  readonly #holds: Holds;
   readonly #quietPeriod: QuietPeriod | undefined;
   /** With the lease's term at that time. */
   #open: { follower: Follower; term: number } | undefined;
@@ -61,7 +65,11 @@ export class SinkLoop {
     const { name, settle, driver } = options.sink;
     this.name = name;
     this.kind = driver.kind;
-    this.status = new LoopStatus(options.log, { isCommand: options.once, giveUpAfterMs: options.giveUpAfterMs });
+    this.#holds = new Holds(options.sink, options.log, options.isFinite);
+    this.status = new LoopStatus(options.log, this.#holds, {
+      isCommand: options.once,
+      giveUpAfterMs: options.giveUpAfterMs,
+    });
     this.#quietPeriod = settle && driver.kind === 'mirror' ? new QuietPeriod(settle) : undefined;
   }
 
@@ -91,6 +99,7 @@ export class SinkLoop {
     const lease = (status.lease ??= this.#newLease(store));
     // Opening a sink fences its rival, so that takes a fresh look.
     const holdsLease = (this.#open && lease.held) || (await lease.take());
+    if (status.hasNewCommand) this.#holds.releaseAll();
     status.takeCommands();
     if (!holdsLease || (this.#open && this.#open.term !== lease.term)) await this.#closeFollower();
     if (!holdsLease) return this.#standBy(lease, goal);
@@ -107,9 +116,11 @@ export class SinkLoop {
     const delivered = limit && (await follower.step({ until: limit.until, command }));
     const isDone = !delivered && limit?.isFinal;
     if (delivered) this.#noteDelivered(follower, delivered, command, performance.now() - startedMs);
+    else if (follower.position?.behind) this.status.reportOffset(follower);
     if (isDone) await follower.flush();
     this.status.succeed('running');
-    if (isDone) log.info({ snapshot: follower.position?.snapshotId }, 'Caught up');
+    if (isDone) this.status.failure = tablesHeld(follower.position)?.forSink(this.name);
+    if (isDone && !this.status.failure) log.info({ snapshot: follower.position?.snapshotId }, 'Caught up');
     return isDone ? 'done' : delivered ? 0 : untilNextBeat(settings.pollIntervalMs);
   }
 
@@ -117,7 +128,7 @@ export class SinkLoop {
   async #recover(thrown: unknown): Promise<Next> {
     const { settings, once } = this.options;
     const error = explain(thrown).forSink(this.name);
-    const isMoot = this.#isMoot(error);
+    const isMoot = thrown instanceof TableHeld || this.#isMoot(error);
     await this.#closeFollower();
     if (isMoot) return 0;
     // With no lease to settle who goes on, two instances would fence each other for ever.
@@ -184,13 +195,14 @@ export class SinkLoop {
     if (!status.isRetrying) lease.report({ state: 'running' });
     const follower: Follower = await Follower.open({
       ...this.options,
+      holds: this.#holds,
       signal: this.#abandon.signal,
       snapshotInLake: startsAfresh ? undefined : record?.snapshot_id,
       isRunning: isRunningIn(store, this.options.settings.name),
       onAlive: () => this.liveness.sign(),
       onProgress: (progress) => {
         this.liveness.sign();
-        if (progress.rowsDone === 0) status.reportOffset(follower, progress.batch.to.snapshotId);
+        if (progress.rowsDone === 0) status.reportOffset(follower, ownRange(progress.batch).to.snapshotId);
         // A long copy that is under way is no outage, though it has yet to commit.
         if (status.state === 'retrying' && performance.now() - openedMs > WORKING_AFTER_MS) {
           status.enter('running');

@@ -160,6 +160,10 @@ const sinkCodes = scoped('sink', {
     '`run --until` found the sink paused before that point.',
     `Run ${onSink('resume')}, then the same command again.`,
   ),
+  TABLE_HELD: stop(
+    'A run that was to catch up ended with tables on hold. The others were delivered.',
+    '`lakewake status` gives the cause and the remedy for each.',
+  ),
   SINK_EMPTY: stop(
     '`verify` found no offset in the sink, so nothing was ever delivered to it.',
     'Check the target, or run `lakewake run --once` first.',

@@ -1,5 +1,5 @@
 import { literal, values, type Relation } from '../engine/sql.js';
-import type { StreamBatch, StreamPart } from '../source/batch.js';
+import { ownRange, type StreamBatch, type StreamPart } from '../source/batch.js';
 import type { Snapshot } from '../source/position.js';
 import type { Column, TableName } from '../source/schema.js';
 import { version } from '../util/version.js';
@@ -32,7 +32,7 @@ export function sourceOf(pipeline: string, table: TableName, snapshot: Snapshot,
 /** Whether the last row of this part is the last row of the copy that it belongs to. */
 export function endsCopy(batch: StreamBatch, part: StreamPart): boolean {
   const last = batch.parts.findLast((other) => other.isCopy && other.rows.added > 0);
-  return part === last && !batch.to.tables.some((table) => table.copy);
+  return part === last && !ownRange(batch).to.tables.some((table) => table.copy);
 }
 
 /** The select list that turns `pairRows` into `_key`, `_before` and `_after`: JSON text, or NULL if there is none. */

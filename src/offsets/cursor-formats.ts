@@ -28,7 +28,7 @@ const sinkFacts = {
 
 const tableOfFormat1 = z.object({ ...tableName, id: z.int(), ...lakeFacts, ...sinkFacts });
 
-// Strict, so that a lakewake without held or filtered tables refuses `behind`, `sink.rows` and `sink.shape`.
+// Strict, so that a lakewake without filtered tables refuses `sink.rows` and `sink.shape`.
 const tableOfFormat2 = z
   .strictObject({
     ...tableName,
@@ -38,9 +38,14 @@ const tableOfFormat2 = z
   })
   .transform(({ lake, sink, ...table }) => ({ ...table, ...lake, ...sink }));
 
+const command = z.union([
+  z.object({ id: z.string(), kind: z.literal('resync'), tables: z.array(z.string()).optional() }),
+  z.object({ id: z.string(), kind: z.literal('rewind'), snapshotId: z.int() }),
+]);
+
 function positionSchema(table: z.ZodType<TableState>): z.ZodType<Position> {
   const tables = z.array(table);
-  return z.object({
+  const position = z.object({
     lakeId: z.string(),
     snapshotId: z.int(),
     snapshotTimeUs: z.int(),
@@ -52,6 +57,14 @@ function positionSchema(table: z.ZodType<TableState>): z.ZodType<Position> {
       .optional(),
     steeredBy: z.string().optional(),
   });
+  const behind = z.strictObject({
+    table: z.string(),
+    position: position.optional(),
+    held: z.object({ code: z.string(), since: z.string() }).optional(),
+    command: command.optional(),
+    departed: tables.optional(),
+  });
+  return position.extend({ behind: z.array(behind).optional() });
 }
 
 /** Reads each format into a position, which is all the migration there is: the next commit stores the newest. */

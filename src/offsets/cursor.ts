@@ -24,10 +24,22 @@ function encodeState(state: TableState): string {
   return text;
 }
 
+function storedPosition({ tables, split, behind, ...place }: Partial<Position>): object {
+  return {
+    ...place,
+    split: split && { ...split, tables: split.tables.map(storedTable) },
+    behind: behind?.map(({ position, departed, ...rest }) => ({
+      ...rest,
+      position: position && storedPosition(position),
+      departed: departed?.map(storedTable),
+    })),
+    tables: tables?.map(storedTable),
+  };
+}
+
 /** The text that a sink stores in the transaction of its data. */
-export function encodeCursor({ name, sink }: Owner, { tables, split, ...place }: Position): string {
-  const storedSplit = split && { ...split, tables: split.tables.map(storedTable) };
-  const head = JSON.stringify({ format: CURSOR_FORMAT, name, sink, ...place, split: storedSplit });
+export function encodeCursor({ name, sink }: Owner, { tables, ...rest }: Position): string {
+  const head = JSON.stringify({ format: CURSOR_FORMAT, name, sink, ...storedPosition(rest) });
   return `${head.slice(0, -1)},"tables":[${tables.map(encodeState).join(',')}]}`;
 }
 

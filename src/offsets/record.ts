@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { LakewakeError } from '../errors/error.js';
+import { remedyFor } from '../errors/codes.js';
+import { errorCodes, LakewakeError, type ErrorCode } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
 import { snapshotTime, type Position } from '../source/position.js';
 import { parseJson } from '../util/json.js';
@@ -31,6 +32,17 @@ const command = z.object({
 
 const loggedCommand = command.extend({ format: z.literal(RECORD_FORMAT), name: z.string(), sink: z.string() });
 
+const error = z.object({
+  code: z.string(),
+  message: z.string(),
+  remedy: z.string(),
+  since: time,
+  table: z.string().optional(),
+  column: z.string().optional(),
+  key: z.string().optional(),
+  snapshot: z.int().optional(),
+});
+
 const sinkRecord = z.object({
   format: z.literal(RECORD_FORMAT),
   name: z.string(),
@@ -45,18 +57,9 @@ const sinkRecord = z.object({
   copying: z.boolean().optional(),
   /** As the last holder of the lease left it. */
   state: z.enum(['running', 'retrying', 'paused', 'stopped', 'idle']),
-  error: z
-    .object({
-      code: z.string(),
-      message: z.string(),
-      remedy: z.string(),
-      since: time,
-      table: z.string().optional(),
-      column: z.string().optional(),
-      key: z.string().optional(),
-      snapshot: z.int().optional(),
-    })
-    .optional(),
+  error: error.optional(),
+  /** The tables that do not stand at `snapshot_id`. One with an error is held, and one without is being copied. */
+  behind: z.array(z.object({ table: z.string(), snapshot_id: z.int().optional(), error: error.optional() })).optional(),
   lease: z.object({ holder, until: time }).optional(),
   /** The `pause` in force. */
   paused: command.optional(),
@@ -72,6 +75,7 @@ const sinkRecord = z.object({
 export type Holder = z.infer<typeof holder>;
 /** Something that a person told a sink to do. */
 export type Command = z.infer<typeof command>;
+export type RecordedError = z.infer<typeof error>;
 export type LoggedCommand = z.infer<typeof loggedCommand>;
 /** The lake's copy of one sink's offset, with its lease and what it was told to do. It never decides where to resume. */
 export type SinkRecord = z.infer<typeof sinkRecord>;
@@ -114,16 +118,29 @@ export function oldestOf(...snapshotIds: (number | undefined)[]): number | undef
 export function offsetCopyOf(
   position: Position | undefined,
   planned?: number,
-): Pick<SinkRecord, 'snapshot_id' | 'snapshot_time' | 'needed_snapshot_id' | 'copying'> {
+): Pick<SinkRecord, 'snapshot_id' | 'snapshot_time' | 'needed_snapshot_id' | 'copying' | 'behind'> {
+  const behind = position?.behind?.map(({ table, position: own, held }) => ({
+    table,
+    snapshot_id: own?.snapshotId,
+    error: held && standardError({ ...held, table }),
+  }));
+  const snapshotsBehind = behind?.map(({ snapshot_id }) => snapshot_id) ?? [];
   return {
     snapshot_id: position?.snapshotId,
     snapshot_time: position && snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString(),
-    needed_snapshot_id: oldestOf(position?.snapshotId, position?.split?.snapshotId, planned),
+    needed_snapshot_id: oldestOf(position?.snapshotId, position?.split?.snapshotId, planned, ...snapshotsBehind),
+    behind,
     copying: position?.tables.some(({ copy }) => copy) || undefined,
   };
 }
 
-export function recordedError(error: LakewakeError, earlier?: SinkRecord['error']): NonNullable<SinkRecord['error']> {
+/** An error in the standard wording of its code, which names no row. */
+export function standardError({ code, ...facts }: Omit<RecordedError, 'message' | 'remedy' | 'key'>): RecordedError {
+  const { meaning, remedy } = errorCodes[Object.hasOwn(errorCodes, code) ? (code as ErrorCode) : 'UNEXPECTED'];
+  return { code, message: meaning, remedy: remedyFor(remedy), ...facts };
+}
+
+export function recordedError(error: LakewakeError, earlier?: RecordedError): RecordedError {
   const { code, message, remedy, context } = error;
   const since = earlier?.since ?? new Date().toISOString();
   return { code, message: redact(message), remedy: redact(remedy), since, ...context };

@@ -24,9 +24,20 @@ function columnsByName(columns: readonly Column[], names: readonly string[]): Co
   return found.length === names.length ? [...new Set(found)] : undefined;
 }
 
+/** Narrows a selection to the tables that stand at one position. */
+export interface Subset {
+  covers(table: TableName): boolean;
+  /** What the other positions know of excluded columns. */
+  exclusions(): TableState[];
+}
+
 /** A planner that sees the lake through these rules. Undefined rules select every table. Every reader gets its planner here. */
-export function plannerFor(lake: Lake, rules: readonly TableRule[] | undefined, options: PlannerOptions): Planner {
-  return new Planner(lake, new Selection(rules, options.log), options);
+export function plannerFor(
+  lake: Lake,
+  rules: readonly TableRule[] | undefined,
+  options: PlannerOptions & { subset?: Subset },
+): Planner {
+  return new Planner(lake, new Selection(rules, options.log, options.subset), options);
 }
 
 /** Applies the `tables` setting to the lake. */
@@ -37,19 +48,21 @@ class Selection implements Shape {
   constructor(
     rules: readonly TableRule[] | undefined,
     private readonly log: Logger,
+    private readonly subset?: Subset,
   ) {
     this.#rules = new Rules(rules);
   }
 
   at(history: SchemaHistory, snapshotId: number, states: readonly TableState[]): Map<string, Selected> {
     const exclusions = new Exclusions(this.#rules, history, snapshotId);
-    const byName = new Map(states.map((state) => [nameKey(state), state]));
-    const byId = new Map(states.map((state) => [state.id, state]));
+    const known = [...(this.subset?.exclusions() ?? []), ...states];
+    const byName = new Map(known.map((state) => [nameKey(state), state]));
+    const byId = new Map(known.map((state) => [state.id, state]));
     const selected = new Map<string, Selected>();
     for (const table of history.tablesAt(snapshotId).sort((a, b) => (nameKey(a) < nameKey(b) ? -1 : 1))) {
       const { outcome } = this.#rules.verdictOn(table);
       if (outcome === 'working-table') this.#mention('info', displayName(table), WORKING_TABLE_SKIPPED);
-      if (outcome !== 'selected') continue;
+      if (outcome !== 'selected' || this.subset?.covers(table) === false) continue;
       const namesake = byName.get(nameKey(table));
       const earlier = [byId.get(table.id), namesake].filter((state) => !!state);
       const delivered = namesake?.id === table.id && !namesake.copy ? namesake : undefined;

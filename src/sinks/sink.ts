@@ -18,6 +18,8 @@ export interface SinkContext {
   signal: AbortSignal;
   /** The snapshot in the lake's copy of the offset, if there is one. A sink without an offset is then not new. */
   snapshotInLake: number | undefined;
+  /** Set if a table that fails is left behind, and the others come again without it. */
+  holdsTables?: boolean;
   /** The longest that a frozen instance may hold a lock. */
   leaseMs: number;
   /** Reports how many of the batch's rows are written. It also shows that the process is not stuck. */
@@ -38,6 +40,17 @@ export interface EventCount {
   count: number;
 }
 
+/** How a background copy shares its sink with the other calls. */
+export interface BackgroundTurns {
+  /** Waits for the call in hand, and keeps further ones waiting until `commit`. */
+  take(): Promise<void>;
+  /** Whether another call has waited for long enough. */
+  isAwaited(): boolean;
+  /** Takes the turn, has `store` commit the sink's whole position with the table at `reached`, and ends the turn. */
+  commit(reached: Position, store: (whole: Position) => Promise<void>): Promise<void>;
+  onProgress: SinkContext['onProgress'];
+}
+
 /**
  * An open destination. It knows nothing of the loop, the lake's catalog or the back-off.
  *
@@ -47,7 +60,7 @@ export interface EventCount {
  *   stands at `batch.from`. A split batch may commit several times, each with its position.
  * - **After a throw, the sink is closed and opened again**, and `position` tells what became of the batch. So `apply`
  *   never retries a commit. `Diverged` is the one exception: it promises a rollback, and the sink stays open.
- * - **Calls never overlap**, and batches come in order without a gap.
+ * - **Calls never overlap**, except with a background copy, and batches come in order without a gap.
  */
 export interface Sink<B extends Batch = Batch> {
   /** The last committed position when the sink was opened. Undefined if it never committed. */
@@ -55,6 +68,13 @@ export interface Sink<B extends Batch = Batch> {
   /** On a first run, the snapshot of a first copy that is partly staged. The copy goes on there if it is retained. */
   readonly pinnedSnapshotId?: number;
   apply(batch: B): Promise<EventCount[]>;
+  /** Lets a large table be copied while `apply` goes on with the others. */
+  readonly background?: {
+    /** Whether the table may fall out of step with the others for a while. */
+    accepts?(table: TableName): Promise<boolean>;
+    /** Like `apply`, for a batch whose positions are those of one table. A stream's is split. */
+    copy(batch: B, turns: BackgroundTurns): Promise<EventCount[]>;
+  };
   /** Called after each poll that found nothing to do, for heartbeats and the like. */
   idle?(position: Position): Promise<void>;
   /** Called before a clean stop, to make all that is committed visible. */

@@ -24,6 +24,18 @@ interface BatchBase {
   to: Position;
   /** The lake's newest snapshot when the batch was planned. */
   head: Snapshot;
+  /** Set while any table stands behind: the same two ends, for only the tables that this batch moves. */
+  own?: Range;
+}
+
+interface Range {
+  from: Position | undefined;
+  to: Position;
+}
+
+/** Where the tables that a batch moves stand before it and after it. It is not for storing. */
+export function ownRange(batch: BatchBase): Range {
+  return batch.own ?? batch;
 }
 
 /** Why a mirror's table is compared with the lake's rows instead of being given a difference. */

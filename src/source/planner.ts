@@ -54,6 +54,11 @@ export class Planner {
     return this.#plan(request, (pending) => planStream(this.#context, pending), false);
   }
 
+  /** Call it when another planner has moved some of the tables, so that their row counts are checked again. */
+  auditAfresh(): void {
+    this.#context.audit.distrust();
+  }
+
   /**
    * The changes after `fromId`, which must be retained, without a position. With `net` it is the whole difference
    * up to `toId`, as one snapshot. Otherwise it is the first batch of the way; go on from its `to.snapshotId`.

@@ -59,6 +59,28 @@ export interface Position {
   split?: SplitPoint & { snapshotId: number; parts: string[]; tables: TableState[] };
   /** The id of the last `resync` or `rewind` that was carried out, so that none is carried out twice. */
   steeredBy?: string;
+  /** The tables that are held or being copied. The other fields leave them out. */
+  behind?: TableBehind[];
+}
+
+/** An operator's order. It has been carried out once a stored position has its id as `steeredBy`. */
+export type SinkCommand = { id: string } & (
+  | /** Copy these tables again, or all. They are given as `schema.table`. */ { kind: 'resync'; tables?: string[] }
+  | { kind: 'rewind'; snapshotId: number }
+);
+
+/** A table name that does not stand where the others do. */
+export interface TableBehind {
+  /** As `schema.table`. */
+  table: string;
+  /** Of this name alone. Undefined until something of it is delivered. */
+  position?: Position;
+  /** Why it cannot be delivered. Without this, it is being copied. */
+  held?: { code: string; since: string };
+  /** The order that it has yet to take up. */
+  command?: SinkCommand;
+  /** Tables with excluded columns that have left the other positions meanwhile, perhaps for this name. */
+  departed?: TableState[];
 }
 
 export function awaitingCopy(state: TableState, copy: TableState['copy']): TableState {
@@ -67,7 +89,8 @@ export function awaitingCopy(state: TableState, copy: TableState['copy']): Table
 
 /** Whether a sink has a copy or a split snapshot to finish. */
 export function isUnfinished(position: Position): boolean {
-  return position.split !== undefined || position.tables.some((table) => table.copy);
+  const { split, tables, behind = [] } = position;
+  return split !== undefined || tables.some(({ copy }) => copy) || behind.some(({ held }) => !held);
 }
 
 /** One commit of the lake. */

@@ -37,6 +37,14 @@ function notesOn(sink: SinkStatus, status: Status): [fact: string, advice?: stri
       error.remedy + again,
     ]);
   }
+  for (const { table, snapshot_id, error: cause } of sink.held) {
+    const place = snapshot_id === null ? 'before its first copy' : `at snapshot ${snapshot_id}`;
+    notes.push([
+      `${table} is held ${place} since ${since(cause.since)}: [${cause.code}] ${cause.message}`,
+      cause.remedy,
+    ]);
+  }
+  for (const { table } of sink.copying) notes.push([`${table} is being copied, and the other tables go on.`]);
   if (state === 'down' && sink.updated_at) {
     notes.push([`no instance has run it since ${since(sink.updated_at)}.`, `Start \`lakewake run\`. ${retire}`]);
   } else if (state === 'idle' && sink.lag_snapshots && sink.behind_since) {

@@ -7,6 +7,7 @@ import { changesOf, type Change, type RawEvent } from '../../events/change.js';
 import { decodeCursor, encodeCursor } from '../../offsets/cursor.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import { awaitingCopy, type Position } from '../../source/position.js';
+import { onFilesOf } from '../../source/rows/file-faults.js';
 import type { EventCount, Sink, SinkContext, StreamDriver } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
 import type { ByteChannel, PartStart, Transport } from '../stream/transport.js';
@@ -52,7 +53,7 @@ function withStaged<Result>(
   return engine.withSession(async (session) => {
     const [workspace, parts] = [new Workspace(session, 'memory'), [] as StreamPart[]];
     for (const part of batch.parts) {
-      const relation = `SELECT * FROM ${(await workspace.store(part.rows.relation)).table}`;
+      const relation = `SELECT * FROM ${(await onFilesOf(part.table, workspace.store(part.rows.relation))).table}`;
       parts.push({ ...part, rows: { ...part.rows, relation } });
     }
     return work({ ...batch, parts }).finally(() => workspace.clear().catch(() => undefined));

@@ -12,6 +12,12 @@ export const TABLES = `${MIRROR}._lakewake.tables`;
 export const FORMER_SINKS = `${MIRROR}._lakewake.former_sinks`;
 const WRITER = `${MIRROR}._lakewake.writer`;
 
+/** It names no database, since readers attach the file under any name. */
+const BEHIND = `SELECT name, sink, one ->> 'table' AS lake_table,
+    CASE WHEN (one -> 'held') IS NULL THEN 'copying' ELSE 'held' END AS state,
+    (one ->> '$.position.snapshotId')::BIGINT AS snapshot_id, one ->> '$.held.code' AS error_code
+  FROM (SELECT name, sink, unnest(cursor -> '$.behind[*]') AS one FROM _lakewake.offsets)`;
+
 /** Which opening of the mirror may write, and how many batches it has committed. */
 export interface Claim {
   epoch: string;
@@ -35,6 +41,7 @@ export async function claim(session: Session, { owner, log }: SinkContext): Prom
   await session.run(`CREATE SCHEMA IF NOT EXISTS ${MIRROR}._lakewake;
     CREATE TABLE IF NOT EXISTS ${OFFSETS} (name VARCHAR, sink VARCHAR, snapshot_id BIGINT, snapshot_time TIMESTAMPTZ, cursor VARCHAR);
     CREATE TABLE IF NOT EXISTS ${TABLES} (schema_name VARCHAR, table_name VARCHAR);
+    CREATE VIEW IF NOT EXISTS ${MIRROR}._lakewake.behind AS ${BEHIND};
     CREATE OR REPLACE TABLE ${WRITER} AS SELECT '${epoch}' AS epoch, 0::BIGINT AS batches`);
   const [former] = await session.rows<{ sink: string }>(
     `SELECT sink FROM ${OFFSETS} WHERE sink <> ${literal(owner.sink)}`,

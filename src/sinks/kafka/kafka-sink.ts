@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LakewakeError } from '../../errors/error.js';
 import type { EventFormat } from '../../events/format.js';
-import type { StreamBatch, StreamPart } from '../../source/batch.js';
+import { ownRange, type StreamBatch, type StreamPart } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
 import { displayName, nameKey } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
@@ -83,6 +83,7 @@ export async function openKafka(options: KafkaOptions, context: SinkContext, pac
  */
 class KafkaTransport implements Transport, Output {
   readonly checksKeys = true;
+  readonly interleaves = true;
   readonly position: Position | undefined;
   readonly format: EventFormat;
   readonly batchRows: number;
@@ -131,7 +132,7 @@ class KafkaTransport implements Transport, Output {
   async begin(batch: StreamBatch): Promise<void> {
     this.#batch = batch;
     await this.#tableTopics.prepare(batch);
-    if (!batch.from) this.#registry.noteStart(batch);
+    if (!ownRange(batch).from) this.#registry.noteStart(batch);
     if (batch.split?.resumeAt) return;
     const withParts = new Set(batch.parts.map((part) => nameKey(part.table)));
     const snapshot = batch.snapshots.at(-1) ?? batch.head;
@@ -152,7 +153,7 @@ class KafkaTransport implements Transport, Output {
     const mayHaveStaleKeys = isCopy && (written ? !!written.key : part.isResync && table.key.length > 0);
     // Reading a topic takes a while, and no transaction should wait for that.
     if (mayHaveStaleKeys) await start.commit();
-    const halfSent = start.events > 0 && registry.conflict(table, start.batch.to.snapshotId);
+    const halfSent = start.events > 0 && registry.conflict(table, ownRange(start.batch).to.snapshotId);
     if (halfSent) throw halfSent;
     if (!isCopy) registry.requireContinuity(table, start.batch, start.part);
     if (mayHaveStaleKeys && start.events === 0) await deleteStaleKeys(this, part, topic, start);
@@ -165,14 +166,15 @@ class KafkaTransport implements Transport, Output {
     return topicChannel(this, table, topic);
   }
 
-  async commit(position: Position): Promise<void> {
-    for (const change of position === this.#batch?.to ? this.#batch.shapeChanges : []) {
-      this.#registry.noteShape(change, position.snapshotId);
+  async commit(position: Position, completed?: StreamBatch): Promise<void> {
+    for (const change of completed?.shapeChanges ?? []) {
+      this.#registry.noteShape(change, ownRange(completed!).to.snapshotId);
       if (change.before && !change.after) this.#tableTopics.forget(change.before);
     }
     this.#beatIfDue(position);
     this.#offsetTopic.add(this.producer, position, this.#registry);
     await this.producer.commit();
+    if (completed) this.#batch = undefined;
   }
 
   async idle(position: Position): Promise<void> {

@@ -44,12 +44,7 @@ function staleKeysOf(chunk: DuckDBDataChunk): StaleKey[] {
 }
 
 /** Deletes the keys that a copy lacks. It asks the topic what is left to delete, so it can be cut short and done again. */
-export async function deleteStaleKeys(
-  output: Output & { readonly isOverdue: boolean },
-  part: StreamPart,
-  topic: Topic,
-  start: PartStart,
-): Promise<void> {
+export async function deleteStaleKeys(output: Output, part: StreamPart, topic: Topic, start: PartStart): Promise<void> {
   const { destination, producer } = output;
   const { context, format } = destination;
   const onProgress = (): void => {
@@ -62,6 +57,7 @@ export async function deleteStaleKeys(
   const snapshot = start.batch.snapshots.at(-1)?.id ?? start.batch.to.snapshotId;
   let count = 0;
   for await (const chunk of readAhead(context.engine, staleKeyQuery(destination, part, inTopic), staleKeysOf)) {
+    await start.resume();
     for (const { key, partition, wrapping, row: before } of chunk) {
       const row: EventRow = { snapshot, part: start.part, op: 'd', key, before, after: null, fault: null };
       const value = before && encoders[wrapping]?.(row, 'false', producer.timeMs);
@@ -71,7 +67,7 @@ export async function deleteStaleKeys(
       if (producer.isFull) await producer.flush();
     }
     count += chunk.length;
-    if (output.isOverdue) await start.commit({ force: true });
+    if (start.isOverdue()) await start.commit({ force: true });
     onProgress();
   }
   await inTopic.drop();

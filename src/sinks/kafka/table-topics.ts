@@ -1,6 +1,6 @@
 import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { StreamBatch } from '../../source/batch.js';
+import { ownRange, type StreamBatch } from '../../source/batch.js';
 import type { TableState } from '../../source/position.js';
 import { displayName, nameKey, type TableName } from '../../source/schema.js';
 import type { Topic } from './client/topics.js';
@@ -37,11 +37,12 @@ export class TableTopics {
 
   /** Finds or creates the topics of a batch's tables, before anything is written. */
   async prepare(batch: StreamBatch): Promise<void> {
-    const fresh = batch.to.tables.filter((table) => !this.#seen.has(table));
+    const { tables } = ownRange(batch).to;
+    const fresh = tables.filter((table) => !this.#seen.has(table));
     const written = batch.parts.map((part) => part.table);
     const unknown = [...written, ...fresh].filter((table) => !this.#topics.has(nameKey(table)));
     if (unknown.length > 0) {
-      const [conflict] = this.destination.names.conflicts([...batch.to.tables, ...written]);
+      const [conflict] = this.destination.names.conflicts([...this.#othersWithTopics(batch), ...tables, ...written]);
       if (conflict) throw conflict;
       await this.#resolve([...new Map(unknown.map((table) => [nameKey(table), table])).values()], batch);
     }
@@ -51,6 +52,16 @@ export class TableTopics {
   /** Another table may take over the topic of one that is gone, so a name that returns is checked again. */
   forget(table: TableName): void {
     this.#topics.delete(nameKey(table));
+  }
+
+  /** The tables that the batch does not move keep their topics, unless they have yet to be sent for the first time. */
+  #othersWithTopics({ from, own }: StreamBatch): TableName[] {
+    if (!own || !from) return [];
+    const moved = new Set(own.from?.tables.map(nameKey));
+    const states = [from, ...(from.behind ?? []).map(({ position }) => position)].flatMap((one) => one?.tables ?? []);
+    return states.filter(
+      (state) => !moved.has(nameKey(state)) && (state.copy !== 'now' || this.registry.of(state)?.written),
+    );
   }
 
   async #resolve(tables: Named[], batch: StreamBatch): Promise<void> {
@@ -63,7 +74,8 @@ export class TableTopics {
       found,
       batch,
     );
-    if (!batch.from && !batch.to.steeredBy) await this.#refuseTaken(used);
+    const { from, to } = ownRange(batch);
+    if (!from && !to.steeredBy) await this.#refuseTaken(used);
     const specs = missing.map((table) => tableTopicSpec(this.destination, names.topicOf(table), table.key.length > 0));
     for (const [name, topic] of await topics.create(specs)) found.set(name, topic);
     if (specs.length > 0) context.log.info({ count: specs.length, first: specs[0]?.name }, 'Created Kafka topics.');
@@ -86,10 +98,11 @@ export class TableTopics {
   }
 
   /** Writing to a topic that was deleted, and perhaps made again, would hide that its events are gone. A copy may. */
-  async #refuseLost(unused: Named[], found: Map<string, Topic>, { parts, from, to }: StreamBatch): Promise<void> {
+  async #refuseLost(unused: Named[], found: Map<string, Topic>, batch: StreamBatch): Promise<void> {
+    const { from, to } = ownRange(batch);
     const { topics, names } = this.destination;
     const copied = [
-      ...parts.filter((part) => part.isCopy).map((part) => part.table),
+      ...batch.parts.filter((part) => part.isCopy).map((part) => part.table),
       ...to.tables.filter((it) => it.copy),
     ];
     const copiedNames = new Set(copied.map(nameKey));

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { ShapeChange, StreamBatch } from '../../source/batch.js';
+import { ownRange, type ShapeChange, type StreamBatch } from '../../source/batch.js';
 import { declaredType, displayName, nameKey, type Table, type TableName } from '../../source/schema.js';
 import type { Destination } from './destination.js';
 import { shortHash } from './names.js';
@@ -62,13 +62,14 @@ export class TopicRegistry {
 
   /** Throws if a table's key or topic has changed while consumers hold rows under the old one. */
   requireContinuity(table: Table, batch: StreamBatch, partsSent: number): void {
-    const conflict = this.conflict(table, batch.to.snapshotId);
+    const { from, to } = ownRange(batch);
+    const conflict = this.conflict(table, to.snapshotId);
     if (!conflict) return;
     const isSame = (other: TableName): boolean => nameKey(other) === nameKey(table);
     const liveRows = batch.parts
       .slice(0, partsSent)
       .filter((part) => isSame(part.table))
-      .reduce((sum, { rows }) => sum + rows.added - rows.removed, batch.from?.tables.find(isSame)?.rows ?? 0);
+      .reduce((sum, { rows }) => sum + rows.added - rows.removed, from?.tables.find(isSame)?.rows ?? 0);
     if (liveRows > 0) throw conflict;
     const message = 'The key or topic of a table changed. No row is left under the old one.';
     this.destination.context.log.warn({ table: displayName(table) }, message);
@@ -81,11 +82,11 @@ export class TopicRegistry {
   }
 
   /** Notes the tables that a sink's first batch starts in the middle of. */
-  noteStart({ parts, to }: StreamBatch): void {
+  noteStart(batch: StreamBatch): void {
     const sent = new Map<string, number>();
-    for (const { table, rows } of parts)
+    for (const { table, rows } of batch.parts)
       sent.set(nameKey(table), (sent.get(nameKey(table)) ?? 0) + rows.added - rows.removed);
-    for (const table of to.tables) {
+    for (const table of ownRange(batch).to.tables) {
       if (!table.copy && table.rows > (sent.get(nameKey(table)) ?? 0)) this.#set(table, { isPartial: true });
     }
   }

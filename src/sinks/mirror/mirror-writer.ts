@@ -1,5 +1,12 @@
 import { LakewakeError } from '../../errors/error.js';
-import type { DeltaChange, MirrorBatch, MirrorChange, ReconcileChange } from '../../source/batch.js';
+import {
+  ownRange,
+  type DeltaChange,
+  type MirrorBatch,
+  type MirrorChange,
+  type ReconcileChange,
+} from '../../source/batch.js';
+import { onFilesOf } from '../../source/rows/file-faults.js';
 import { displayName, nameKey } from '../../source/schema.js';
 import { requirePlannedRows, withProgress } from '../row-counts.js';
 import { Diverged, type EventCount, type SinkContext } from '../sink.js';
@@ -51,11 +58,11 @@ export class MirrorWriter {
 
   /** Runs one table's work, with its progress reported and its errors explained. */
   async onTable<Result>(change: MirrorChange, work: () => Promise<Result>): Promise<Result> {
-    const snapshot = this.batch.to.snapshotId;
+    const snapshot = ownRange(this.batch).to.snapshotId;
     const rows = this.#written.has(change) ? 0 : rowsToWrite(change);
     const progress = { rowsDone: this.#rowsDone, rows, shareDone: () => this.dialect.shareDone() };
     try {
-      const result = await withProgress(this.context, progress, work);
+      const result = await onFilesOf(change.table, withProgress(this.context, progress, work));
       this.#written.add(change);
       this.#rowsDone += rows;
       return result;

@@ -1,7 +1,7 @@
 import { literal, type Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
 import { formatValue } from '../../events/json-values.js';
-import type { StreamBatch, StreamPart } from '../../source/batch.js';
+import { ownRange, type StreamBatch, type StreamPart } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
 import { alias, displayName, type Column, type Table } from '../../source/schema.js';
 import type { Sink } from '../sink.js';
@@ -102,7 +102,7 @@ async function append(
       return { column, type: 'jsonb', text: jsonbText(formatValue(column, alias(column)), [column], nul) };
     });
     const cell = isRefusedValue(error) && (await findRefusedCell(workspace, table, rows.relation, suspects));
-    throw cell || explainPostgres(error, { table: displayName(table), snapshot: batch.to.snapshotId });
+    throw cell || explainPostgres(error, { table: displayName(table), snapshot: ownRange(batch).to.snapshotId });
   }
 }
 

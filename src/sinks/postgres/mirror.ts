@@ -9,6 +9,7 @@ import { copyDigest, discardCopy, stageCopy, stagedCopies, type StagedCopy } fro
 import { assertNamesFit, mirrorPlace, mirrorSchema, quoted } from './names.js';
 import type { Opened } from './open.js';
 import { findOwn, ownTables, sharedPlace } from './own-tables.js';
+import { openWorkspace } from './workspace.js';
 
 /** Copies each new table in a transaction of its own, unless an earlier run did. */
 async function stageFirstCopy(
@@ -42,7 +43,8 @@ async function stageFirstCopy(
     } catch (error) {
       // Staged tables pin the copy to their snapshot, where a bad row stays bad however the lake is mended.
       const hasMoved = batch.head.id > batch.to.snapshotId;
-      if (hasCode(error, 'VALUE_UNSUPPORTED') || (hasCode(error, 'POSTGRES_KEY_VIOLATED') && hasMoved)) {
+      const isBadRow = hasCode(error, 'VALUE_UNSUPPORTED') || (hasCode(error, 'POSTGRES_KEY_VIOLATED') && hasMoved);
+      if (isBadRow && !workspace.context.holdsTables) {
         await store.transaction(async () => {
           for (const copy of copies.values()) await discardCopy(workspace, copy);
         });
@@ -50,6 +52,25 @@ async function stageFirstCopy(
       throw error;
     }
   }
+}
+
+/** Copies or reconciles a table on a connection of its own. */
+function backgroundCopies({ workspace, store, target }: Opened): Sink<MirrorBatch>['background'] {
+  const { postgres, settings, context } = workspace;
+  return {
+    // A foreign key, trigger or rule may tie the table to others, and they must then change together.
+    accepts: (table) =>
+      postgres.transaction(async () => {
+        const isTied = `SELECT FROM pg_class WHERE oid = to_regclass($1) AND (relhastriggers OR relhasrules)`;
+        return !(await postgres.run(isTied, [quoted(mirrorPlace(table, settings))]));
+      }),
+    async copy(batch, turns) {
+      const second = await openWorkspace(target, { ...context, onProgress: turns.onProgress });
+      const writer = new MirrorWriter(new PostgresDialect(second), batch, second.context);
+      const write = (): Promise<EventCount[]> => writer.write(settings.on_drop);
+      return store.inBackground(second.postgres, { reached: batch.to, turns }, write).finally(() => second.close());
+    },
+  };
 }
 
 /** Keeps tables in Postgres equal to the lake. A crash leaves the last commit, and perhaps staged tables of a first copy. */
@@ -74,5 +95,5 @@ export async function openMirror(opened: Opened): Promise<Omit<Sink<MirrorBatch>
       return counts;
     }, batch);
   }
-  return { position, pinnedSnapshotId, apply };
+  return { position, pinnedSnapshotId, apply, background: backgroundCopies(opened) };
 }

@@ -9,6 +9,7 @@ import { openWorkspace, type Target, type Workspace } from './workspace.js';
 export interface Opened {
   workspace: Workspace;
   store: Store;
+  target: Target;
   position: Position | undefined;
 }
 
@@ -24,9 +25,14 @@ export async function openSink<B extends Batch>(
   const workspace = await openWorkspace(target, context);
   try {
     const store = new Store(workspace.postgres, context.owner);
-    const sink = await open({ workspace, store, position: await store.fence(target.settings) });
+    const sink = await open({ workspace, store, target, position: await store.fence(target.settings) });
+    const { background } = sink;
     return {
       ...sink,
+      background: background && {
+        accepts: async (table) => (await background.accepts?.(table).catch(explained)) ?? true,
+        copy: (batch, turns) => background.copy(batch, turns).catch(explained),
+      },
       apply: (batch) => sink.apply(batch).catch(explained),
       idle: () => store.watch().catch(explained),
       close: () => workspace.close(),

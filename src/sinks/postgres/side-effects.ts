@@ -1,5 +1,6 @@
+import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { MirrorBatch, ReconcileChange } from '../../source/batch.js';
+import { ownRange, type MirrorBatch, type ReconcileChange } from '../../source/batch.js';
 import { displayName, nameKey, type TableName } from '../../source/schema.js';
 import type { Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
@@ -27,6 +28,13 @@ export function changedByHook(table: TableName, cause: string, key?: string): La
   return new LakewakeError('SINK_REFUSED', key ? `${message} One that differs is ${key}.` : message, {
     table: displayName(table),
     key,
+  });
+}
+
+function outOfStep(table: TableName, cause: string): LakewakeError {
+  const message = `Rows of ${displayName(table)} would be changed by ${cause}, while one of the two tables is held.`;
+  return new LakewakeError('SINK_REFUSED', message, {
+    remedy: `Mend the held table, then run ${onSink('resync')}, which brings all tables to one snapshot.`,
   });
 }
 
@@ -67,16 +75,19 @@ export class SideEffects {
    */
   async repair(batch: MirrorBatch, reconcile: (change: ReconcileChange) => Promise<unknown>): Promise<void> {
     if (!this.#causes.size) return;
-    const mirrored = new Set(batch.to.tables.map(nameKey));
+    const mirrored = new Set(ownRange(batch).to.tables.map(nameKey));
+    const positions = [batch.to, ...(batch.to.behind ?? []).map(({ position }) => position)];
+    const followed = new Set(positions.flatMap((position) => position?.tables.map(nameKey) ?? []));
     const repaired = new Set<string>();
     for (;;) {
       const activity = await this.#activity();
       const next = (): Activity | undefined =>
-        [...activity.values()].find((table) => this.#disturbed.has(table.oid) && mirrored.has(nameKey(table)));
+        [...activity.values()].find((table) => this.#disturbed.has(table.oid) && followed.has(nameKey(table)));
       if (!next()) await this.#fireDeferredTriggers(activity);
       const table = next();
       if (!table) return;
       const cause = this.#disturbed.get(table.oid) ?? '';
+      if (!mirrored.has(nameKey(table))) throw outOfStep(table, cause);
       const change = batch.changes.find((one) => one.kind === 'reconcile' && nameKey(one.table) === nameKey(table));
       if (change?.kind !== 'reconcile')
         throw new Diverged(table, `Rows of ${displayName(table)} were changed in Postgres by ${cause}.`);

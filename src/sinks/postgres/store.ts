@@ -5,6 +5,7 @@ import { hasCode, LakewakeError } from '../../errors/error.js';
 import { decodeCursor, encodeCursor, type Owner } from '../../offsets/cursor.js';
 import type { Batch } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
+import type { BackgroundTurns } from '../sink.js';
 import type { Connection } from './connection.js';
 import { OWN_SCHEMA } from './names.js';
 import type { PostgresSettings } from './settings.js';
@@ -13,6 +14,7 @@ import type { PostgresSettings } from './settings.js';
 const STORE_FORMAT = 1;
 /** The first half of every advisory lock that lakewake takes: "lake" in ASCII. */
 const LOCK_CLASS = 0x6c616b65;
+const BACKGROUND_LOCK_CLASS = LOCK_CLASS + 1;
 
 // `regclass` follows a table through renames, dumps and restores, and never matches another table of the same name.
 const TABLES = `
@@ -28,6 +30,12 @@ const TABLES = `
   CREATE TABLE _lakewake.first_copies (
     relation regclass PRIMARY KEY, name text NOT NULL, sink text NOT NULL,
     snapshot_id bigint NOT NULL, digest text NOT NULL)`;
+
+const BEHIND = `
+  CREATE VIEW _lakewake.behind AS
+  SELECT name, sink, one ->> 'table' AS lake_table, CASE WHEN one -> 'held' IS NULL THEN 'copying' ELSE 'held' END AS state,
+    (one -> 'position' ->> 'snapshotId')::bigint AS snapshot_id, one -> 'held' ->> 'code' AS error_code
+  FROM _lakewake.offsets, json_array_elements(cursor::json -> 'behind') one`;
 
 /** Asks first, since CREATE SCHEMA IF NOT EXISTS needs a grant even when the schema is there. */
 export async function ensureSchema(connection: Connection, schema: string): Promise<void> {
@@ -103,6 +111,9 @@ export class Store {
     });
     await connection.transaction(async () => {
       await readPosition(connection, this.owner, settings);
+      // Another sink may be making it too, and a role that may no longer create anything can do without it.
+      if (await connection.run(`SELECT WHERE to_regclass('_lakewake.behind') IS NULL`))
+        await connection.attempt(['23505', '42P07', '42710', '42501'], BEHIND);
       // The clock keeps an epoch from coming round again after a restore from a backup.
       const [row] = await connection.rows<{ epoch: string; commits: string }>(
         `INSERT INTO _lakewake.sinks AS s (name, sink, format, mode, target, epoch)
@@ -121,7 +132,8 @@ export class Store {
       connection.attempt(
         ['42501'],
         `SELECT pg_terminate_backend(pid) FROM pg_locks
-         WHERE locktype = 'advisory' AND classid = ${LOCK_CLASS} AND objid = ${this.#lockId} AND objsubid = 2
+         WHERE locktype = 'advisory' AND classid IN (${LOCK_CLASS}, ${BACKGROUND_LOCK_CLASS})
+           AND objid = ${this.#lockId} AND objsubid = 2
            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
            AND EXISTS (SELECT FROM _lakewake.sinks WHERE name = $1 AND sink = $2 AND epoch = $3)`,
         [name, sink, this.#epoch],
@@ -152,9 +164,23 @@ export class Store {
   }
 
   async commit(position?: Position): Promise<void> {
-    await this.within(() => this.#seal(position).then(() => this.connection.commit()));
-    this.#position = position ?? this.#position;
-    this.#commits++;
+    await this.within(() => this.#seal(position));
+  }
+
+  /** A transaction on a second connection, which needs a turn only to commit. Close that connection afterwards. */
+  async inBackground<Result>(
+    connection: Connection,
+    { reached, turns }: { reached: Position; turns: BackgroundTurns },
+    work: () => Promise<Result>,
+  ): Promise<Result> {
+    await connection.begin();
+    await connection.run(`SELECT pg_advisory_xact_lock(${BACKGROUND_LOCK_CLASS}, ${this.#lockId})`);
+    const result = await work();
+    await turns.commit(reached, async (whole) => {
+      await this.#assertUnchanged(connection);
+      await this.#seal(whole, connection);
+    });
+    return result;
   }
 
   /** Runs a part of the open transaction, and rolls all of it back if that fails. */
@@ -181,9 +207,9 @@ export class Store {
     await this.connection.transaction(() => this.#assertUnchanged());
   }
 
-  async #assertUnchanged(): Promise<void> {
+  async #assertUnchanged(connection = this.connection): Promise<void> {
     const { name, sink } = this.owner;
-    const [row] = await this.connection.rows<{ epoch: string; commits: string }>(
+    const [row] = await connection.rows<{ epoch: string; commits: string }>(
       'SELECT epoch, commits FROM _lakewake.sinks WHERE name = $1 AND sink = $2',
       [name, sink],
     );
@@ -196,11 +222,12 @@ export class Store {
     this.#checkedAtMs = performance.now();
   }
 
-  async #seal(position: Position | undefined): Promise<void> {
+  /** Stores the offset and commits, unless another instance has opened the sink. */
+  async #seal(position: Position | undefined, connection = this.connection): Promise<void> {
     const { name, sink } = this.owner;
     const raise = 'UPDATE _lakewake.sinks SET commits = commits + 1 WHERE name = $1 AND sink = $2 AND epoch = $3';
     const sealed = await (position
-      ? this.connection.run(
+      ? connection.run(
           `WITH ours AS (${raise} RETURNING name, sink)
            INSERT INTO _lakewake.offsets (name, sink, snapshot_id, snapshot_time, committed_at, cursor)
            SELECT name, sink, $4, timestamptz 'epoch' + $5::interval, clock_timestamp(), $6 FROM ours
@@ -215,8 +242,11 @@ export class Store {
             encodeCursor(this.owner, position),
           ],
         )
-      : this.connection.run(raise, [name, sink, this.#epoch]));
+      : connection.run(raise, [name, sink, this.#epoch]));
     if (!sealed) throw this.#fenced();
+    await connection.commit();
+    this.#position = position ?? this.#position;
+    this.#commits++;
   }
 
   #fenced(): LakewakeError {

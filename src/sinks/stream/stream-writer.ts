@@ -3,11 +3,12 @@ import { endsCopy, eventsOf } from '../../events/envelope.js';
 import { readEvents, type PartQuery } from '../../events/event-rows.js';
 import type { Encoder, EventFormat, EventRow, Op, Origin } from '../../events/format.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
-import type { SplitPoint } from '../../source/position.js';
+import type { Position, SplitPoint } from '../../source/position.js';
 import { displayName, type TableName } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
+import { onFilesOf } from '../../source/rows/file-faults.js';
 import { requirePlannedRows, withProgress } from '../row-counts.js';
-import type { EventCount, Sink, SinkContext } from '../sink.js';
+import type { BackgroundTurns, EventCount, Sink, SinkContext } from '../sink.js';
 import { EventChecks, refuseDeletedLiveKeys } from './event-checks.js';
 import type { ByteChannel, SqlChannel, Transport } from './transport.js';
 
@@ -32,6 +33,12 @@ export function streamSink(context: SinkContext, transport: Transport): Sink<Str
   return {
     position: transport.position,
     apply: (batch) => new StreamWriter(transport, batch, context).write(),
+    background: transport.interleaves
+      ? {
+          copy: (batch, turns) =>
+            new StreamWriter(transport, batch, { ...context, onProgress: turns.onProgress }, turns).write(),
+        }
+      : undefined,
     idle: async (position) => transport.idle?.(position),
     close: async () => transport.close?.(),
   };
@@ -49,6 +56,7 @@ class StreamWriter {
     private readonly transport: Transport,
     private readonly batch: StreamBatch,
     private readonly context: SinkContext,
+    private readonly turns?: BackgroundTurns,
   ) {
     this.#format = transport.format ?? debeziumFormat;
     this.#origin = { pipeline: context.owner.name, snapshots: new Map(batch.snapshots.map((one) => [one.id, one])) };
@@ -57,17 +65,20 @@ class StreamWriter {
   async write(): Promise<EventCount[]> {
     const { parts, snapshots, split, to } = this.batch;
     const resumeAt = split?.resumeAt ?? { part: 0, events: 0 };
-    const interleaves = this.transport.inSnapshotOrder && snapshots.length > 1;
+    const mergesParts = this.transport.inSnapshotOrder && snapshots.length > 1;
     this.#rowsDone = sumBy(parts.slice(0, resumeAt.part), sizeOf) + resumeAt.events;
     for (const part of parts.slice(resumeAt.part)) await refuseDeletedLiveKeys(this.context.engine, part);
+    await this.turns?.take();
     await this.transport.begin?.(this.batch);
     const lanes: Lane[] = [];
     for (const [index, part] of parts.entries()) {
       if (index < resumeAt.part) continue;
-      lanes.push(...(await this.#open(part, index === resumeAt.part ? resumeAt : { part: index, events: 0 })));
-      if (lanes.length && (!interleaves || index === parts.length - 1)) await this.#send(lanes.splice(0));
+      const start = index === resumeAt.part ? resumeAt : { part: index, events: 0 };
+      lanes.push(...(await onFilesOf(part.table, this.#open(part, start))));
+      if (lanes.length && (!mergesParts || index === parts.length - 1))
+        await onFilesOf(lanes.length === 1 ? lanes[0]?.part.table : undefined, this.#send(lanes.splice(0)));
     }
-    await this.transport.commit(to);
+    await this.#commit(to, this.batch);
     return this.#counts;
   }
 
@@ -75,12 +86,14 @@ class StreamWriter {
   async #open(part: StreamPart, start: SplitPoint): Promise<Lane[]> {
     const { table, rows } = part;
     // Sorting a big part takes a while, and no transaction should wait for that.
-    if (sizeOf(part) > (this.transport.batchRows ?? Infinity)) await this.#commitAt(start);
+    if (this.turns || sizeOf(part) > (this.transport.batchRows ?? Infinity)) await this.#commitAt(start);
     const channel = await this.transport.channel(part, {
       ...start,
       batch: this.batch,
       origin: this.#origin,
       commit: (options) => this.#commitAt(start, options),
+      resume: async () => this.turns?.take(),
+      isOverdue: () => this.#isOverdue(),
       count: (op, count) => this.#count(table, op, count),
     });
     if (sizeOf(part) === 0) return [];
@@ -113,13 +126,16 @@ class StreamWriter {
     const rowsAtEnd = this.#rowsDone + sumBy(lanes, ({ part, skip }) => sizeOf(part) - skip);
     const options = { format: this.#format, checksKeys: !!transport.checksKeys, byValues: !!this.batch.split };
     for await (const chunk of readEvents(this.context.engine, lanes, options)) {
-      let isOverdue = transport.isOverdue;
+      await this.turns?.take();
+      let isOverdue = this.#isOverdue();
       for (const row of chunk) {
         const lane = byIndex.get(row.part)!;
         // The check comes first, so that no commit falls between two rows with one key.
         lane.checks.check(row);
-        if (isOverdue || this.#uncommittedRows >= mostRows)
+        if (isOverdue || this.#uncommittedRows >= mostRows) {
           await this.#commitAt({ part: lane.index, events: lane.events }, { force: true });
+          await this.turns?.take();
+        }
         isOverdue = false;
         this.#sendOne(lane, row);
         if (transport.isFull) await transport.flush?.();
@@ -148,9 +164,19 @@ class StreamWriter {
   }
 
   async #commitAt(point: SplitPoint, { force = false } = {}): Promise<void> {
-    if (!this.batch.split || !(force || this.#uncommittedRows > 0)) return;
-    await this.transport.commit(this.batch.split.positionAt(point));
+    // In the background, only a commit lets the other tables in.
+    if (!this.batch.split || !(force || this.turns || this.#uncommittedRows > 0)) return;
+    await this.#commit(this.batch.split.positionAt(point));
     this.#uncommittedRows = 0;
+  }
+
+  #commit(position: Position, completed?: StreamBatch): Promise<void> {
+    const store = (whole: Position): Promise<void> => this.transport.commit(whole, completed);
+    return this.turns ? this.turns.commit(position, store) : store(position);
+  }
+
+  #isOverdue(): boolean {
+    return !!(this.transport.isOverdue || this.turns?.isAwaited());
   }
 
   #countAll({ table }: StreamPart, counts: Partial<Record<Op, number>>): void {

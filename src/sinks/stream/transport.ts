@@ -29,6 +29,10 @@ export interface PartStart extends SplitPoint {
   origin: Origin;
   /** In a split batch, commits what was sent so far. Unless forced, it does so only if the writer sent something. */
   commit(options?: { force: boolean }): Promise<void>;
+  /** Await it before sending anything after a `commit`, which may have let other batches in. */
+  resume(): Promise<void>;
+  /** Whether it is time to commit. */
+  isOverdue(): boolean;
   /** For events that the transport sends of its own accord. */
   count(op: Op, count: number): void;
 }
@@ -48,6 +52,8 @@ export interface Transport {
   readonly checksKeys?: boolean;
   /** Set if all tables share one sequence. Otherwise a batch goes out table by table. */
   readonly inSnapshotOrder?: boolean;
+  /** Set if other batches may come between the commits of a split one, so that tables are copied in the background. */
+  readonly interleaves?: boolean;
   /** The events' `ts_ms`. The default is when the batch began. */
   readonly timeMs?: number;
   /** Whether a split batch should commit as soon as it can. */
@@ -57,8 +63,8 @@ export interface Transport {
   begin?(batch: StreamBatch): Promise<void> | void;
   channel(part: StreamPart, start: PartStart): ByteChannel | SqlChannel | Promise<ByteChannel>;
   flush?(): Promise<void>;
-  /** Makes what was sent and the position durable, together or not at all. More may be sent afterwards. */
-  commit(position: Position): Promise<void>;
+  /** Makes what was sent and the position durable, together or not at all. `completed` is the batch that this ends. */
+  commit(position: Position, completed?: StreamBatch): Promise<void>;
   idle?(position: Position): Promise<void>;
   close?(): Promise<void>;
 }

@@ -53,6 +53,11 @@ export class Audit {
     private readonly workspace: Workspace,
   ) {}
 
+  /** Makes every table due for a check. */
+  distrust(): void {
+    this.#sound.clear();
+  }
+
   /** Call in the transaction that lists a batch's files. If that ends at the head, it gives the counts that are due. */
   async prepare(
     lakeState: LakeState,

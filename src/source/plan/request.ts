@@ -1,10 +1,4 @@
-import type { Position } from '../position.js';
-
-/** An operator's order. It has been carried out once a stored position has its id as `steeredBy`. */
-export type SinkCommand = { id: string } & (
-  | /** Copy these tables again, or all. They are given as `schema.table`. */ { kind: 'resync'; tables?: string[] }
-  | { kind: 'rewind'; snapshotId: number }
-);
+import type { Position, SinkCommand } from '../position.js';
 
 export interface PlanRequest {
   /** Where the sink stands. Undefined on a first run. */

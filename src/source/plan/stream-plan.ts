@@ -1,13 +1,13 @@
 import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
 import type { StreamBatch } from '../batch.js';
-import { awaitingCopy, type Position, type Snapshot, type TableState } from '../position.js';
+import { awaitingCopy, type Position, type SinkCommand, type Snapshot, type TableState } from '../position.js';
 import { displayName, nameKey } from '../schema.js';
 import { latestAllowed, lookAhead, placeOf, readLakeState, retained, startingSnapshot } from './lake-state.js';
 import type { LakeState } from './lake-state.js';
 import { streamAfterMigration } from './migration.js';
 import type { PlanContext } from './plan-context.js';
-import type { PlanRequest, SinkCommand } from './request.js';
+import type { PlanRequest } from './request.js';
 import { compareSettings } from './settings-check.js';
 import { tableOfPart } from './split.js';
 import { draftAdvance, expired, type Shorten } from './stream-advance.js';

@@ -13,6 +13,7 @@ import {
 } from '../lifetimes/row-lifetimes.js';
 import { aliases, contains, displayName, isKnownType, type LakeTable } from '../schema.js';
 import { Timeline } from '../timeline.js';
+import { onFilesOf } from './file-faults.js';
 import { readFiles, type FileRead } from './file-reads.js';
 import { checkInlined, decodeInlined } from './inlined-rows.js';
 import { net, noRows, signed } from './netting.js';
@@ -110,7 +111,7 @@ export class RowReader {
   /** Nets rows if they have both signs. Others stay unread, so that a sink takes them straight from the files. */
   async netted(rows: SignedRows, table: LakeTable): Promise<SignedRows> {
     if (rows.added === 0 || rows.removed === 0) return rows;
-    const result = await net(this.workspace, rows.relation, table.columns);
+    const result = await onFilesOf(table, net(this.workspace, rows.relation, table.columns));
     if (result.added - result.removed === rows.added - rows.removed) return result;
     const message = `The files of ${displayName(table)} do not hold the rows that the catalog says.`;
     throw new LakewakeError('FILE_UNREADABLE', message, { table: displayName(table) });

@@ -1,0 +1,116 @@
+import type { SinkSettings } from '../config/settings.js';
+import { hasCode } from '../errors/error.js';
+import { plannerFor } from '../shape/selection.js';
+import type { Batch } from '../source/batch.js';
+import { foldedTable, type Positions } from '../source/behind.js';
+import type { Lake } from '../source/lake.js';
+import type { Repair } from '../source/plan/mirror-plan.js';
+import type { PlanRequest } from '../source/plan/request.js';
+import type { Planner } from '../source/planner.js';
+import type { Position, SinkCommand, TableBehind } from '../source/position.js';
+import type { TableName } from '../source/schema.js';
+import type { Logger } from '../util/logger.js';
+
+/** A copy of more rows than this would hold the other tables up noticeably. */
+const LARGE_COPY_ROWS = 50_000;
+
+/** The tables that a batch copies because they were newly selected or resynced, with their sizes. */
+function copiesOf(batch: Batch): { table: TableName; rows: number }[] {
+  if (batch.kind === 'stream')
+    return batch.parts.flatMap(({ table, rows, isCopy }) => (isCopy ? { table, rows: rows.added } : []));
+  return batch.changes.flatMap((change) =>
+    change.kind === 'reconcile' && (change.reason === 'first-copy' || change.reason === 'resync')
+      ? { table: change.table, rows: change.rowCount }
+      : [],
+  );
+}
+
+export function largeCopiesOf(batch: Batch): TableName[] {
+  return copiesOf(batch).flatMap(({ table, rows }) => (rows > LARGE_COPY_ROWS ? table : []));
+}
+
+/** Whether a batch leaves a table that it has delivered before to its changes. */
+export function sparesSomeTable(batch: Batch): boolean {
+  const copied = new Set(copiesOf(batch).map(({ table }) => foldedTable(table)));
+  return !!batch.from?.tables.some((state) => !state.copy && !copied.has(foldedTable(state)));
+}
+
+function isUnsentFirstCopy(batch: Batch): boolean {
+  if (batch.kind !== 'stream' || batch.split?.resumeAt?.part || batch.split?.resumeAt?.events) return false;
+  return batch.parts.length > 0 && batch.parts.every(({ isCopy, isResync }) => isCopy && !isResync);
+}
+
+/** Plans a sink's batches: those of most tables with one planner, and those of a table behind with another. */
+export class BatchPlanner {
+  readonly #main: Planner;
+  #aside: Planner | undefined;
+  #tableAside = '';
+
+  constructor(
+    private readonly lake: Lake,
+    private readonly sink: SinkSettings,
+    private readonly log: Logger,
+    private readonly positions: () => Positions,
+  ) {
+    this.#main = this.#planner((table) => !positions().find(table));
+  }
+
+  /** Tables in `repairs` are reconciled. */
+  forMain(
+    request: Pick<PlanRequest, 'until' | 'command' | 'pinnedSnapshotId'>,
+    repairs: readonly Repair[] = [],
+  ): Promise<Batch | undefined> {
+    return this.#plan(this.#main, { ...request, position: this.positions().main }, repairs);
+  }
+
+  /** Takes a table towards the others. It ends the validity of the last such batch. */
+  async forTableBehind(
+    { table, position, command }: TableBehind,
+    { main, limit }: { main: Position; limit: number },
+    repairs: readonly Repair[] = [],
+  ): Promise<Batch | undefined> {
+    const { driver, start } = this.sink;
+    this.#tableAside = foldedTable(table);
+    const planner = (this.#aside ??= this.#planner((other) => foldedTable(other) === this.#tableAside));
+    planner.auditAfresh();
+    const reconcile = (id: string): SinkCommand => ({ id, kind: 'rewind', snapshotId: main.snapshotId });
+    const request = {
+      position,
+      until: Math.min(limit, main.snapshotId),
+      command: command && driver.kind === 'mirror' ? reconcile(command.id) : command,
+      start: driver.kind === 'stream' && start === 'earliest' ? start : 'copy',
+      ...(driver.batchRows && { batchRows: Math.min(driver.batchRows, LARGE_COPY_ROWS) }),
+    } as const;
+    try {
+      const batch = await this.#plan(planner, request, repairs);
+      // Taken at a later snapshot, the copy has the rows that were mended meanwhile.
+      if (!batch || !position || request.start === 'earliest' || !isUnsentFirstCopy(batch)) return batch;
+      const later = await this.#plan(planner, { ...request, position: undefined }, repairs);
+      return later && { ...later, from: position };
+    } catch (error) {
+      // The others' snapshot has just expired, and they will move on from it.
+      if (hasCode(error, 'POINT_UNKNOWN')) return undefined;
+      throw error;
+    }
+  }
+
+  /** Call it when a table has joined the others. */
+  auditAfresh(): void {
+    this.#main.auditAfresh();
+  }
+
+  #planner(covers: (table: TableName) => boolean): Planner {
+    const subset = { covers, exclusions: () => this.positions().exclusions };
+    return plannerFor(this.lake, this.sink.tables, { log: this.log, subset });
+  }
+
+  #plan(
+    planner: Planner,
+    given: Pick<PlanRequest, 'position'> & Partial<PlanRequest>,
+    repairs: readonly Repair[],
+  ): Promise<Batch | undefined> {
+    const { driver, start } = this.sink;
+    const request = { start, batchRows: driver.batchRows, checksDeletes: driver.checksDeletes, ...given };
+    return driver.kind === 'mirror' ? planner.planMirror(request, repairs) : planner.planStream(request);
+  }
+}
