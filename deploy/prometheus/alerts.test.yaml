@@ -15,6 +15,9 @@ tests:
       - { series: 'lakewake_lag_seconds{job="j", sink="away"}', values: 0+60x30 }
       - { series: 'lakewake_sink_state{job="j", sink="held", state="paused"}', values: 1x30 }
       - { series: 'lakewake_lag_seconds{job="j", sink="held"}', values: 1800+60x30 }
+      - { series: 'lakewake_table_held{job="j", sink="partly", table="main.b", code="KEY_VIOLATED"}', values: 1x30 }
+      - { series: 'lakewake_table_lag_seconds{job="j", sink="partly", table="main.b"}', values: 1800+60x30 }
+      - { series: 'lakewake_lag_seconds{job="j", sink="partly"}', values: 0x30 }
       - { series: 'lakewake_repairs_total{job="j", sink="edited"}', values: 0x10 1x20 }
       - { series: 'lakewake_sink_unattended{job="j", sink="gone"}', values: 0x5 1x25 }
       - { series: 'lakewake_sink_unattended{job="j", sink="well"}', values: 0x30 }
@@ -26,6 +29,8 @@ tests:
           - { labels: '{alertname="LakewakeSinkFailing", sink="away"}', value: 1 }
           - { labels: '{alertname="LakewakeLagging", sink="away"}', value: 1 }
           - { labels: '{alertname="LakewakeNearExpiry", sink="held"}', value: 1 }
+          - { labels: '{alertname="LakewakeTableHeld", sink="partly"}', value: 1 }
+          - { labels: '{alertname="LakewakeNearExpiry", sink="partly"}', value: 1 }
           - { labels: '{alertname="LakewakeRepairing", sink="edited"}', value: 1 }
           - { labels: '{alertname="LakewakeSinkUnattended", sink="gone"}', value: 1 }
 

@@ -18,6 +18,14 @@ groups:
           summary: Sink {{ $labels.sink }} has been retrying for 10 minutes.
           description: It goes on by itself once the fault passes. `lakewake status` names the fault.
 
+      - alert: LakewakeTableHeld
+        expr: max by (job, sink, table) (lakewake_table_held) == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: Table {{ $labels.table }} of sink {{ $labels.sink }} is held, and goes stale.
+          description: The other tables go on. `lakewake status` gives the error and what to run next.
+
       - alert: LakewakeLagging
         expr: >-
           max by (job, sink) (lakewake_lag_seconds) > 300
@@ -29,7 +37,11 @@ groups:
           description: A first copy lags until it is done. Otherwise see `lakewake status`.
 
       - alert: LakewakeNearExpiry
-        expr: max by (job, sink) (lakewake_lag_seconds / ignoring (sink) group_left lakewake_expire_older_than_seconds) > 0.5
+        expr: >-
+          max by (job, sink) (
+            (lakewake_lag_seconds or lakewake_table_lag_seconds)
+            / ignoring (sink, table) group_left lakewake_expire_older_than_seconds
+          ) > 0.5
         for: 5m
         labels: { severity: critical }
         annotations:

@@ -145,23 +145,21 @@ export class Follower {
     const large = batch && sparesSomeTable(batch) && !batch.from?.split ? await this.#forBackground(batch) : [];
     for (const table of large) this.#positions = this.#positions.setAside(displayName(table));
     if (large.length) batch = await this.#planner.forMain(request, repairs);
-    batch ??= await this.#recordOfPositions();
     const positions = this.#positions;
+    if (!batch && positions.main && positions.whole !== this.#stored) batch = await this.#emptyBatch(positions.main);
     this.#hasMainMoved = !!batch;
     return (
       batch &&
       this.#apply(batch, (reached) => {
         const moved = positions.moved(undefined, reached);
-        return (isNew && reached.steeredBy === command.id ? moved.commanded(command, kind) : moved).joined();
+        return isNew && reached.steeredBy === command.id ? moved.commanded(command, kind) : moved;
       })
     );
   }
 
-  /** An empty batch, if a table was set aside or can join the others, and nothing else would store that. */
-  async #recordOfPositions(): Promise<Batch | undefined> {
-    const { main } = this.#positions;
-    if (!main || this.#positions.joined().whole === this.#stored) return undefined;
-    const range = { from: main, to: main, head: await this.lake.head() };
+  /** It only stores that a table was set aside, or has joined the others. */
+  async #emptyBatch(at: Position): Promise<Batch> {
+    const range = { from: at, to: at, head: await this.lake.head() };
     return this.options.sink.driver.kind === 'mirror'
       ? { kind: 'mirror', ...range, changes: [] }
       : { kind: 'stream', ...range, snapshots: [], parts: [], shapeChanges: [] };
@@ -175,7 +173,7 @@ export class Follower {
       // One planner serves them all, and a background copy still needs what it gave.
       if (!main || limit === undefined || this.#background.table) continue;
       const delivered = await this.#attempt(one.table, async (repairs) =>
-        this.#applyBehind(one, await this.#planner.forTableBehind(one, { main, limit }, repairs)),
+        this.#applyBehind(one, await this.#planner.forTableBehind(one, { main, limit }, repairs), limit === Infinity),
       );
       if (delivered) return delivered;
       this.#holds.rest(one.table);
@@ -183,10 +181,16 @@ export class Follower {
     return undefined;
   }
 
-  async #applyBehind(one: TableBehind, batch: Batch | undefined): Promise<Delivered | undefined> {
-    if (!batch) return undefined;
-    const { table } = one;
-    const after = (reached: Position): Positions => this.#positions.moved(table, reached).joined();
+  async #applyBehind(one: TableBehind, batch: Batch | undefined, mayJoin: boolean): Promise<Delivered | undefined> {
+    const { table, position } = one;
+    const after = (reached: Position): Positions => {
+      const moved = this.#positions.moved(table, reached);
+      return mayJoin ? moved.joined(table) : moved;
+    };
+    if (!batch)
+      return position && !after(position).find(table)
+        ? this.#apply(await this.#emptyBatch(position), after)
+        : undefined;
     const { background } = this.#sink;
     if (!background || this.#holds.blocks(one) || !(await this.#forBackground(batch)).length)
       return this.#apply(batch, after);

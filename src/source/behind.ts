@@ -122,9 +122,9 @@ export class Positions {
     return new Positions(this.main, behind);
   }
 
-  /** Takes in the tables that have caught up. */
-  joined(): Positions {
-    return this.#takingIn((one) => !!this.main && standsWith(this.main, one));
+  /** Takes in a table if it has caught up. Only its own plan can tell that today's settings ask nothing more of it. */
+  joined(table: string): Positions {
+    return this.#takingIn((one) => one === this.find(table) && !!this.main && standsWith(this.main, one));
   }
 
   /** For a mirror that is about to reconcile every table: takes them in wherever they stand, unless one `stays`. */

@@ -1,16 +1,18 @@
 import type { Settings, SinkSettings } from '../../src/config/settings.js';
 import { Follower, type Delivered, type StepOptions } from '../../src/daemon/follower.js';
+import type { Holds } from '../../src/daemon/holds.js';
 import type { SinkDriver } from '../../src/sinks/sink.js';
 import type { LakeSettings } from '../../src/source/settings.js';
 import type { Logger } from '../../src/util/logger.js';
 import { QUACK_TOKEN } from '../services/quack.js';
 import { closeAfterTest } from './cleanup.js';
 
-export interface FollowOptions extends Partial<Pick<SinkSettings, 'tables' | 'start'>> {
+export interface FollowOptions extends Partial<Pick<SinkSettings, 'tables' | 'start' | 'onTableError'>> {
   pipeline?: string;
   sinkName?: string;
   lake?: Partial<LakeSettings>;
   snapshotInLake?: number;
+  holds?: Holds;
 }
 
 /** A logger that keeps what it is told. */
@@ -23,7 +25,7 @@ export function recordingLogger() {
 
 /** The settings of a pipeline with one sink. */
 export function settingsFor(lake: { catalog: string }, driver: SinkDriver, options: FollowOptions = {}): Settings {
-  const { tables, start = 'copy' } = options;
+  const { tables, start = 'copy', onTableError } = options;
   return {
     name: options.pipeline ?? 'lakewake',
     lake: { catalog: lake.catalog, quack: { token: QUACK_TOKEN }, ...options.lake },
@@ -32,7 +34,7 @@ export function settingsFor(lake: { catalog: string }, driver: SinkDriver, optio
     leaseMs: 15_000,
     memoryLimitBytes: 1e9,
     tables,
-    sinks: [{ name: options.sinkName ?? 'test', type: 'test', driver, tables, start }],
+    sinks: [{ name: options.sinkName ?? 'test', type: 'test', driver, tables, start, onTableError }],
   };
 }
 
@@ -46,6 +48,7 @@ export async function follow(lake: { catalog: string }, driver: SinkDriver, opti
     sink: settings.sinks[0],
     log,
     signal,
+    holds: options.holds,
     snapshotInLake: options.snapshotInLake,
   });
   let closing: Promise<void> | undefined;

@@ -4,6 +4,7 @@ import { hasCode } from '../../src/errors/error.js';
 import { follow } from './follow.js';
 import type { Counts, History, HistoryLine } from './history.js';
 import { TestLake, type CatalogKind } from './lake.js';
+import { RandomHolder } from './random-holds.js';
 import { countOps, Replay, type ChangeEvent } from './replay.js';
 import type { MakeTarget, Target } from './targets.js';
 import { readCatalog, readTruth, type Truth } from './truth.js';
@@ -72,21 +73,30 @@ export function judgeLateMarks(events: ChangeEvent[], history: History, { stops,
 
 /** One sink that follows the lake, and is judged after every sync. */
 async function openReader(target: Target, history: History, chronicle: Chronicle) {
-  const following = await follow(chronicle.lake, target.driver, { tables: history.rules, start: 'earliest' });
+  const holder = target.isHeldAtRandom ? new RandomHolder(target.driver, history.text) : undefined;
+  const options = { tables: history.rules, start: 'earliest', holds: holder?.holds } as const;
+  const following = await follow(chronicle.lake, target.driver, options);
   const replay = new Replay(history.hasKey);
   let [cursor, stopped, wasCompared, eventsSeen] = [-1, false, false, 0];
   return {
     close: following.close,
+    isHeld: !!holder,
     /** Returns the new events of a stream. */
-    async sync(retained: number[], truthIsVisible: boolean) {
+    async sync(retained: number[], truthIsVisible: boolean, isLast = false) {
       if (stopped) return undefined;
+      const isHolding = holder?.deal(isLast);
       const isNews = cursor !== retained.at(-1) || !wasCompared;
       try {
         await following.sync();
-      } catch (error) {
+      } catch (thrown) {
+        const error = holder?.causeOf(thrown) ?? thrown;
+        const places = [cursor, ...(holder?.placesIn(following.follower.position) ?? [])];
         // The honest stops: the stream's own snapshot is gone, or the date of a delete is.
         stopped =
-          !history.isMarked && 'events' in target && hasCode(error, 'SNAPSHOT_EXPIRED') && !retained.includes(cursor);
+          !history.isMarked &&
+          'events' in target &&
+          hasCode(error, 'SNAPSHOT_EXPIRED') &&
+          places.some((id) => !retained.includes(id));
         stopped ||= history.mayLoseDates && 'events' in target && hasCode(error, 'DELETION_VECTORS');
         if (stopped) return undefined;
         throw error;
@@ -95,6 +105,8 @@ async function openReader(target: Target, history: History, chronicle: Chronicle
       if (!history.mayLoseDates)
         expect(following.logs.filter(({ message }) => /Reconciling (?:it|the table)/.test(message))).toEqual([]);
       expect(following.follower.position?.snapshotId).toBe(retained.at(-1));
+      if (isHolding) return undefined;
+      expect(following.follower.position?.behind).toBeUndefined();
       const [since, ids] = [cursor, retained.filter((id) => id > cursor)];
       cursor = retained.at(-1)!;
       if (!('events' in target)) {
@@ -106,7 +118,10 @@ async function openReader(target: Target, history: History, chronicle: Chronicle
       const events = all.filter(({ source }) => source.snapshot_id > since);
       expect(all.length - events.length, 'events of earlier snapshots').toBe(eventsSeen);
       eventsSeen = all.length;
-      judgeEvents(replay, events, ids, chronicle);
+      const passed = Array.from({ length: cursor - since }, (_, index) => since + 1 + index);
+      // Some tables passed a snapshot before it expired and others after, so they agree only from the next one on.
+      const holes = holder ? passed.filter((id) => !retained.includes(id)).map((id) => ({ from: id, to: id + 1 })) : [];
+      judgeEvents(replay, events, holder ? passed : ids, { ...chronicle, overlaps: [...chronicle.overlaps, ...holes] });
       return events;
     },
   };
@@ -167,6 +182,7 @@ export async function play(history: History, kind: CatalogKind, players: Players
         if (events && history.isMarked) expect(countOps(events), line.sql).toEqual(line.marks);
       }
     }
+    for (const reader of readers.filter(({ isHeld }) => isHeld)) await reader.sync(retained, true, true);
     for (const make of players.late) {
       const reader = await openReader(await make(), history, chronicle);
       readers.push(reader);

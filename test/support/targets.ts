@@ -23,7 +23,8 @@ export interface StreamTarget {
   events(): Promise<ChangeEvent[]>;
 }
 
-export type Target = MirrorTarget | StreamTarget;
+/** With `isHeldAtRandom`, a history holds some of its tables for a while, and judges it once they have caught up. */
+export type Target = (MirrorTarget | StreamTarget) & { isHeldAtRandom?: boolean };
 export type MakeTarget = () => Target | Promise<Target>;
 
 export function duckdbTarget(settings: { on_drop?: 'keep'; publish_every?: number } = {}) {

@@ -1,10 +1,11 @@
 import { copyFileSync, readdirSync, renameSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { run } from '../../../src/daemon/run.js';
 import { explain } from '../../../src/errors/error.js';
 import type { Sink, SinkContext, SinkDriver } from '../../../src/sinks/sink.js';
 import type { Batch } from '../../../src/source/batch.js';
-import { follow, syncOnce } from '../follow.js';
+import { follow, settingsFor, syncOnce } from '../follow.js';
 import { TestLake } from '../lake.js';
 import type { MakeTarget, Target } from '../targets.js';
 import { canonical, readTruth } from '../truth.js';
@@ -32,6 +33,21 @@ async function lakeWithRows() {
   const lake = await TestLake.create('duckdb');
   await lake.run(`CREATE TABLE a AS SELECT i::INT AS id, 0 AS v FROM range(50) r(i)`, `CREATE TABLE b AS FROM a`);
   return lake;
+}
+
+/** Adds a file to each table in one commit, and gives that of `b`. */
+async function addFileToBoth(lake: TestLake) {
+  const folder = join(lake.folder, 'data/main/b');
+  const known = readdirSync(folder);
+  await lake.run(
+    'BEGIN',
+    ...['a', 'b'].map((table) => `INSERT INTO ${table} SELECT i, 1 FROM range(50, 500) r(i)`),
+    'COMMIT',
+  );
+  return join(
+    folder,
+    readdirSync(folder).find((name) => !known.includes(name))!,
+  );
 }
 
 /** The same sink, told that table `b` gains another number of rows than its files hold. */
@@ -101,17 +117,7 @@ export function testSinkContract(make: MakeTarget) {
     async (damage) => {
       const [lake, target] = [await lakeWithRows(), await make()];
       const { position } = await syncOnce(lake, target.driver, { tables });
-      const folder = join(lake.folder, 'data/main/b');
-      const known = readdirSync(folder);
-      await lake.run(
-        'BEGIN',
-        ...['a', 'b'].map((table) => `INSERT INTO ${table} SELECT i, 1 FROM range(50, 500) r(i)`),
-        'COMMIT',
-      );
-      const file = join(
-        folder,
-        readdirSync(folder).find((name) => !known.includes(name))!,
-      );
+      const file = await addFileToBoth(lake);
       (damage === 'cut' ? copyFileSync : renameSync)(file, `${file}.kept`);
       if (damage === 'cut') truncateSync(file, statSync(file).size >> 1);
 
@@ -121,6 +127,35 @@ export function testSinkContract(make: MakeTarget) {
       const again = await follow(lake, target.driver, { tables });
       expect(again.follower.position).toEqual(position);
       await again.sync();
+      await expectDelivered(target, lake);
+    },
+  );
+
+  test.each(['its first copy', 'a later batch'])(
+    'holds a table that fails in %s, delivers the others, and lets it catch up',
+    async (when) => {
+      const [lake, target] = [await lakeWithRows(), await make()];
+      const runOnce = () => run(settingsFor(lake, target.driver, { tables, onTableError: 'hold' }), { once: true });
+      if (when === 'a later batch') await runOnce();
+      const file = await addFileToBoth(lake);
+      renameSync(file, `${file}.kept`);
+      await expect(runOnce()).rejects.toMatchObject({
+        code: 'TABLE_HELD',
+        message: expect.stringContaining('main.b (FILE_UNREADABLE)'),
+      });
+      await lake.run('UPDATE a SET v = 2 WHERE id < 30', 'INSERT INTO b VALUES (-1, 1)');
+      await expect(runOnce()).rejects.toMatchObject({ code: 'TABLE_HELD' });
+
+      const look = await follow(lake, target.driver, { tables });
+      expect(look.follower.position).toMatchObject({
+        snapshotId: 5,
+        tables: [{ name: 'a', rows: 500 }],
+        behind: [{ table: 'main.b', held: { code: 'FILE_UNREADABLE' } }],
+      });
+      expect(look.follower.position!.behind![0].position?.snapshotId).toBe(when === 'a later batch' ? 2 : undefined);
+      await look.close();
+      renameSync(`${file}.kept`, file);
+      await runOnce();
       await expectDelivered(target, lake);
     },
   );
