@@ -64,6 +64,6 @@ export function dueCommand(record: SinkRecord | undefined, position: Position | 
   return command === 'rewind' ? { id, kind: 'rewind', snapshotId: snapshot_id ?? 0 } : { id, kind: 'resync', tables };
 }
 
-export function isRunningIn(store: OffsetStore, name: string): (sink: string) => Promise<boolean> {
-  return async (sink) => !!(await lookUp(store, { name, sink })).instance;
+export function isRunningIn(store: OffsetStore, name: string): (sink: string, pipeline?: string) => Promise<boolean> {
+  return async (sink, pipeline = name) => !!(await lookUp(store, { name: pipeline, sink })).instance;
 }

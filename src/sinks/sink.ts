@@ -28,8 +28,8 @@ export interface SinkContext {
   onAlive?: () => void;
   /** Reports that the destination's quota makes the sink wait for this long. */
   onThrottle?: (waitMs: number) => void;
-  /** Whether an instance runs another sink of this pipeline just now, as far as the lake knows. */
-  isRunning?: (sink: string) => Promise<boolean>;
+  /** Whether an instance runs another sink just now, as far as the lake knows. The default pipeline is this one. */
+  isRunning?: (sink: string, pipeline?: string) => Promise<boolean>;
 }
 
 /** How many events of one kind a batch gave. A mirror counts rows removed as `d`, added as `c` and copied as `r`. */

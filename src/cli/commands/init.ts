@@ -3,6 +3,8 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
+import type { Owner } from '../../offsets/cursor.js';
+import type { Lake } from '../../source/lake.js';
 import { resolvePath } from '../../util/local-path.js';
 import { withReader } from '../lake-flags.js';
 import { print, printLines } from '../output.js';
@@ -18,6 +20,19 @@ interface Flags {
 }
 
 const DEFAULT_FILE = 'lakewake.yaml';
+
+/** A lake that keeps no offsets for this user has no record either. */
+async function hasRecord(lake: Lake, owner: Owner): Promise<boolean> {
+  const { openStore } = await import('../../offsets/open-store.js');
+  const { lookUp } = await import('../../control/commands.js');
+  const store = await openStore(lake);
+  return lookUp(store, owner)
+    .then(
+      ({ record }) => !!record,
+      () => false,
+    )
+    .finally(() => store.close());
+}
 
 export function register(program: Command): void {
   program
@@ -47,6 +62,7 @@ export function register(program: Command): void {
         const target = flags.to === undefined ? undefined : parseTarget(flags.to, process.cwd());
         const findings = await reader.read(async (reading) => ({
           location: reading.lake.location,
+          isTargetFed: target && (await hasRecord(reading.lake, { name: reader.settings.name, sink: target.name })),
           profile: await profileLake(reading, (index, count) =>
             showStatus(`Looking for keys: table ${index + 1} of ${count}`),
           ),

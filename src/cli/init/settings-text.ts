@@ -12,6 +12,8 @@ export interface Findings {
   location: CatalogLocation;
   profile: LakeProfile;
   target: Target | undefined;
+  /** Set if `--to` has fed that target, whose name then stays with its offset. */
+  isTargetFed?: boolean;
   /** Where the file will lie. */
   folder: string;
 }
@@ -61,7 +63,7 @@ function tableLines({ table, rowsRead, isWhole, key, remark, sensitive }: TableP
 }
 
 /** The target, or else a DuckDB mirror, with an example of each other kind in a comment. */
-function sinkLines({ target, folder }: Findings, needed: string[]): string[] {
+function sinkLines({ target, isTargetFed, folder }: Findings, needed: string[]): string[] {
   const { type: chosen = 'duckdb', ...given } = target?.settings ?? {};
   const written = Object.entries(given).map(([setting, value]) => {
     if (Array.isArray(value)) return `${setting}: ${list(value as string[])}`;
@@ -70,7 +72,8 @@ function sinkLines({ target, folder }: Findings, needed: string[]): string[] {
   });
   return Object.entries(SINK_TYPES).map(([type, { example }]) => {
     const settings = type === chosen && target ? written.join(', ') : example.settings;
-    return `  ${type === chosen ? '' : '# '}${example.name}: { type: ${type}, ${settings} }`;
+    const name = type === chosen && isTargetFed ? target?.name : example.name;
+    return `  ${type === chosen ? '' : '# '}${name}: { type: ${type}, ${settings} }`;
   });
 }
 

@@ -5,6 +5,7 @@ import { LakewakeError } from '../../errors/error.js';
 import { decodeCursor, encodeCursor, type Owner } from '../../offsets/cursor.js';
 import type { Position } from '../../source/position.js';
 import type { SinkContext } from '../sink.js';
+import { logTakeOver } from '../take-over.js';
 import { MIRROR } from './mirror-file.js';
 
 export const OFFSETS = `${MIRROR}._lakewake.offsets`;
@@ -43,14 +44,11 @@ export async function claim(session: Session, { owner, log }: SinkContext): Prom
     CREATE TABLE IF NOT EXISTS ${TABLES} (schema_name VARCHAR, table_name VARCHAR);
     CREATE VIEW IF NOT EXISTS ${MIRROR}._lakewake.behind AS ${BEHIND};
     CREATE OR REPLACE TABLE ${WRITER} AS SELECT '${epoch}' AS epoch, 0::BIGINT AS batches`);
-  const [former] = await session.rows<{ sink: string }>(
-    `SELECT sink FROM ${OFFSETS} WHERE sink <> ${literal(owner.sink)}`,
-  );
+  const [former] = await session.rows<Owner>(`SELECT name, sink FROM ${OFFSETS} WHERE sink <> ${literal(owner.sink)}`);
   if (former) {
     await session.run(`CREATE TABLE IF NOT EXISTS ${FORMER_SINKS} (sink VARCHAR);
       INSERT INTO ${FORMER_SINKS} VALUES (${literal(former.sink)}); UPDATE ${OFFSETS} SET sink = ${literal(owner.sink)}`);
-    const remedy = `\`lakewake forget --sink ${former.sink}\` keeps the old name from holding snapshots back.`;
-    log.warn({ remedy }, `The mirror was made by sink ${former.sink}, and now belongs to this one.`);
+    logTakeOver(log, former);
   }
   return { epoch, batches: 0 };
 }
@@ -97,12 +95,12 @@ export async function readOwnPosition(session: Session, context: SinkContext): P
     const remedy = 'Choose another path for the mirror.';
     throw new LakewakeError('SINK_FOREIGN', `The file of sink ${owner.sink} is the catalog of a DuckLake.`, { remedy });
   }
-  const [{ sink } = owner] = await session.rows<{ sink: string }>(`SELECT sink FROM ${OFFSETS}`);
+  const [{ name, sink } = owner] = await session.rows<Owner>(`SELECT name, sink FROM ${OFFSETS}`);
   if (sink === owner.sink) return position;
   const gaveItUp =
     (await hasTable(session, 'former_sinks')) &&
     (await session.count(`SELECT count(*) FROM ${FORMER_SINKS} WHERE sink = ${literal(owner.sink)}`));
-  if (!gaveItUp && !(await context.isRunning?.(sink))) return position;
+  if (!gaveItUp && !(await context.isRunning?.(sink, name))) return position;
   throw new LakewakeError('SINK_FOREIGN', `The file of sink ${owner.sink} is the mirror of sink ${sink}.`, {
     remedy: `Give each sink a file of its own. If the two are one, use the settings that name it ${sink}.`,
   });

@@ -3,6 +3,7 @@ import type { Position } from '../../source/position.js';
 import type { Sink, SinkContext } from '../sink.js';
 import { explainPostgres } from './explain-postgres.js';
 import { Store } from './store.js';
+import { takeOver } from './take-over.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';
 
 /** A connected and fenced sink, before it is a mirror or a change log. */
@@ -24,6 +25,7 @@ export async function openSink<B extends Batch>(
   };
   const workspace = await openWorkspace(target, context);
   try {
+    await takeOver(workspace);
     const store = new Store(workspace.postgres, context.owner);
     const sink = await open({ workspace, store, target, position: await store.fence(target.settings) });
     const { background } = sink;

@@ -1,5 +1,5 @@
 import { LakewakeError } from '../../errors/error.js';
-import type { Owner } from '../../offsets/cursor.js';
+import { goOnAs, type Owner } from '../../offsets/cursor.js';
 import { displayName, type TableName } from '../../source/schema.js';
 import type { Connection } from './connection.js';
 import { placeName, quoted, type Place } from './names.js';
@@ -106,7 +106,7 @@ export function objection(found: Found, owner: Owner, table: TableName | undefin
   }
   if (madeFor.name !== owner.name || madeFor.sink !== owner.sink) {
     const message = `${name} belongs to another sink: "${madeFor.sink}" of the pipeline "${madeFor.name}".`;
-    return new LakewakeError('SINK_FOREIGN', message, context);
+    return new LakewakeError('SINK_FOREIGN', message, { ...context, remedy: goOnAs(madeFor) });
   }
   if (madeFor.table?.schema === table?.schema && madeFor.table?.name === table?.name) return undefined;
   return sharedPlace(found.place, madeFor.table, table);

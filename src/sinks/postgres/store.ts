@@ -51,7 +51,7 @@ export async function hasStore(connection: Connection): Promise<boolean> {
   ));
 }
 
-function targetOf(settings: PostgresSettings): string {
+export function targetOf(settings: PostgresSettings): string {
   return JSON.stringify(settings.mode === 'mirror' ? (settings.schemas ?? {}) : settings.changelog_table);
 }
 
