@@ -1,4 +1,5 @@
 import { Command, CommanderError, Option } from 'commander';
+import { hungCalls } from '../engine/hung-calls.js';
 import { explain } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
 import { version } from '../util/version.js';
@@ -20,6 +21,7 @@ import * as tail from './commands/tail.js';
 import * as ui from './commands/ui.js';
 import * as undo from './commands/undo.js';
 import * as verify from './commands/verify.js';
+import { exit } from './exit.js';
 import { LOG_FORMATS, LOG_LEVELS, logFailure } from './log.js';
 import { drained, OutputClosed } from './output.js';
 
@@ -27,19 +29,21 @@ const EXIT_FAILED = 1;
 const EXIT_USAGE = 2;
 /** How long a finished command waits for a library's leftover socket or timer. */
 const LINGER_MS = 2000;
+/** And for a call that it has already given up on. */
+const HUNG_LINGER_MS = 200;
 
 /** Runs one command. A command that fails without an error, as `verify` can, sets `process.exitCode` itself. */
 export async function main(argv: string[]): Promise<void> {
   // A closed pipe is noticed by the write that meets it.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
-  process.on('uncaughtException', (error) => process.exit(report(error)));
+  process.on('uncaughtException', (error) => exit(report(error)));
   try {
     await createProgram().parseAsync(argv);
   } catch (error) {
     process.exitCode = report(error);
   }
   await drained();
-  setTimeout(() => process.exit(), LINGER_MS).unref();
+  setTimeout(() => exit(), hungCalls() ? HUNG_LINGER_MS : LINGER_MS).unref();
 }
 
 function report(error: unknown): number {

@@ -1,4 +1,6 @@
 import { constants } from 'node:os';
+import { noteProcessEnding } from '../engine/hung-calls.js';
+import { exitAtOnce } from './exit.js';
 
 /** For a command that was stopped before its end. */
 export const EXIT_INTERRUPTED = 130;
@@ -14,12 +16,10 @@ export function stopSignal(): AbortSignal {
     process.on(name, () => {
       if (!controller.signal.aborted) {
         firstMs = performance.now();
+        noteProcessEnding();
         controller.abort();
       } else if (performance.now() - firstMs > ECHO_MS) {
-        // `process.exit` would wait for a query that is stuck in the thread pool.
-        process.removeAllListeners(name);
-        process.kill(process.pid, name);
-        process.exit(128 + constants.signals[name]);
+        exitAtOnce(128 + constants.signals[name], name);
       }
     });
   }

@@ -42,7 +42,7 @@ function registerSecrets(value: unknown, isSecret: boolean): void {
 }
 
 function lakeOf(
-  { catalog, metadata_schema, data_path, secrets, quack }: CheckedSettings['lake'],
+  { catalog, metadata_schema, data_path, secrets, timeout, quack }: CheckedSettings['lake'],
   baseFolder: string,
 ): LakeSettings {
   const isUrl = /^[a-z][a-z0-9+]+:\/\//i.test(data_path ?? '');
@@ -52,6 +52,7 @@ function lakeOf(
     metadataSchema: metadata_schema,
     dataPath: data_path === undefined || isUrl ? data_path : `${resolvePath(data_path, baseFolder)}/`,
     secrets,
+    ...(timeout && { timeoutMs: timeout }),
     ...(quack && { quack: { token: quack.token, disableSsl: quack.disable_ssl } }),
   };
 }

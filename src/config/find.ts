@@ -24,6 +24,7 @@ const VARIABLES: Record<string, string[]> = {
   LAKEWAKE_NAME: ['name'],
   LAKEWAKE_METADATA_SCHEMA: ['lake', 'metadata_schema'],
   LAKEWAKE_DATA_PATH: ['lake', 'data_path'],
+  LAKEWAKE_TIMEOUT: ['lake', 'timeout'],
   LAKEWAKE_QUACK_TOKEN: ['lake', 'quack', 'token'],
   LAKEWAKE_QUACK_DISABLE_SSL: ['lake', 'quack', 'disable_ssl'],
   LAKEWAKE_POLL_INTERVAL: ['poll_interval'],

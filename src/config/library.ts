@@ -24,6 +24,7 @@ export interface SettingsInput {
         metadata_schema?: string;
         data_path?: string;
         secrets?: Secret[];
+        timeout?: string;
         quack?: { token?: string; disable_ssl?: boolean };
       };
   poll_interval?: string;

@@ -91,6 +91,9 @@ export const settingsSchema = z.strictObject({
         metadata_schema: text.optional().describe('The schema that holds the ducklake_* tables.'),
         data_path: text.optional().describe("Replaces the catalog's own data_path."),
         secrets: oneOrMany(secret).optional().describe("The options of DuckDB's CREATE SECRET, for each secret."),
+        timeout: atLeast(interval, 1000, '1s')
+          .optional()
+          .describe('How long the catalog or the object store may be silent. Default: 30s.'),
         quack: z
           .strictObject({
             token: text.optional().describe("The server's token."),

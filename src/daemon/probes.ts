@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { hasTooManyHungCalls } from '../engine/hung-calls.js';
 import { remedyFor } from '../errors/codes.js';
 import { errorCodes, LakewakeError, messageOf, type ErrorCode } from '../errors/error.js';
 import type { SinkRecord } from '../offsets/record.js';
@@ -94,7 +95,11 @@ export function probeRoutes(
       body: await metrics.render(await monitor.read()),
     }),
     '/healthz': () =>
-      verdict(loops.filter(({ liveness }) => liveness.silentForMs > stuckAfterMs).map(({ name }) => `${name}: stuck`)),
+      verdict(
+        loops
+          .filter(({ liveness }) => hasTooManyHungCalls() || liveness.silentForMs > stuckAfterMs)
+          .map(({ name }) => `${name}: stuck`),
+      ),
     '/readyz': () =>
       verdict(
         loops

@@ -1,19 +1,26 @@
 import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { LakewakeError } from '../errors/error.js';
+import { STOP_PATIENCE_MS, withGrace } from '../util/grace.js';
 import { silentLogger, type Logger } from '../util/logger.js';
 import { loadExtension } from './extensions.js';
+import { httpClientSql } from './http-client.js';
+import { isProcessEnding } from './hung-calls.js';
 import { Session } from './session.js';
 import { makeTempFolder, type TempFolder } from './temp-folder.js';
 
 export interface EngineOptions {
   memoryLimitBytes?: number;
+  /** How long a server may be silent. */
+  timeoutMs?: number;
   log?: Logger;
   /** Interrupts running statements, and refuses new ones. */
   signal?: AbortSignal;
 }
 
+const DEFAULT_TIMEOUT_MS = 30_000;
 const INTERRUPT_EVERY_MS = 50;
+const STORAGE_EXTENSIONS = ['httpfs', 'azure'];
 
 /** Less than this is not reduced further, because DuckDB then fails where it would have spilled. */
 const SMALL_LIMIT_BYTES = 256e6;
@@ -38,11 +45,13 @@ export class Engine {
   /** A private folder, removed on close. */
   readonly folder: string;
   readonly log: Logger;
+  readonly timeoutMs: number;
+  readonly signal: AbortSignal | undefined;
   readonly #tempFolder: TempFolder;
-  readonly #signal: AbortSignal | undefined;
   readonly #sessions = new Set<Session>();
   readonly #loaded = new Set<string>();
   readonly #closers: (() => void)[] = [];
+  readonly #remoteDatabases: string[] = [];
   #interrupter: NodeJS.Timeout | undefined;
 
   private constructor(
@@ -53,8 +62,9 @@ export class Engine {
     this.folder = folder.path;
     this.#tempFolder = folder;
     this.log = options.log ?? silentLogger;
-    this.#signal = options.signal;
-    this.#signal?.addEventListener('abort', this.#interrupt);
+    this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    this.signal = options.signal;
+    this.signal?.addEventListener('abort', this.#interrupt);
   }
 
   static async open(options: EngineOptions = {}): Promise<Engine> {
@@ -89,10 +99,7 @@ export class Engine {
   }
 
   async connect(): Promise<Session> {
-    const session: Session = new Session(await this.instance.connect(), this.#signal, () =>
-      this.#sessions.delete(session),
-    );
-    this.#sessions.add(session);
+    const session = await this.#newSession(this.signal);
     await session.run('SET enable_progress_bar = true; SET enable_progress_bar_print = false');
     return session;
   }
@@ -110,6 +117,7 @@ export class Engine {
   async load(extension: string): Promise<void> {
     if (this.#loaded.has(extension)) return;
     await this.withSession((session) => loadExtension(session, extension, { log: this.log }));
+    if (extension === 'httpfs') await this.withSession((session) => session.run(httpClientSql(this.timeoutMs)));
     this.#loaded.add(extension);
   }
 
@@ -118,19 +126,62 @@ export class Engine {
     this.#closers.push(close);
   }
 
+  /** For a database that says goodbye to its server, which closing DuckDB would wait for on the main thread. */
+  detachOnClose(database: string): void {
+    this.#remoteDatabases.push(database);
+  }
+
+  /** With a call that hangs, DuckDB itself is closed only when that has ended. */
   async close(): Promise<void> {
     for (const close of this.#closers.splice(0)) close();
-    this.#signal?.removeEventListener('abort', this.#interrupt);
+    this.signal?.removeEventListener('abort', this.#interrupt);
     clearInterval(this.#interrupter);
-    for (const session of this.#sessions) session.close();
-    this.instance.closeSync();
+    if (!this.#closeSessions().length) await this.#detach();
+    const hung = this.#closeSessions();
+    if (hung.length) void this.#closeAfter(hung).catch(() => undefined);
+    else this.instance.closeSync();
     await this.#tempFolder.remove();
+  }
+
+  async #newSession(signal?: AbortSignal): Promise<Session> {
+    const session: Session = new Session(await this.instance.connect(), signal, () => this.#sessions.delete(session));
+    this.#sessions.add(session);
+    return session;
+  }
+
+  /** Gives the ends of those that hang. */
+  #closeSessions(): Promise<void>[] {
+    for (const session of this.#sessions) session.close();
+    return [...this.#sessions].flatMap((session) => session.released ?? []);
+  }
+
+  async #closeAfter(hung: Promise<void>[]): Promise<void> {
+    await Promise.all(hung);
+    await this.#detach();
+    await Promise.all(this.#closeSessions());
+    this.instance.closeSync();
+  }
+
+  async #detach(): Promise<void> {
+    for (const database of this.#remoteDatabases.splice(0)) {
+      const session = await this.#newSession();
+      const giveUp = (): void => session.abandon(new Error('The server did not answer.'));
+      const detach = (): Promise<void> => session.cleanUp(`DETACH DATABASE IF EXISTS ${database}`);
+      await withGrace(AbortSignal.abort(), giveUp, detach).catch(() => undefined);
+    }
   }
 
   // An interrupt that arrives just before a statement starts is lost, so it is repeated.
   readonly #interrupt = (): void => {
+    const lateAtMs = performance.now() + STOP_PATIENCE_MS;
     this.#interrupter = setInterval(() => {
-      for (const session of this.#sessions) session.connection.interrupt();
+      // A request to an object store ends by its own time-out, which only a process that is ending does not wait for.
+      const isLate =
+        isProcessEnding() && performance.now() > lateAtMs && STORAGE_EXTENSIONS.some((name) => this.#loaded.has(name));
+      for (const session of this.#sessions) {
+        if (isLate) session.abandon(this.signal?.reason as Error);
+        if (!session.released) session.connection.interrupt();
+      }
     }, INTERRUPT_EVERY_MS).unref();
   };
 }

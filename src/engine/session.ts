@@ -1,5 +1,6 @@
 import { ResultReturnType, type DuckDBAppender, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
 import { DuckdbError, LakewakeError, messageOf } from '../errors/error.js';
+import { noteHungCall } from './hung-calls.js';
 import type { Relation } from './sql.js';
 
 /**
@@ -8,7 +9,7 @@ import type { Relation } from './sql.js';
  */
 const stuck = new Set<DuckDBConnection>();
 
-function abandon(connection: DuckDBConnection): void {
+function keepOpen(connection: DuckDBConnection): void {
   // A process that ends by itself collects everything, and one that is told to exit does not.
   if (stuck.size === 0) process.once('beforeExit', () => process.exit());
   stuck.add(connection);
@@ -17,6 +18,9 @@ function abandon(connection: DuckDBConnection): void {
 /** One DuckDB connection, without the driver's ways of failing silently. It runs one statement at a time. */
 export class Session {
   #answers = 0;
+  /** The calls in flight, each with the means to fail its caller. */
+  readonly #calls = new Map<Promise<unknown>, (reason: Error) => void>();
+  #abandoned: { reason: Error; released: Promise<void> } | undefined;
 
   constructor(
     readonly connection: DuckDBConnection,
@@ -28,6 +32,33 @@ export class Session {
   get activity(): string {
     const { rows_processed, percentage } = this.connection.progress;
     return `${this.#answers} ${rows_processed} ${percentage}`;
+  }
+
+  get isBusy(): boolean {
+    return this.#calls.size > 0;
+  }
+
+  /** Set once the session is abandoned. It resolves when the call has ended after all, and the session is closed. */
+  get released(): Promise<void> | undefined {
+    return this.#abandoned?.released;
+  }
+
+  /** Fails the call in hand, if there is one, and every later one. DuckDB itself may go on waiting. */
+  abandon(reason: Error): void {
+    if (this.#abandoned || !this.isBusy) return;
+    this.connection.interrupt();
+    const released = Promise.allSettled(this.#calls.keys())
+      // Closing would roll back too, but on the main thread, where a server's silence stops everything.
+      .then(() => this.#rollBack(() => this.connection.run('ROLLBACK')))
+      .then(() => this.#close());
+    this.#abandoned = { reason, released };
+    noteHungCall(released);
+    for (const fail of this.#calls.values()) fail(reason);
+  }
+
+  /** Like `run`, but also after an abort, and with the driver's own error. */
+  async cleanUp(sql: string): Promise<void> {
+    await this.#call(() => this.connection.run(sql));
   }
 
   /** Runs statements, and returns how many rows the last one changed. */
@@ -78,14 +109,24 @@ export class Session {
       await this.run('SELECT 1; COMMIT');
       return result;
     } catch (error) {
-      await this.connection.run('ROLLBACK').catch((refusal: unknown) => {
-        if (/database has been invalidated/.test(messageOf(refusal))) abandon(this.connection);
-      });
+      await this.#rollBack(() => this.cleanUp('ROLLBACK'));
       throw error;
     }
   }
 
   close(): void {
+    // The driver would free the connection under a running call.
+    if (this.isBusy) this.abandon(new Error('The session was closed.'));
+    if (!this.#abandoned) this.#close();
+  }
+
+  async #rollBack(request: () => Promise<unknown>): Promise<void> {
+    await request().catch((refusal: unknown) => {
+      if (/database has been invalidated/.test(messageOf(refusal))) keepOpen(this.connection);
+    });
+  }
+
+  #close(): void {
     this.onClose();
     if (!stuck.has(this.connection)) this.connection.closeSync();
   }
@@ -93,10 +134,22 @@ export class Session {
   async #ask<Answer>(request: () => Promise<Answer>): Promise<Answer> {
     this.signal?.throwIfAborted();
     try {
-      return await request();
+      return await this.#call(request);
     } catch (error) {
-      throw new DuckdbError(error);
+      throw this.#abandoned?.reason ?? new DuckdbError(error);
+    }
+  }
+
+  async #call<Answer>(request: () => Promise<Answer>): Promise<Answer> {
+    if (this.#abandoned) throw this.#abandoned.reason;
+    const call = request();
+    try {
+      return await new Promise<Answer>((resolve, reject) => {
+        this.#calls.set(call, reject);
+        call.then(resolve, reject);
+      });
     } finally {
+      this.#calls.delete(call);
       this.#answers++;
     }
   }

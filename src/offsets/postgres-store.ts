@@ -1,5 +1,5 @@
 import { briefly, LakewakeError } from '../errors/error.js';
-import { PlainConnection } from '../postgres/plain-connection.js';
+import { PlainConnection, type Patience } from '../postgres/plain-connection.js';
 import { TableStore, type Answer } from './table-store.js';
 
 const UNDEFINED_TABLE = '42P01';
@@ -18,11 +18,12 @@ export class PostgresStore extends TableStore {
   readonly #connection: PlainConnection;
 
   constructor(
-    connection: string,
+    connection: string | (() => string),
     private readonly schema: string,
+    patience?: Patience,
   ) {
-    super(schema);
-    this.#connection = new PlainConnection(connection);
+    super(schema, patience?.signal);
+    this.#connection = new PlainConnection(connection, patience);
   }
 
   checkWritable(): Promise<void> {

@@ -1,8 +1,10 @@
-import { Engine } from '../engine/engine.js';
+import { Engine, type EngineOptions } from '../engine/engine.js';
 import { literal } from '../engine/sql.js';
 import { briefly, LakewakeError, messageOf } from '../errors/error.js';
+import { CatalogDeadline } from '../source/catalog/deadline.js';
 import type { QuackLocation } from '../source/catalog/location.js';
-import { explainQuack, prepareQuack } from '../source/catalog/quack.js';
+import { explainQuack, prepareQuack, refuseSilentQuack } from '../source/catalog/quack.js';
+import { withGrace } from '../util/grace.js';
 import { Mutex } from '../util/mutex.js';
 import { TableStore, type Answer } from './table-store.js';
 
@@ -16,14 +18,16 @@ export class QuackStore extends TableStore {
   readonly #mutex = new Mutex();
   /** Its own, because the lake's is closed after any error. */
   #engine: Engine | undefined;
-  #isPrepared = false;
-  #closed = false;
+  #deadline: CatalogDeadline | undefined;
+  readonly #closing = new AbortController();
 
   constructor(
     private readonly location: QuackLocation,
     schema: string,
+    /** After the signal, a call gets only a moment. */
+    private readonly patience: Pick<EngineOptions, 'timeoutMs' | 'signal'> = {},
   ) {
-    super(schema);
+    super(schema, patience.signal);
   }
 
   checkWritable(): Promise<void> {
@@ -36,10 +40,8 @@ export class QuackStore extends TableStore {
   }
 
   close(): Promise<void> {
-    return this.#mutex.run(async () => {
-      this.#closed = true;
-      await this.#engine?.close();
-    });
+    this.#closing.abort();
+    return this.#mutex.run(async () => this.#engine?.close());
   }
 
   /** Quack takes no parameters, so they go into the text. */
@@ -49,13 +51,7 @@ export class QuackStore extends TableStore {
     );
     const { uri, disableSsl } = this.location;
     const call = `FROM quack_query(${literal(uri)}, ${literal(statement)}${disableSsl ? ', disable_ssl := true' : ''})`;
-    const rows = await this.#mutex.run(async () => {
-      if (this.#closed) throw new Error('The store is closed.');
-      const engine = (this.#engine ??= await Engine.open({ memoryLimitBytes: ENGINE_BYTES }));
-      if (!this.#isPrepared) await prepareQuack(engine, this.location);
-      this.#isPrepared = true;
-      return engine.withSession((session) => session.rows<Row & { Count?: bigint }>(call));
-    });
+    const rows = await this.#mutex.run(() => this.#ask<Row & { Count?: bigint }>(call));
     return { rows, rowCount: Number(rows[0]?.Count ?? 0) };
   }
 
@@ -73,6 +69,20 @@ export class QuackStore extends TableStore {
     if (explained instanceof LakewakeError) return explained;
     return new LakewakeError('CATALOG_UNAVAILABLE', `lakewake could not reach ${this.place}: ${briefly(error)}`, {
       cause: error,
+    });
+  }
+
+  async #ask<Row>(call: string): Promise<Row[]> {
+    if (this.#closing.signal.aborted) throw new Error('The store is closed.');
+    const { timeoutMs, signal } = this.patience;
+    // It has no signal, because the lease is freed after that.
+    const engine = (this.#engine ??= await Engine.open({ memoryLimitBytes: ENGINE_BYTES, timeoutMs }));
+    if (!this.#deadline) await prepareQuack(engine, this.location);
+    const deadline = (this.#deadline ??= await CatalogDeadline.open(engine, signal));
+    await refuseSilentQuack(engine, this.location, signal);
+    return engine.withSession((session) => {
+      const cut = (): void => session.abandon(new Error('The store is closed.'));
+      return withGrace(this.#closing.signal, cut, () => deadline.watch(session, () => session.rows<Row>(call)));
     });
   }
 

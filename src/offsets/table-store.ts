@@ -37,10 +37,14 @@ export abstract class TableStore implements OffsetStore {
   protected readonly offsetsTable: string;
   protected readonly commandsTable: string;
   protected hasWritten = false;
+  readonly #outagesWhileStopping: LakewakeError[] = [];
   /** SQL for the server's time. */
   protected abstract readonly clock: string;
 
-  protected constructor(schema: string) {
+  protected constructor(
+    schema: string,
+    private readonly stopping?: AbortSignal,
+  ) {
     this.place = `the table ${schema}.lakewake_offsets`;
     this.offsetsTable = ident(schema, 'lakewake_offsets');
     this.commandsTable = ident(schema, 'lakewake_commands');
@@ -151,10 +155,15 @@ export abstract class TableStore implements OffsetStore {
   }
 
   protected async explained<Result>(work: () => Promise<Result>): Promise<Result> {
+    // A stop waits for the old connection and for one new one, and no longer.
+    const [, outage] = this.#outagesWhileStopping;
+    if (outage) throw outage;
     try {
       return await work();
-    } catch (error) {
-      throw error instanceof LakewakeError ? error : this.explain(error);
+    } catch (thrown) {
+      const error = thrown instanceof LakewakeError ? thrown : this.explain(thrown);
+      if (this.stopping?.aborted && error.code === 'CATALOG_UNAVAILABLE') this.#outagesWhileStopping.push(error);
+      throw error;
     }
   }
 

@@ -160,3 +160,8 @@ export function refuseUnenforceable(keywords: Keywords): void {
       throw invalidConnection(`or ${VARIABLES[keyword]} sets ${keyword}, which lakewake cannot enforce`);
   }
 }
+
+/** The default of `connect_timeout`, in seconds, for a server that may be silent for this long. */
+export function connectTimeout(timeoutMs: number): string {
+  return String(Math.min(Math.ceil(timeoutMs / 1000), 10));
+}

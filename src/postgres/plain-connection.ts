@@ -1,14 +1,34 @@
 import pg from 'pg';
+import { messageOf } from '../errors/error.js';
+import { withGrace } from '../util/grace.js';
 import { connect, disconnect } from './connect.js';
-import { parseConnectionString, withDefaults } from './connection-string.js';
+import { connectTimeout, parseConnectionString, withDefaults } from './connection-string.js';
 
-const TIMEOUT_MS = 10_000;
+/** Its statements are small, and a lease must not lapse over one. */
+const LONGEST_WAIT_MS = 10_000;
 
-function connectToCatalog(connection: string): Promise<pg.Client> {
-  const keywords = withDefaults(parseConnectionString(connection), process.env);
+export interface Patience {
+  /** How long the server may be silent. */
+  timeoutMs?: number;
+  /** After it, a call gets only a moment. */
+  signal?: AbortSignal;
+}
+
+function connectToCatalog(connection: string, timeoutMs: number, signal: AbortSignal): Promise<pg.Client> {
+  const given = withDefaults(parseConnectionString(connection), process.env);
+  const keywords = { connect_timeout: connectTimeout(timeoutMs), ...given };
   const terms = { acceptsStandby: true, denied: 'CATALOG_DENIED', unavailable: 'CATALOG_UNAVAILABLE' } as const;
+  const more = { query_timeout: Math.min(timeoutMs, LONGEST_WAIT_MS) };
   // As for DuckDB's libpq, which reads the same string.
-  return connect({ keywords, baseFolder: process.cwd(), ...terms }, undefined, { query_timeout: TIMEOUT_MS });
+  return connect({ keywords, baseFolder: process.cwd(), ...terms }, signal, more);
+}
+
+/** Whether the server lets a client in and then leaves it waiting, as a stuck pooler does. */
+export async function isSilent(connection: string, patience: Patience): Promise<boolean> {
+  const trial = new PlainConnection(connection, patience);
+  const failure = await trial.query('SELECT').then(() => '', messageOf);
+  await trial.close();
+  return failure === 'Query read timeout';
 }
 
 /** One connection to a Postgres catalog, made when needed and dropped after any error. It opens no transaction. */
@@ -16,7 +36,13 @@ export class PlainConnection {
   #client: pg.Client | undefined;
   #queue: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly connection: string) {}
+  readonly #closing = new AbortController();
+
+  /** A function gives the string anew for each login. */
+  constructor(
+    private readonly connection: string | (() => string),
+    private readonly patience: Patience = {},
+  ) {}
 
   query<Row extends pg.QueryResultRow>(sql: string, parameters: unknown[] = []): Promise<pg.QueryResult<Row>> {
     const earlier = this.#queue;
@@ -37,14 +63,29 @@ export class PlainConnection {
   }
 
   async close(): Promise<void> {
+    this.#closing.abort();
     await this.#queue.catch(() => undefined);
     this.#drop();
   }
 
   async #query<Row extends pg.QueryResultRow>(sql: string, parameters: unknown[]): Promise<pg.QueryResult<Row>> {
+    const { connection, patience } = this;
+    const login = new AbortController();
+    const cut = (): void => {
+      login.abort(new Error('The catalog did not answer.'));
+      this.#drop();
+    };
+    const ask = async (): Promise<pg.QueryResult<Row>> => {
+      const { timeoutMs = LONGEST_WAIT_MS } = patience;
+      this.#client ??= await connectToCatalog(
+        typeof connection === 'string' ? connection : connection(),
+        timeoutMs,
+        login.signal,
+      );
+      return this.#client.query<Row>(sql, parameters);
+    };
     try {
-      this.#client ??= await connectToCatalog(this.connection);
-      return await this.#client.query<Row>(sql, parameters);
+      return await withGrace(patience.signal, cut, () => withGrace(this.#closing.signal, cut, ask));
     } catch (error) {
       // A missing table is routine before the first write.
       if ((error as pg.DatabaseError).code !== '42P01') this.#drop();

@@ -58,7 +58,7 @@ export class Lake {
   ) {}
 
   static async open(settings: LakeSettings, options: EngineOptions): Promise<Lake> {
-    const engine = await Engine.open(options);
+    const engine = await Engine.open({ timeoutMs: settings.timeoutMs, ...options });
     return Lake.#openIn(engine, settings).catch(async (error: unknown) => {
       await engine.close();
       throw error;

@@ -10,6 +10,8 @@ export interface LakeSettings {
   /** Replaces the catalog's own `data_path`. */
   dataPath?: string;
   secrets?: Secret[];
+  /** How long the catalog or the object store may be silent. */
+  timeoutMs?: number;
   /** For a Quack catalog. A secret of the type `quack` can give the token too. */
   quack?: { token?: string; disableSsl?: boolean };
 }

@@ -63,7 +63,7 @@ export async function holdFile(session: Session, { path, options = [], signal }:
   const letGo = async (): Promise<void> => {
     try {
       // Not through `run`, which refuses work after an abort.
-      await session.connection.run(`DETACH DATABASE IF EXISTS ${MIRROR}`);
+      if (!session.released) await session.connection.run(`DETACH DATABASE IF EXISTS ${MIRROR}`);
     } catch (error) {
       // After an internal error DuckDB never lets go. Closing any descriptor of a file drops this process's lock on it.
       if (/database has been invalidated/.test(messageOf(error))) closeSync(openSync(path, 'r'));

@@ -4,16 +4,16 @@ import type { Engine } from '../../engine/engine.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal, postgresLiteral } from '../../engine/sql.js';
 import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
-import { fromEnvironment, parseConnectionString } from '../../postgres/connection-string.js';
+import { connectTimeout, fromEnvironment, parseConnectionString } from '../../postgres/connection-string.js';
 import { Mutex } from '../../util/mutex.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
+import { CatalogDeadline, refuseToHangAgain } from './deadline.js';
 import { HeadProbe, type HeadMark } from './head-probe.js';
 import { headQuery } from './snapshot-queries.js';
 
 const ALIAS = 'lakewake_catalog';
 
 const CONNECTION_DEFAULTS = {
-  connect_timeout: '10',
   keepalives_idle: '20',
   keepalives_interval: '5',
   tcp_user_timeout: '40000',
@@ -24,8 +24,10 @@ const CONNECTION_DEFAULTS = {
  * Set for each transaction, which also works through a pooler. The lock time-out is far below Postgres's deadlock
  * check, so that when a flush and a read wait for each other it is the read that gives way.
  */
-const TRANSACTION_LIMITS = `SET LOCAL lock_timeout = '100ms'; SET LOCAL statement_timeout = '60s';
-  SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL jit = off`;
+function transactionLimits(timeoutMs: number): string {
+  return `SET LOCAL lock_timeout = '100ms'; SET LOCAL statement_timeout = ${Math.max(60_000, 2 * timeoutMs)};
+    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL jit = off`;
+}
 
 /** Commands that look at the head only a few times are not worth the probe's connection. */
 const POLLS_BEFORE_PROBING = 5;
@@ -47,11 +49,17 @@ function withKeywords(connection: string, keywords: Record<string, string>): str
 }
 
 /** The strings to try in turn. libpq takes the first of several hosts that answers, and cannot prefer the primary. */
-function connectionsToTry(given: string): string[] {
-  const connection = withKeywords(given, CONNECTION_DEFAULTS);
+function connectionsToTry(given: string, timeoutMs: number): string[] {
+  const connection = withKeywords(given, { connect_timeout: connectTimeout(timeoutMs), ...CONNECTION_DEFAULTS });
   const { host, hostaddr, target_session_attrs } = { ...fromEnvironment(process.env), ...parseConnectionString(given) };
   if (target_session_attrs || !(hostaddr ?? host)?.includes(',')) return [connection];
   return [withKeywords(connection, { target_session_attrs: 'primary' }), connection];
+}
+
+/** How long libpq may take to try every host. It keeps to that by itself, and says why each failed. */
+function loginMs(connection: string): number {
+  const { host, hostaddr, connect_timeout } = { ...fromEnvironment(process.env), ...parseConnectionString(connection) };
+  return (hostaddr ?? host ?? '').split(',').length * (Number(connect_timeout) || 0) * 1000;
 }
 
 function explainPostgres(error: unknown): unknown {
@@ -84,6 +92,7 @@ export class PostgresCatalog implements Catalog {
 
   private constructor(
     session: Session,
+    private readonly deadline: CatalogDeadline,
     private readonly connection: string,
     schema: string,
   ) {
@@ -92,7 +101,7 @@ export class PostgresCatalog implements Catalog {
       kind: 'postgres',
       session,
       table: (name) => ident(schema, name),
-      relation: (query) => `SELECT * FROM postgres_query('${ALIAS}', ${literal(query)})`,
+      relation: (query) => deadline.rowsOf(`postgres_query('${ALIAS}', ${literal(query)})`),
       tableNames: `SELECT relname::text AS name FROM pg_catalog.pg_class
         WHERE relnamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = ${postgresLiteral(schema)})`,
     };
@@ -100,15 +109,21 @@ export class PostgresCatalog implements Catalog {
 
   static async open(engine: Engine, session: Session, place: { connection: string; schema: string }): Promise<Catalog> {
     await engine.load('postgres_scanner');
+    const { timeoutMs, signal } = engine;
+    await refuseToHangAgain(engine, async () =>
+      (await import('../../postgres/plain-connection.js')).isSilent(place.connection, { timeoutMs, signal }),
+    );
+    const deadline = await CatalogDeadline.open(engine);
     let failure: unknown;
-    for (const connection of connectionsToTry(place.connection)) {
+    for (const connection of connectionsToTry(place.connection, timeoutMs)) {
       try {
-        await session.run(`ATTACH ${literal(connection)} AS ${ALIAS} (TYPE postgres, READ_ONLY)`);
+        const attach = `ATTACH ${literal(connection)} AS ${ALIAS} (TYPE postgres, READ_ONLY)`;
+        await deadline.watch(session, () => session.run(attach), loginMs(connection) + timeoutMs);
       } catch (error) {
         failure = error;
         continue;
       }
-      const catalog = new PostgresCatalog(session, connection, place.schema);
+      const catalog = new PostgresCatalog(session, deadline, connection, place.schema);
       engine.onClose(() => catalog.#probe.release());
       return catalog;
     }
@@ -119,7 +134,7 @@ export class PostgresCatalog implements Catalog {
     const { session } = this.#view;
     const attempt = (): Promise<Result> =>
       session.transaction(async () => {
-        await session.run(`CALL postgres_execute('${ALIAS}', ${literal(TRANSACTION_LIMITS)})`);
+        await session.run(`CALL postgres_execute('${ALIAS}', ${literal(transactionLimits(this.deadline.timeoutMs))})`);
         return work(this.#view);
       });
     return this.#exclusively(() =>
@@ -144,8 +159,10 @@ export class PostgresCatalog implements Catalog {
   }
 
   #exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
-    return this.#mutex.run(work).catch((error: unknown) => {
-      throw explainPostgres(error);
-    });
+    return this.#mutex
+      .run(() => this.deadline.watch(this.#view.session, work))
+      .catch((error: unknown) => {
+        throw explainPostgres(error);
+      });
   }
 }

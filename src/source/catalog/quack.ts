@@ -1,19 +1,49 @@
 import pRetry from 'p-retry';
 import type { Engine } from '../../engine/engine.js';
+import { usesProxy } from '../../engine/http-client.js';
 import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
+import { withGrace } from '../../util/grace.js';
 import { Mutex } from '../../util/mutex.js';
 import { createSecrets } from '../storage.js';
 import { queryRows, type Catalog, type CatalogRow, type CatalogView } from './catalog.js';
+import { CatalogDeadline, refuseToHangAgain } from './deadline.js';
 import type { QuackLocation } from './location.js';
 import { headQuery } from './snapshot-queries.js';
+
+/** Quack speaks plain HTTP to these. */
+const LOCAL_HOSTS = ['localhost', '127.0.0.1', '::1'];
 
 /** Lets an engine talk to a Quack server. */
 export async function prepareQuack(engine: Engine, { secrets }: QuackLocation): Promise<void> {
   await engine.load('httpfs');
   await engine.load('quack');
   await createSecrets(engine, secrets, 'lakewake_quack');
+}
+
+/** Quack sets itself no useful time-out, so after one hung call the server must first answer a plain request. */
+export function refuseSilentQuack(
+  engine: Engine,
+  { uri, disableSsl }: QuackLocation,
+  signal = engine.signal,
+): Promise<void> {
+  return refuseToHangAgain(engine, async () => {
+    if (usesProxy()) return false;
+    const [server] = await engine.withSession((session) =>
+      session.rows<{ host: string; port: number }>(`SELECT unnest(quack_uri_parser(${literal(uri)}, false))`),
+    );
+    const { host, port } = server!;
+    const isPlain = disableSsl || LOCAL_HOSTS.includes(host.toLowerCase());
+    const { get } = await (isPlain ? import('node:http') : import('node:https'));
+    const request = get({ host, port, agent: false, timeout: engine.timeoutMs });
+    const cut = (): boolean => request.emit('timeout');
+    const outcome = new Promise<boolean>((settle) => {
+      request.on('timeout', () => settle(true));
+      for (const answer of ['response', 'error']) request.on(answer, () => settle(false));
+    });
+    return withGrace(signal, cut, () => outcome).finally(() => request.destroy());
+  });
 }
 
 /** Gives a code to what went wrong between lakewake and the server. Any other error is returned as it is. */
@@ -66,6 +96,7 @@ export class QuackCatalog implements Catalog {
 
   private constructor(
     session: Session,
+    private readonly deadline: CatalogDeadline,
     private readonly location: QuackLocation,
     schema: string,
   ) {
@@ -73,7 +104,7 @@ export class QuackCatalog implements Catalog {
       kind: 'quack',
       session,
       table: (name) => ident(schema, name),
-      relation: (query) => `SELECT * FROM quack_query_by_name('${ALIAS}', ${literal(query)})`,
+      relation: (query) => deadline.rowsOf(`quack_query_by_name('${ALIAS}', ${literal(query)})`),
       tableNames: `SELECT table_name AS name FROM duckdb_tables()
         WHERE database_name = current_database() AND lower(schema_name) = lower(${literal(schema)})`,
     };
@@ -81,7 +112,9 @@ export class QuackCatalog implements Catalog {
 
   static async open(engine: Engine, session: Session, place: QuackLocation & { schema: string }): Promise<Catalog> {
     await prepareQuack(engine, place);
-    const catalog = new QuackCatalog(session, place, place.schema);
+    await refuseSilentQuack(engine, place);
+    engine.detachOnClose(ALIAS);
+    const catalog = new QuackCatalog(session, await CatalogDeadline.open(engine), place, place.schema);
     const options = `TYPE quack, READ_ONLY${place.disableSsl ? ', DISABLE_SSL true' : ''}`;
     await catalog.#exclusively(() => session.run(`ATTACH ${literal(place.uri)} AS ${ALIAS} (${options})`));
     return catalog;
@@ -107,8 +140,7 @@ export class QuackCatalog implements Catalog {
         await view.session.run(view.relation('ROLLBACK'));
         return result;
       } catch (error) {
-        // Not through `run`, which refuses work after an abort.
-        await view.session.connection.run(view.relation('ROLLBACK')).catch(() => undefined);
+        await view.session.cleanUp(view.relation('ROLLBACK')).catch(() => undefined);
         throw error;
       }
     });
@@ -124,8 +156,10 @@ export class QuackCatalog implements Catalog {
   }
 
   #exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
-    return this.#mutex.run(work).catch((error: unknown) => {
-      throw explainQuack(error, this.location);
-    });
+    return this.#mutex
+      .run(() => this.deadline.watch(this.#view.session, work))
+      .catch((error: unknown) => {
+        throw explainQuack(error, this.location);
+      });
   }
 }
