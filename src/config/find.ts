@@ -5,6 +5,8 @@ import { resolvePath } from '../util/local-path.js';
 import { nearest } from '../util/nearest.js';
 import { buildSettings } from './build.js';
 import { Draft } from './draft.js';
+import { ReferencedFiles } from './referenced-files.js';
+import { withRotation, type Built } from './rotation.js';
 import type { Settings } from './settings.js';
 import { parseTarget } from './target.js';
 import { readTextFile, whyUnreadable } from './text-file.js';
@@ -37,7 +39,20 @@ const VARIABLES: Record<string, string[]> = {
 
 /** Puts the settings together: flags override variables, which override the file. */
 export function findSettings(choices: Choices, env: NodeJS.ProcessEnv, workingFolder = process.cwd()): Settings {
-  const { draft, baseFolder } = findDraft(choices, env, workingFolder);
+  const { read, baseFolder } = findSource(choices, env, workingFolder);
+  const files = new ReferencedFiles();
+  const build = (): Built => {
+    const draft = read(files);
+    override(draft, choices, env, workingFolder);
+    const settings = buildSettings(draft, baseFolder);
+    if (choices.lake !== undefined || env.LAKEWAKE_LAKE) settings.lake.baseFolder = workingFolder;
+    return { draft, settings };
+  };
+  const settings = withRotation(build(), files, build);
+  return choices.sink === undefined ? settings : withOnly(choices.sink, settings);
+}
+
+function override(draft: Draft, choices: Choices, env: NodeJS.ProcessEnv, workingFolder: string): void {
   const given = draft.get(['lake']);
   if (typeof given === 'string') draft.set(['lake'], { catalog: given });
 
@@ -52,34 +67,37 @@ export function findSettings(choices: Choices, env: NodeJS.ProcessEnv, workingFo
     const { name, settings } = parseTarget(to, workingFolder);
     draft.set(['sinks'], { [name]: settings }, choices.to === undefined ? 'LAKEWAKE_TO' : '--to');
   }
-
-  const settings = buildSettings(draft, baseFolder);
-  if (lake !== undefined) settings.lake.baseFolder = workingFolder;
-  return choices.sink === undefined ? settings : withOnly(choices.sink, settings);
 }
 
 function fromHere(path: string, workingFolder: string): string {
   return path.includes('://') ? path : resolvePath(path, workingFolder);
 }
 
-function findDraft(choices: Choices, env: NodeJS.ProcessEnv, here: string): { draft: Draft; baseFolder: string } {
-  const fromFile = (file: string): { draft: Draft; baseFolder: string } => {
+/** The settings' text as it was when it was found. Each `read` fills in its references anew. */
+interface Source {
+  read: (files: ReferencedFiles) => Draft;
+  baseFolder: string;
+}
+
+function findSource(choices: Choices, env: NodeJS.ProcessEnv, here: string): Source {
+  const fromText = (text: string, name: string, baseFolder: string): Source => ({
+    read: (files) => readYaml(text, name, { env, baseFolder, files }),
+    baseFolder,
+  });
+  const fromFile = (file: string): Source => {
     const path = resolvePath(file, here);
-    const baseFolder = dirname(path);
-    return { draft: readYaml(readSettingsFile(path, file), file, { env, baseFolder }), baseFolder };
+    return fromText(readSettingsFile(path, file), file, dirname(path));
   };
   if (choices.config !== undefined) return fromFile(choices.config);
-  if (choices.lake !== undefined) return { draft: new Draft('--lake'), baseFolder: here };
+  if (choices.lake !== undefined) return { read: () => new Draft('--lake'), baseFolder: here };
   if (env.LAKEWAKE_CONFIG && env.LAKEWAKE_SETTINGS) {
     throw new LakewakeError('USAGE', 'Both LAKEWAKE_CONFIG and LAKEWAKE_SETTINGS are set.', { remedy: 'Unset one.' });
   }
   if (env.LAKEWAKE_CONFIG) return fromFile(env.LAKEWAKE_CONFIG);
-  if (env.LAKEWAKE_SETTINGS) {
-    return { draft: readYaml(env.LAKEWAKE_SETTINGS, 'LAKEWAKE_SETTINGS', { env, baseFolder: here }), baseFolder: here };
-  }
+  if (env.LAKEWAKE_SETTINGS) return fromText(env.LAKEWAKE_SETTINGS, 'LAKEWAKE_SETTINGS', here);
   const file = DEFAULT_FILES.find((name) => existsSync(resolvePath(name, here)));
   if (file) return fromFile(file);
-  if (env.LAKEWAKE_LAKE) return { draft: new Draft('LAKEWAKE_LAKE'), baseFolder: here };
+  if (env.LAKEWAKE_LAKE) return { read: () => new Draft('LAKEWAKE_LAKE'), baseFolder: here };
   throw new LakewakeError('USAGE', 'No lake is given, and there is no lakewake.yaml in this folder.', {
     remedy: 'Pass --lake CATALOG or --config FILE. `lakewake init --lake CATALOG` writes a settings file.',
   });

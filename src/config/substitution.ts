@@ -1,10 +1,12 @@
 import { resolvePath } from '../util/local-path.js';
-import { readTextFile, whyUnreadable } from './text-file.js';
+import type { ReferencedFiles } from './referenced-files.js';
+import { whyUnreadable } from './text-file.js';
 
 export interface Surroundings {
   env: NodeJS.ProcessEnv;
   /** What relative paths are relative to. */
   baseFolder: string;
+  files: ReferencedFiles;
 }
 
 /** `$${` for a literal `${`, a reference whose default may hold another, or one that is never closed. */
@@ -49,7 +51,7 @@ export class Substitution {
 
   #fileText(path: string): string {
     try {
-      return readTextFile(path).replace(/[\r\n]+$/, '');
+      return this.surroundings.files.textOf(path);
     } catch (error) {
       throw new BadReference(`the file ${path} ${whyUnreadable(error)}.`);
     }

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { LakewakeError } from '../errors/error.js';
 import { STOP_PATIENCE_MS, withGrace } from '../util/grace.js';
+import { homeFolder } from '../util/local-path.js';
 import { silentLogger, type Logger } from '../util/logger.js';
 import { loadExtension } from './extensions.js';
 import { httpClientSql } from './http-client.js';
@@ -50,7 +51,7 @@ export class Engine {
   readonly #tempFolder: TempFolder;
   readonly #sessions = new Set<Session>();
   readonly #loaded = new Set<string>();
-  readonly #closers: (() => void)[] = [];
+  readonly #closers: (() => void | Promise<void>)[] = [];
   readonly #remoteDatabases: string[] = [];
   #interrupter: NodeJS.Timeout | undefined;
 
@@ -71,10 +72,13 @@ export class Engine {
     options.signal?.throwIfAborted();
     const threads = threadSetting();
     const folder = await makeTempFolder();
+    const home = homeFolder();
     const instance = await DuckDBInstance.create(':memory:', {
       memory_limit: `${bufferBytes(options.memoryLimitBytes ?? 1e9)}B`,
       temp_directory: join(folder.path, 'spill'),
       ...threads,
+      // DuckDB itself looks only at the variable.
+      ...(home && { home_directory: home }),
       autoinstall_known_extensions: 'false',
       // A follower reads each file about once, so the cache would only grow until it had filled the limit.
       enable_external_file_cache: 'false',
@@ -122,7 +126,7 @@ export class Engine {
   }
 
   /** For what must live as long as the engine. */
-  onClose(close: () => void): void {
+  onClose(close: () => void | Promise<void>): void {
     this.#closers.push(close);
   }
 
@@ -133,7 +137,7 @@ export class Engine {
 
   /** With a call that hangs, DuckDB itself is closed only when that has ended. */
   async close(): Promise<void> {
-    for (const close of this.#closers.splice(0)) close();
+    for (const close of this.#closers.splice(0)) await close();
     this.signal?.removeEventListener('abort', this.#interrupt);
     clearInterval(this.#interrupter);
     if (!this.#closeSessions().length) await this.#detach();

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { briefly, LakewakeError } from '../errors/error.js';
 import type { Logger } from '../util/logger.js';
+import { whyHomeIsUnfit } from './home.js';
 import type { Session } from './session.js';
 import { ident, literal } from './sql.js';
 import { makeTempFolder } from './temp-folder.js';
@@ -32,6 +33,7 @@ export async function loadExtensions(
   for (const name of names) {
     if (!/^[a-z][a-z0-9_]*$/.test(name)) throw new LakewakeError('USAGE', `"${name}" is not the name of an extension.`);
     if (await loads(session, name)) continue;
+    await requireHome(session, name);
     log.info({ extension: name, source }, 'Installing a DuckDB extension');
     try {
       await install(session, name, source);
@@ -71,10 +73,26 @@ async function install(session: Session, name: string, source: string): Promise<
       cause: error,
       remedy:
         source === 'duckdb' && !process.env.LAKEWAKE_EXTENSIONS
-          ? `Run \`lakewake extensions${STANDARD_EXTENSIONS.includes(name) ? '' : ` ${name}`}\`, which also tries PyPI.`
-          : 'Set LAKEWAKE_EXTENSIONS to `duckdb`, `pypi` or a folder of NAME.duckdb_extension files, and run `lakewake extensions`.',
+          ? `Run ${installCommand(name)}, which also tries PyPI.`
+          : `Set LAKEWAKE_EXTENSIONS to \`duckdb\`, \`pypi\` or a folder of NAME.duckdb_extension files, and run ${installCommand(name)}.`,
     });
   }
+}
+
+function installCommand(name: string): string {
+  return `\`lakewake extensions${STANDARD_EXTENSIONS.includes(name) ? '' : ` ${name}`}\``;
+}
+
+/** DuckDB keeps extensions under the home folder. If it cannot write there, no other source would help. */
+async function requireHome(session: Session, name: string): Promise<void> {
+  const [row] = await session.rows<{ folder: string; version: string; platform: string }>(
+    `SELECT current_setting('extension_directory') AS folder, version() AS version, platform FROM pragma_platform()`,
+  );
+  const problem = !row!.folder && whyHomeIsUnfit('.duckdb', 'extensions', row!.version, row!.platform);
+  if (!problem) return;
+  throw new LakewakeError('EXTENSION_MISSING', `The DuckDB extension ${name} cannot be installed, since ${problem}.`, {
+    remedy: `Set HOME to a folder that lakewake may write to, or to one in which ${installCommand(name)} was run.`,
+  });
 }
 
 async function installFile(session: Session, path: string): Promise<void> {

@@ -66,7 +66,10 @@ const SYMPTOMS: [RegExp, ErrorCode][] = [
   [/No space left on device|Disk quota exceeded|File too large|max_temp_directory_size/i, 'DISK_FULL'],
   [/Out of Memory Error/, 'OUT_OF_MEMORY'],
   [/DecryptionTransport::Finalize/, 'FILE_UNSUPPORTED'],
-  [/HTTP (?:Error.*\b)?40[13]\b|Authentication Failure|\.(?:parquet|puffin)\b.*Permission denied/s, 'STORAGE_DENIED'],
+  [
+    /HTTP (?:Error.*\b)?40[13]\b|Authentication Failure|ExpiredToken|\.(?:parquet|puffin)\b.*Permission denied/s,
+    'STORAGE_DENIED',
+  ],
   [/HTTP (?:Error.*\b)?404\b/s, 'FILE_UNREADABLE'],
   [/HTTP Error|error for HTTP (?:GET|HEAD)/, 'STORAGE_UNAVAILABLE'],
   [/\.(?:parquet|puffin)\b|Parquet|TProtocolException|thrift|Snappy|ZSTD|Computed AES tag/i, 'FILE_UNREADABLE'],

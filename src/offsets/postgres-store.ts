@@ -1,4 +1,4 @@
-import { briefly, LakewakeError } from '../errors/error.js';
+import { briefly, LakewakeError, type ErrorCode } from '../errors/error.js';
 import { PlainConnection, type Patience } from '../postgres/plain-connection.js';
 import { TableStore, type Answer } from './table-store.js';
 
@@ -35,7 +35,7 @@ export class PostgresStore extends TableStore {
            AS needs (name, privilege)`,
         [this.schema, this.offsetsTable, this.commandsTable],
       );
-      if (rows[0]?.read_only) throw this.#denied('the database is read-only');
+      if (rows[0]?.read_only) throw this.#readOnly('the database is read-only');
       if (!rows[0]?.allowed) throw this.#denied('a grant is missing');
     });
   }
@@ -60,9 +60,19 @@ export class PostgresStore extends TableStore {
     const state = sqlState(error);
     const reason = briefly(error) || state;
     // A catalog that turns read-only under a running daemon is failing over, and that passes.
-    if (state === NO_PRIVILEGE || (state === READ_ONLY && !this.hasWritten)) return this.#denied(reason);
+    if (state === READ_ONLY && !this.hasWritten) return this.#readOnly(reason);
+    if (state === READ_ONLY) return this.#readOnly(reason, 'CATALOG_UNAVAILABLE');
+    if (state === NO_PRIVILEGE) return this.#denied(reason);
     const code = state.startsWith('28') ? 'CATALOG_DENIED' : 'CATALOG_UNAVAILABLE';
     return new LakewakeError(code, `lakewake could not reach ${this.place}: ${reason}`, { cause: error });
+  }
+
+  #readOnly(reason: string, code: ErrorCode = 'OFFSETS_DENIED'): LakewakeError {
+    return new LakewakeError(code, `lakewake cannot keep its offsets in ${this.place}: ${reason}.`, {
+      remedy:
+        'Point `lake.catalog` at the primary, and see that `default_transaction_read_only` is off for its user; ' +
+        'or set `offsets: none` for a read-only lake.',
+    });
   }
 
   #denied(reason: string): LakewakeError {

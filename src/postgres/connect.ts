@@ -1,10 +1,9 @@
 import { createReadStream, existsSync, statSync } from 'node:fs';
-import { userInfo } from 'node:os';
 import pg from 'pg';
 import pgpass from 'pgpass/lib/helper.js';
 import { briefly, LakewakeError, type ErrorCode } from '../errors/error.js';
 import { registerSecret } from '../errors/secrets.js';
-import { resolvePath } from '../util/local-path.js';
+import { account, homeFolder, resolvePath } from '../util/local-path.js';
 import { invalidConnection, refuseUnenforceable, type Keywords } from './connection-string.js';
 import { logIn, loginTerms } from './login.js';
 import { refuseMissingFiles, tlsOptions, tlsTries } from './tls.js';
@@ -27,7 +26,10 @@ export interface Server {
 
 /** From `passfile`, or else from the user's password file. */
 async function storedPassword({ keywords, baseFolder }: Server, login: object): Promise<string> {
-  const path = resolvePath(pgpass.getFileName({ ...process.env, PGPASSFILE: keywords.passfile }), baseFolder);
+  const path = resolvePath(
+    pgpass.getFileName({ ...process.env, HOME: homeFolder(), PGPASSFILE: keywords.passfile }),
+    baseFolder,
+  );
   const isUsable = existsSync(path) && pgpass.usePgPass(statSync(path), path);
   const password =
     isUsable &&
@@ -45,7 +47,8 @@ function triesOf(server: Server): pg.ClientConfig[][] {
   const ports = (keywords.port ?? '').split(',').map((port) => Number(port || 5432));
   if (!ports.every((port) => Number.isInteger(port) && port > 0 && port < 65536))
     throw invalidConnection('has a wrong port');
-  const user = keywords.user ?? userInfo().username;
+  const user = keywords.user ?? account()?.username;
+  if (!user) throw invalidConnection('names no user, and the account that lakewake runs as has no name');
   const database = keywords.dbname ?? user;
   return (keywords.hostaddr ?? keywords.host ?? '').split(',').map((given, index) => {
     const port = ports[index] ?? ports[0];

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { LakewakeError } from '../errors/error.js';
 import { registerSecret } from '../errors/secrets.js';
+import { resolvePath } from '../util/local-path.js';
 
 // Written by hand, since no published parser reads all that libpq does. docs/design.md says where each fails.
 
@@ -105,7 +105,7 @@ export function parseConnectionString(text: string): Keywords {
 
 function readService(service: string, env: NodeJS.ProcessEnv): Keywords {
   const files = [
-    env.PGSERVICEFILE ?? join(homedir(), '.pg_service.conf'),
+    env.PGSERVICEFILE ?? resolvePath('~/.pg_service.conf', '.'),
     join(env.PGSYSCONFDIR ?? '/etc', 'pg_service.conf'),
   ];
   const section = files

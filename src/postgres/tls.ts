@@ -1,7 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
 import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
 import { resolvePath } from '../util/local-path.js';
 import { choiceOf, invalidConnection, type Keywords } from './connection-string.js';
@@ -55,7 +53,7 @@ export function refuseMissingFiles(keywords: Keywords, baseFolder: string, among
 export function tlsOptions(keywords: Keywords, baseFolder: string, host: string): ConnectionOptions {
   const read = (keyword: FileKeyword): Buffer | undefined => {
     const given = keywords[keyword];
-    const path = given ? resolvePath(given, baseFolder) : join(homedir(), '.postgresql', USUAL_FILES[keyword]);
+    const path = resolvePath(given ?? `~/.postgresql/${USUAL_FILES[keyword]}`, baseFolder);
     return existsSync(path) ? readFileSync(path) : undefined;
   };
   const mode = sslMode(keywords);

@@ -14,8 +14,9 @@ import type { SnapshotFilter } from './catalog/snapshot-queries.js';
 import { DataPaths } from './data-paths.js';
 import { snapshotTime, type Head, type Point, type Snapshot } from './position.js';
 import type { LakeTable } from './schema.js';
-import type { LakeSettings } from './settings.js';
-import { createSecrets, extensionForPath } from './storage.js';
+import { keepSecrets } from './secrets.js';
+import { currentLake, type LakeSettings } from './settings.js';
+import { extensionForPath } from './storage.js';
 
 function openCatalog(engine: Engine, session: Session, place: CatalogLocation & { schema: string }): Promise<Catalog> {
   if (place.kind === 'postgres') return PostgresCatalog.open(engine, session, place);
@@ -55,6 +56,7 @@ export class Lake {
     readonly id: string,
     readonly encrypted: boolean,
     readonly paths: DataPaths,
+    readonly settings: LakeSettings,
   ) {}
 
   static async open(settings: LakeSettings, options: EngineOptions): Promise<Lake> {
@@ -66,7 +68,7 @@ export class Lake {
   }
 
   static async #openIn(engine: Engine, settings: LakeSettings): Promise<Lake> {
-    const location = parseCatalog(settings);
+    const location = parseCatalog(currentLake(settings));
     const schema = settings.metadataSchema ?? (location.kind === 'postgres' ? 'public' : 'main');
     const session = await engine.connect();
     const catalog = await openCatalog(engine, session, { ...location, schema });
@@ -79,8 +81,8 @@ export class Lake {
     const paths = new DataPaths(options.data_path ?? '', settings, location);
     const storageExtension = extensionForPath(paths.root);
     if (storageExtension) await engine.load(storageExtension);
-    await createSecrets(engine, settings.secrets ?? []);
-    return new Lake(engine, session, catalog, location, schema, id, options.encrypted === 'true', paths);
+    await keepSecrets(engine, settings);
+    return new Lake(engine, session, catalog, location, schema, id, options.encrypted === 'true', paths, settings);
   }
 
   close(): Promise<void> {

@@ -14,4 +14,12 @@ export interface LakeSettings {
   timeoutMs?: number;
   /** For a Quack catalog. A secret of the type `quack` can give the token too. */
   quack?: { token?: string; disableSsl?: boolean };
+  /** Set if credentials may come from files. It gives these settings as the files now have them. */
+  current?: () => LakeSettings;
+}
+
+/** The settings to log in with now. */
+export function currentLake(settings: LakeSettings): LakeSettings {
+  const { catalog, secrets, quack } = settings.current?.() ?? settings;
+  return { ...settings, catalog, secrets, quack };
 }

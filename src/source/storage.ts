@@ -37,11 +37,21 @@ export function decryptionOption(keyBase64: string): string {
   return `encryption_config = {footer_key_value: from_base64(${literal(keyBase64)})}`;
 }
 
+function usesChain({ provider }: Secret): boolean {
+  return typeof provider === 'string' && provider.toLowerCase() === 'credential_chain';
+}
+
+/** DuckDB asks a chain once. With `refresh` it asks again when the store refuses, also in the middle of a statement. */
+export function withRefresh(secret: Secret): Secret {
+  const isSet = Object.keys(secret).some((name) => /^refresh/i.test(name));
+  return usesChain(secret) && /^(?:s3|r2|gcs)$/i.test(secret.type) && !isSet ? { ...secret, refresh: 'auto' } : secret;
+}
+
 function extensionsForSecret(secret: Secret): string[] {
   const type = secret.type.toLowerCase();
   if (type === 'azure' || type === 'quack') return [type];
   if (!HTTPFS_SECRET_TYPES.has(type)) return [];
-  return JSON.stringify(secret.provider)?.toLowerCase() === '"credential_chain"' ? ['httpfs', 'aws'] : ['httpfs'];
+  return usesChain(secret) ? ['httpfs', 'aws'] : ['httpfs'];
 }
 
 function optionValue(value: Secret[string]): string {
@@ -54,7 +64,7 @@ function optionValue(value: Secret[string]): string {
 /** Creates the secrets in the engine's memory. Nothing is written to disk. */
 export async function createSecrets(engine: Engine, secrets: readonly Secret[], prefix = 'lakewake'): Promise<void> {
   for (const [index, secret] of secrets.entries()) {
-    const options = Object.entries(secret).filter(([key]) => key !== 'name');
+    const options = Object.entries(withRefresh(secret)).filter(([key]) => key !== 'name');
     for (const [key, value] of options) {
       if (!SENSITIVE_OPTION.test(key)) continue;
       for (const text of typeof value === 'object' ? Object.values(value) : [value]) registerSecret(String(text));

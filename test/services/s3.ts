@@ -47,7 +47,8 @@ async function startSeaweed() {
   const program = await seaweedProgram();
   const folder = mkdtempSync(join(runFolder(), 's3-'));
   const credentials = { accessKey: 'testkey', secretKey: `secret${randomBytes(8).toString('hex')}` };
-  const identity = { name: 'test', credentials: [credentials], actions: ['Admin', 'Read', 'Write', 'List'] };
+  const spare = { accessKey: 'sparekey', secretKey: `secret${randomBytes(8).toString('hex')}` };
+  const identity = { name: 'test', credentials: [credentials, spare], actions: ['Admin', 'Read', 'Write', 'List'] };
   writeFileSync(join(folder, 's3.json'), JSON.stringify({ identities: [identity] }));
   const port = await freePort();
   const args = ['server', '-dir=.', '-ip=127.0.0.1', '-ip.bind=127.0.0.1', '-master.telemetry=false'];
@@ -69,16 +70,15 @@ async function startSeaweed() {
     await kill('SIGKILL');
     rmSync(folder, { recursive: true, force: true });
   };
-  return { url, close };
+  return { url, close, spare };
 }
 
 /**
  * Starts SeaweedFS, or uses the server in `LAKEWAKE_TEST_S3_URL` (http://KEY:SECRET@HOST:PORT). `endpoint` is a relay
  * in front of it, so `stop` makes an outage with any server, while `directEndpoint` stays up.
  */
-export async function startS3() {
-  const own = process.env.LAKEWAKE_TEST_S3_URL;
-  const { url, close } = own ? { url: new URL(own), close: undefined } : await startSeaweed();
+export async function startS3(own = process.env.LAKEWAKE_TEST_S3_URL) {
+  const { url, close, spare } = own ? { url: new URL(own), close: undefined, spare: undefined } : await startSeaweed();
   const relay = await Relay.start(url.hostname, Number(url.port || 80));
   const endpoint = `127.0.0.1:${relay.port}`;
   const keys = { keyId: decodeURIComponent(url.username), secretKey: decodeURIComponent(url.password) };
@@ -87,6 +87,8 @@ export async function startS3() {
     directEndpoint: url.host,
     ...keys,
     relay,
+    /** A second key, which only SeaweedFS has. */
+    spare,
     /** An entry of `lake.secrets`. */
     secret: {
       type: 's3',

@@ -1,8 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { pipelineOn } from '../operations/pipeline.js';
 import { startS3, type S3Server } from '../services/s3.js';
 import { lakewake, startLakewake } from '../support/cli.js';
+import { closeAfterTest } from '../support/cleanup.js';
 import { follow } from '../support/follow.js';
 import { dumpMirror, TestLake } from '../support/lake.js';
 import { duckdbTarget } from '../support/targets.js';
@@ -108,4 +110,56 @@ test('deletion vectors are read there, also where the one that was replaced is g
     expect(code, stderr).toBe(0);
     expect(await dumpMirror(mirror)).toEqual(await lake.dump());
   }
+});
+
+test('a copy goes on across the rotation of its keys', async () => {
+  const server = s3.spare ? s3 : await startS3('');
+  if (server !== s3) closeAfterTest(() => server.close());
+  const dataPath = `s3://${await server.createBucket()}/lake/`;
+  const lake = await TestLake.create('sqlite-wal', { dataPath, setUp: server.createSecretSql });
+  await lake.run('CREATE TABLE t AS SELECT i AS id FROM range(100) r(i)', 'INSERT INTO t FROM range(100, 200)');
+  const writeKeys = (id: string, secret: string) =>
+    Object.entries({ id, secret }).forEach(([name, text]) => writeFileSync(join(lake.folder, name), `${text}\n`));
+  writeKeys(server.keyId, server.secretKey);
+  const secrets = [{ ...server.secret, key_id: '${file:id}', secret: '${file:secret}' }];
+  const { start, dumpMirror } = pipelineOn(lake, { lake: { catalog: lake.catalog, secrets } });
+
+  // The keys change while the first read of a file is under way. From then on the old one is unknown to the server.
+  const { accessKey, secretKey } = server.spare!;
+  let rotation: Promise<unknown> | undefined;
+  let refused = 0;
+  server.relay.onRequest = async (chunk) => {
+    if (!rotation && !chunk.includes('GET ')) return;
+    if (!rotation) writeKeys(accessKey, secretKey);
+    await (rotation ??= daemon.logged(/^Took up rotated/));
+    const at = chunk.indexOf(`Credential=${server.keyId}`);
+    if (at >= 0) refused += chunk.write('X', at + 'Credential='.length);
+  };
+  const daemon = start('--once');
+  const { code, stderr } = await daemon.exited;
+  expect(refused).toBeGreaterThan(0);
+  expect(code, stderr).toBe(0);
+  expect(stderr).not.toMatch(new RegExp(`Retrying|${secretKey}|${server.secretKey}`));
+  expect(await dumpMirror()).toEqual(await lake.dump());
+});
+
+test('a store that goes silent is given up on, and a download that stalls once is still exact', async () => {
+  const lake = await lakeOnS3();
+  const target = duckdbTarget();
+  const open = () => follow(lake, target.driver, { lake: { secrets: [s3.secret], timeoutMs: 1000 } });
+  let held = 0;
+  s3.relay.onRequest = () => new Promise(() => held++);
+  await expect((await open()).sync()).rejects.toMatchObject({ code: 'STORAGE_UNAVAILABLE' });
+  expect(held).toBeGreaterThan(0);
+
+  let stalled = false;
+  s3.relay.onRequest = (chunk, { client, server }) => {
+    if (stalled || !chunk.includes('GET ')) return;
+    stalled = true;
+    server.unpipe(client);
+    server.once('data', (reply) => client.write(reply.subarray(0, -50))).resume();
+  };
+  await (await open()).sync();
+  expect(stalled).toBe(true);
+  await target.expectEqualTo(lake);
 });

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { Engine } from '../../src/engine/engine.js';
 import { redact, registerSecret } from '../../src/errors/secrets.js';
 import type { Secret } from '../../src/source/settings.js';
-import { createSecrets } from '../../src/source/storage.js';
+import { createSecrets, withRefresh } from '../../src/source/storage.js';
 
 async function secretsOf(secrets: Secret[]) {
   const engine = await Engine.open();
@@ -66,4 +66,15 @@ test('a secret that fails for a reason that may pass is tried again', async () =
 
 test('a type of secret that DuckDB does not know is a wrong setting', async () => {
   await expect(secretsOf([{ type: 's4' }])).rejects.toMatchObject({ code: 'SETTINGS_INVALID' });
+});
+
+test('a credential chain is set to be asked again, unless the secret says how', () => {
+  const chain = { type: 's3', provider: 'credential_chain' };
+  expect(withRefresh(chain)).toEqual({ ...chain, refresh: 'auto' });
+  for (const secret of [
+    { ...chain, REFRESH: 'auto' },
+    { ...chain, type: 'azure' },
+    { type: 's3', key_id: 'id' },
+  ])
+    expect(withRefresh(secret)).toBe(secret);
 });

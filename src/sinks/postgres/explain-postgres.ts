@@ -7,7 +7,8 @@ const STATES: [RegExp, ErrorCode, remedy?: string][] = [
   [/^(?:55P03|40)/, 'SINK_BUSY', 'End the long transaction that holds the lock.'],
   [/^53100/, 'DISK_FULL', "Free space on the Postgres server's disk."],
   [/^53200/, 'SINK_UNAVAILABLE', 'With thousands of tables, raise `max_locks_per_transaction` on the server.'],
-  [/^(?:53|57|58|25006)/, 'SINK_UNAVAILABLE'],
+  [/^25006/, 'SINK_UNAVAILABLE', 'Point `url` at the primary, and see that `default_transaction_read_only` is off.'],
+  [/^(?:53|57|58)/, 'SINK_UNAVAILABLE'],
   [/^(?:42501|28)/, 'POSTGRES_DENIED'],
   [/^54/, 'VALUE_UNSUPPORTED', 'Leave columns out with `exclude_columns`, or choose a shorter `key`.'],
   [

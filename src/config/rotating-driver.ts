@@ -1,0 +1,30 @@
+import { hasCode, LakewakeError } from '../errors/error.js';
+import type { Sink, SinkContext, SinkDriver } from '../sinks/sink.js';
+import type { Batch } from '../source/batch.js';
+
+/** A driver that hands each call to the one with the newest credentials. */
+export function rotatingDriver(current: () => SinkDriver): SinkDriver {
+  const first = current();
+  return {
+    ...first,
+    open: (context) => open(current, context),
+    ...(first.check && { check: (context, tables) => current().check!(context, tables) }),
+    ...(first.inspect && { inspect: (context) => current().inspect!(context) }),
+  } as SinkDriver;
+}
+
+/** An open sink reconnects with the credentials that it was opened with. If there are newer, a refusal is not final. */
+async function open(current: () => SinkDriver, context: SinkContext): Promise<Sink<Batch>> {
+  const driver = current();
+  const sink = (await driver.open(context)) as Sink<Batch>;
+  const excuse = (error: unknown): never => {
+    if (!hasCode(error, 'KAFKA_AUTHENTICATION', 'KAFKA_TLS') || current() === driver) throw error;
+    throw new LakewakeError('SINK_UNAVAILABLE', `${error.message} The credentials have been rotated since.`, {
+      remedy: 'Nothing. The next try uses the new ones.',
+    });
+  };
+  const [apply, idle] = [sink.apply.bind(sink), sink.idle?.bind(sink)];
+  sink.apply = (batch) => apply(batch).catch(excuse);
+  if (idle) sink.idle = (position) => idle(position).catch(excuse);
+  return sink;
+}
