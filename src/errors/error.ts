@@ -70,6 +70,7 @@ const SYMPTOMS: [RegExp, ErrorCode][] = [
     /HTTP (?:Error.*\b)?40[13]\b|Authentication Failure|ExpiredToken|\.(?:parquet|puffin)\b.*Permission denied/s,
     'STORAGE_DENIED',
   ],
+  [/while trying to refresh secret/, 'STORAGE_DENIED'],
   [/HTTP (?:Error.*\b)?404\b/s, 'FILE_UNREADABLE'],
   [/HTTP Error|error for HTTP (?:GET|HEAD)/, 'STORAGE_UNAVAILABLE'],
   [/\.(?:parquet|puffin)\b|Parquet|TProtocolException|thrift|Snappy|ZSTD|Computed AES tag/i, 'FILE_UNREADABLE'],
