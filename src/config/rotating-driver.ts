@@ -10,7 +10,7 @@ export function rotatingDriver(current: () => SinkDriver): SinkDriver {
     open: (context) => open(current, context),
     ...(first.check && { check: (context, tables) => current().check!(context, tables) }),
     ...(first.inspect && { inspect: (context) => current().inspect!(context) }),
-  } as SinkDriver;
+  };
 }
 
 /** An open sink reconnects with the credentials that it was opened with. If there are newer, a refusal is not final. */
