@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { hasTooManyHungCalls } from '../engine/hung-calls.js';
 import { LakewakeError, messageOf } from '../errors/error.js';
 import { standardError, type RecordedError } from '../offsets/record.js';
 import type { LoopState } from './loop-status.js';
@@ -90,7 +91,11 @@ export function probeRoutes(
       body: await metrics.render(await monitor.read()),
     }),
     '/healthz': () =>
-      verdict(loops.filter(({ liveness }) => liveness.silentForMs > stuckAfterMs).map(({ name }) => `${name}: stuck`)),
+      verdict(
+        loops
+          .filter(({ liveness }) => hasTooManyHungCalls() || liveness.silentForMs > stuckAfterMs)
+          .map(({ name }) => `${name}: stuck`),
+      ),
     '/readyz': () =>
       verdict(
         loops
