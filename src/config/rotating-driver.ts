@@ -7,6 +7,10 @@ export function rotatingDriver(current: () => SinkDriver): SinkDriver {
   const first = current();
   return {
     ...first,
+    // A driver may shrink its batches as it goes.
+    get batchRows() {
+      return current().batchRows;
+    },
     open: (context) => open(current, context),
     ...(first.check && { check: (context, tables) => current().check!(context, tables) }),
     ...(first.inspect && { inspect: (context) => current().inspect!(context) }),

@@ -29,7 +29,7 @@ async function replay(brokers: string, topic: string) {
 }
 
 test(
-  'three sinks come through kills, freezes, restarts and rivals equal to the lake',
+  'three sinks come through kills, freezes, restarts, rivals, holds and reloads equal to the lake',
   { timeout: scale(900_000, 7_200_000) },
   async () => {
     const [catalogServer, appServer, kafka] = await Promise.all([startPostgres(), startPostgres(), startKafka()]);
@@ -38,20 +38,23 @@ test(
     const lake = await TestLake.create('postgres');
     vi.unstubAllEnvs();
     await lake.run(...BUSY_TABLES);
-    const { start, ok, dumpMirror } = pipelineOn(lake, {
+    const holding = { on_table_error: 'hold' };
+    const sinks = {
+      laptop: { type: 'duckdb', path: 'mirror.duckdb', ...holding },
+      app: { type: 'postgres', url: appServer.url, ...holding },
+      events: { type: 'kafka', brokers: kafka.brokers, partitions: 2, ...holding },
+    };
+    const { start, ok, dumpMirror, configure } = pipelineOn(lake, {
       lease: `${LEASE_MS}ms`,
       tables: [{ match: '*.*', key: ['id'] }],
-      sinks: {
-        laptop: { type: 'duckdb', path: 'mirror.duckdb' },
-        app: { type: 'postgres', url: appServer.url },
-        events: { type: 'kafka', brokers: kafka.brokers, partitions: 2 },
-      },
+      sinks,
     });
 
     const started: ReturnType<typeof start>[] = [];
     const launch = () => started[started.push(start()) - 1];
     let daemon = launch();
     let writer: ReturnType<typeof startBusyWriter> | undefined = undefined;
+    let isHolding = false;
     const records = async () =>
       (await query(catalogUrl(lake), 'SELECT record FROM lakewake_offsets').catch(() => [])).map(({ record }) =>
         JSON.parse(record),
@@ -62,6 +65,7 @@ test(
           writer?.rounds();
           const now = await records();
           if (now.some(({ state }) => state === 'stopped')) throw new Error(`A sink stopped: ${JSON.stringify(now)}`);
+          if (!isHolding && now.some(({ behind }) => behind)) throw new Error(`A table is held: ${JSON.stringify(now)}`);
           return now.filter(({ snapshot_id }) => snapshot_id >= snapshot).length === 3;
         },
         `every sink to reach snapshot ${snapshot}`,
@@ -89,7 +93,32 @@ test(
     writer = startBusyWriter(lake, 150);
     closeAfterTest(() => writer.stop());
 
+    const reload = async (settings: object) => {
+      const opened = () => daemon.logs().filter(({ msg }) => /^Following/.test(msg)).length;
+      await until(() => opened() >= 3, 'the daemon to run every sink');
+      const before = opened();
+      configure(settings);
+      daemon.child.kill('SIGHUP');
+      await until(() => opened() >= before + 3, 'the reload');
+    };
+    const untilHeld = (count: number) =>
+      until(async () => (await records()).filter(({ behind }) => behind).length === count, `${count} holds`);
+
     const faults = {
+      /** `orders` is held through a crash: in Postgres by a constraint, and in Kafka by a changed key. */
+      async holdAndReload() {
+        isHolding = true;
+        await query(appServer.url, 'ALTER TABLE orders ADD CONSTRAINT refuses CHECK (false) NOT VALID');
+        const tables = [{ match: '*.*', key: ['id'] }, { match: 'orders', key: ['id', 'version'] }];
+        await reload({ sinks: { ...sinks, events: { ...sinks.events, tables } } });
+        await untilHeld(2);
+        await faults.kill();
+        await allPass((await newest()) + 3);
+        await query(appServer.url, 'ALTER TABLE orders DROP CONSTRAINT refuses');
+        await reload({});
+        await untilHeld(0);
+        isHolding = false;
+      },
       async kill() {
         expect((await daemon.kill('SIGKILL')).signal).toBe('SIGKILL');
         daemon = launch();
@@ -134,12 +163,12 @@ test(
           () => kafka.nodes[0].start(),
         ),
     };
-    const { kill, freeze, rival, crashOfPostgres, crashOfCatalog, crashOfKafka } = faults;
-    const order = [kill, freeze, crashOfPostgres, rival, crashOfCatalog, crashOfKafka];
+    const { kill, freeze, rival, crashOfPostgres, crashOfCatalog, crashOfKafka, holdAndReload } = faults;
+    const order = [kill, freeze, crashOfPostgres, rival, crashOfCatalog, crashOfKafka, holdAndReload];
     order.push(
       ...[kill, kill, freeze, kill, rival, kill, freeze, kill, kill, crashOfPostgres, kill, freeze, kill, rival],
     );
-    for (let dealt = 0; dealt < scale(6, 100); dealt++) {
+    for (let dealt = 0; dealt < scale(7, 100); dealt++) {
       // This only chooses where in a batch the fault lands.
       await sleep(Math.random() * 300);
       await order[dealt % order.length]();

@@ -4,4 +4,4 @@ import { duckdbTarget, memoryTarget } from '../support/targets.js';
 
 const live = [memoryTarget, duckdbTarget].map((make) => () => ({ ...make(), isHeldAtRandom: true }));
 
-testRandomHistories({ live, late: [] }, { count: Number(process.env.N ?? scale(2, 200)), offset: 9000 });
+testRandomHistories({ live, late: [] }, { count: scale(2, 200), offset: 9000 });
