@@ -1,3 +1,4 @@
+import { LakewakeError } from '../../errors/error.js';
 import type { DeltaChange, MirrorChange, ReconcileChange } from '../../source/batch.js';
 import { displayName, type Table, type TableName } from '../../source/schema.js';
 import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
@@ -112,7 +113,10 @@ export class PostgresDialect implements MirrorDialect {
     const blamed =
       change.kind === 'drop'
         ? error
-        : await blame(this.workspace, change, snapshot, error).catch((cause: unknown) => cause);
+        : await blame(this.workspace, change, snapshot, error).catch((cause: unknown) =>
+            // A search that was cut short must not hide the refusal.
+            cause instanceof LakewakeError || !this.workspace.context.signal.aborted ? cause : error,
+          );
     return explainPostgres(blamed, { table: displayName(change.table), snapshot });
   }
 

@@ -2,6 +2,8 @@ import pg from 'pg';
 import { onSink } from '../../errors/codes.js';
 import { briefly, LakewakeError, type ErrorCode, type ErrorContext } from '../../errors/error.js';
 
+const LONGEST_KEY = 300;
+
 /** By the start of the SQLSTATE. The first match wins, and any other state is `UNEXPECTED`. */
 const STATES: [RegExp, ErrorCode, remedy?: string][] = [
   [/^(?:55P03|40)/, 'SINK_BUSY', 'End the long transaction that holds the lock.'],
@@ -29,10 +31,16 @@ function safeText(error: pg.DatabaseError): string {
   return briefly(error.message + detail);
 }
 
+export function shortened(key: string): string {
+  return key.length > LONGEST_KEY ? `${key.slice(0, LONGEST_KEY)}…` : key;
+}
+
 /** Gives an error from Postgres a code, and a message that is safe to log. Other errors pass unchanged. */
 export function explainPostgres(error: unknown, context: ErrorContext = {}): unknown {
   if (!(error instanceof pg.DatabaseError)) return error;
   const [, code = 'UNEXPECTED', remedy] = STATES.find(([states]) => states.test(error.code ?? '')) ?? [];
-  const subject = context.table ? `Postgres could not change ${context.table}` : 'Postgres reports';
-  return new LakewakeError(code, `${subject}: ${safeText(error)}.`, { ...context, remedy });
+  const key = context.key && shortened(context.key);
+  const row = key ? `the row ${key} of ` : '';
+  const subject = context.table ? `Postgres could not change ${row}${context.table}` : 'Postgres reports';
+  return new LakewakeError(code, `${subject}: ${safeText(error)}.`, { ...context, ...(key && { key }), remedy });
 }

@@ -8,11 +8,9 @@ import { findBrokenKey } from '../broken-key.js';
 import { fieldsOf } from './cells.js';
 import { hasState } from './connection.js';
 import { KEY_PREFIX } from './ddl.js';
+import { explainPostgres, shortened } from './explain-postgres.js';
+import { addedRows, blameForeignKey, findRefusedRow, FOUND_STATE } from './refused-rows.js';
 import type { Workspace } from './workspace.js';
-
-const LONGEST_KEY = 300;
-/** The SQLSTATE with which the search for a refused cell reports its find. */
-const FOUND_STATE = 'LW001';
 
 const REASONS: [RegExp, string][] = [
   [/^(?:22021|22P05)/, "U+0000, or a character that the database's encoding lacks"],
@@ -20,10 +18,6 @@ const REASONS: [RegExp, string][] = [
   [/^22003/, 'a number beyond the range of Postgres'],
   [/^22P02/, 'text that is not JSON as Postgres reads it'],
 ];
-
-export function shortened(key: string): string {
-  return key.length > LONGEST_KEY ? `${key.slice(0, LONGEST_KEY)}…` : key;
-}
 
 export function keyViolation(table: Table, fullKey: string, kind: 'shared' | 'null' | 'merged'): LakewakeError {
   const context = { table: displayName(table), key: shortened(fullKey) };
@@ -56,11 +50,26 @@ export interface Suspect {
 /** Types of which Postgres takes every value. */
 const ALWAYS_FIT = /^(?:boolean|smallint|integer|bigint|numeric|real|double|uuid|bytea)/;
 
-/**
- * Finds a cell that Postgres refuses, and returns the error that names it. Postgres is the judge: the cells go to it as
- * bytes, a column at a time, and it reads each. `rows` has `c<id>` for each column, and `_snapshot`.
- */
+/** Finds a cell that Postgres refuses, and returns the error that names it. `rows` has each `c<id>`, and `_snapshot`. */
 export async function findRefusedCell(
+  workspace: Workspace,
+  table: Table,
+  rows: Relation,
+  suspects: Suspect[],
+): Promise<LakewakeError | undefined> {
+  try {
+    return await judgeCells(workspace, table, rows, suspects);
+  } catch (error) {
+    if (!workspace.context.signal.aborted) throw error;
+    // The end of a rehearsal's time must not hide the refusal.
+    const message = `${displayName(table)} holds a value that Postgres refuses. The search for its row was cut short.`;
+    const remedy = '`lakewake check` with a longer `--rehearse-for` names the row.';
+    return new LakewakeError('VALUE_UNSUPPORTED', message, { table: displayName(table), remedy });
+  }
+}
+
+/** Postgres is the judge: the cells go to it as bytes, a column at a time, and it reads each. */
+async function judgeCells(
   { postgres, transfer }: Workspace,
   table: Table,
   rows: Relation,
@@ -126,14 +135,20 @@ export async function blame(
   const { table } = change;
   const isDelta = change.kind === 'delta';
   const rows = isDelta ? `SELECT * EXCLUDE (_snapshot) FROM (${change.rows.relation})` : change.contents;
-  const added = isDelta ? `${rows} WHERE _sign = 1` : rows;
+  const added = addedRows(change);
   if (hasState(error, '23502', '23505')) await assertKeyHolds(workspace, table, added);
   if (hasState(error, '23505') && error.constraint?.startsWith(KEY_PREFIX)) {
     throw keyViolation(table, /\(.*\)=\(.*\)/s.exec(error.detail ?? '')?.[0] ?? '', 'merged');
   }
-  const isTooLong = hasState(error, '54000') && /index row/.test(error.message);
-  if (isTooLong && table.key.length && (error.constraint ?? KEY_PREFIX).startsWith(KEY_PREFIX)) {
-    throw await longestKey(workspace, table, added);
+  if (hasState(error, '23503'))
+    await blameForeignKey(workspace, { changes: [change], to: { snapshotId: snapshot } }, error);
+  if (hasState(error, '54000', '23502', '23514') && table.key.length) {
+    const isIndex = /index row/.test(error.message);
+    if (isIndex && error.constraint?.startsWith(KEY_PREFIX)) throw await longestKey(workspace, table, added);
+    const key = await findRefusedRow(workspace, change, error.code ?? '');
+    if (key) throw explainPostgres(error, { table: displayName(table), key, snapshot });
+    // Postgres does not name the index of a very long entry. If it is not a user's, it is the key's.
+    if (isIndex && !error.constraint) throw await longestKey(workspace, table, added);
   }
   if (!isRefusedValue(error)) throw error;
   const fields = fieldsOf(table, workspace.settings.replace_nul);

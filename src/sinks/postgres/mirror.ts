@@ -9,6 +9,7 @@ import { copyDigest, discardCopy, stageCopy, stagedCopies, type StagedCopy } fro
 import { assertNamesFit, mirrorPlace, mirrorSchema, quoted } from './names.js';
 import type { Opened } from './open.js';
 import { findOwn, ownTables, sharedPlace } from './own-tables.js';
+import { blameForeignKey } from './refused-rows.js';
 
 /** Copies each new table in a transaction of its own, unless an earlier run did. */
 async function stageFirstCopy(
@@ -68,11 +69,13 @@ export async function openMirror(opened: Opened): Promise<Omit<Sink<MirrorBatch>
     const dialect = new PostgresDialect(workspace);
     const writer = new MirrorWriter(dialect, batch, workspace.context);
     if (!batch.from) await stageFirstCopy(opened, batch, writer, dialect.staged);
-    return store.transaction(async () => {
+    const committed = store.transaction(async () => {
       const counts = await writer.write(workspace.settings.on_drop);
       await dialect.sideEffects.repair(batch, (change) => writer.onTable(change, () => dialect.reconcile(change)));
       return counts;
     }, batch);
+    // A deferred foreign key refuses only at the commit.
+    return committed.catch((error: unknown) => blameForeignKey(workspace, batch, error));
   }
   return { position, pinnedSnapshotId, apply };
 }

@@ -5,7 +5,7 @@ import { alias, displayName, type Table } from '../../source/schema.js';
 import { Diverged } from '../sink.js';
 import { fieldsOf } from './cells.js';
 import { rowIndexOf } from './ddl.js';
-import { shortened } from './faults.js';
+import { shortened } from './explain-postgres.js';
 import { columnName } from './names.js';
 import { describe, type Found } from './own-tables.js';
 import { bagDifference, distinctRows, mirrored, ownRows, sameHash, sameKey, sameRow, staged } from './row-sql.js';
