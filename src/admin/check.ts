@@ -12,10 +12,18 @@ import { probeDataFile } from '../source/diagnosis.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
 import { aliases, displayName, type Table } from '../source/schema.js';
-import type { Logger } from '../util/logger.js';
+import { silentLogger, type Logger } from '../util/logger.js';
 import { retains, withInspection, type CommandOptions } from './inspect.js';
+import { rehearse, unrehearsed, type RehearsalFinding } from './rehearse.js';
 
-export interface CheckResult extends Finding {
+const REHEARSAL_MS = 10_000;
+
+export interface CheckOptions extends CommandOptions {
+  /** How long each sink's rehearsal may take. */
+  rehearseForMs?: number;
+}
+
+export interface CheckResult extends RehearsalFinding {
   /** `lake`, or a sink's name. */
   subject: string;
   code?: string;
@@ -23,7 +31,7 @@ export interface CheckResult extends Finding {
 }
 
 /** Tries what `run` will need, and changes nothing. One fault does not hide the next. */
-export function check(settings: Settings, options: CommandOptions): Promise<CheckResult[]> {
+export function check(settings: Settings, options: CheckOptions): Promise<CheckResult[]> {
   return withLakeView(settings, options, (view) => new Checker(settings, view, options).checkAll());
 }
 
@@ -35,7 +43,7 @@ class Checker {
   constructor(
     private readonly settings: Settings,
     private readonly view: LakeView,
-    private readonly options: CommandOptions,
+    private readonly options: CheckOptions,
   ) {}
 
   async checkAll(): Promise<CheckResult[]> {
@@ -52,7 +60,7 @@ class Checker {
       );
       this.#results.push({ subject: 'lake', ...noSink });
     }
-    for (const sink of sinks) await this.#checkSink(sink, await this.#checkTables(sink.name, sink.tables));
+    for (const sink of sinks) await this.#checkSink(sink);
     return this.#results;
   }
 
@@ -61,7 +69,8 @@ class Checker {
       this.#results.push(...(await work()).map((finding) => ({ subject, ...finding })));
     } catch (thrown) {
       this.options.signal?.throwIfAborted();
-      const { message, remedy, code, policy } = explain(thrown);
+      const error = explain(thrown);
+      const { message, remedy, code, policy } = subject === 'lake' ? error : error.forSink(subject);
       this.#results.push({ subject, level: 'error', message, remedy, code, policy });
     }
   }
@@ -98,40 +107,57 @@ class Checker {
     return tables;
   }
 
-  async #checkSink(sink: SinkSettings, tables: Table[]): Promise<void> {
+  async #checkSink(sink: SinkSettings): Promise<void> {
     const { name, driver } = sink;
+    const errors = (): number => this.#results.filter(({ level }) => level === 'error').length;
+    const errorsOfOthers = errors();
+    const tables = await this.#checkTables(name, sink.tables);
     const store = await this.view.store();
     const found = await lookUp(store, { name: this.settings.name, sink: name }).catch(() => undefined);
     const log = this.options.log.child({ sink: name });
     const isRunning = isRunningIn(store, this.settings.name);
-    const known = { ...this.options, log, snapshotInLake: found?.record?.snapshot_id, isRunning };
+    const record = found?.record;
+    // A resync of every table is leave to start afresh in a sink that has lost its own offset.
+    const startsAfresh = record?.pending?.command === 'resync' && !record.pending.tables;
+    const known = { ...this.options, log, snapshotInLake: startsAfresh ? undefined : record?.snapshot_id, isRunning };
     const withContext = (work: (lake: Lake, context: SinkContext) => Promise<Finding[]>): Promise<void> =>
       this.#attempt(name, () => this.view.read((lake) => work(lake, sinkContext(this.settings, sink, lake, known))));
-    const errors = (): number => this.#results.filter(({ level }) => level === 'error').length;
     const errorsBefore = errors();
     await withContext(async (_, context) => (await driver.check?.(context, tables)) ?? []);
     // A sink that cannot be reached would only say so again.
-    if (errors() > errorsBefore) return;
-    await withContext(async (lake, context) => {
-      const position = await withInspection(sink, context, (inspection) => inspection.position);
-      if (!position) return [];
-      if (await retains(lake, name, position)) return [ok(`It goes on from snapshot ${position.snapshotId}.`)];
-      const remedy =
-        driver.kind === 'mirror' ? 'The next run reconciles it.' : 'If the next run stops, run `lakewake resync`.';
-      return [warning(`Its snapshot ${position.snapshotId} has expired.`, remedy)];
-    });
+    if (errors() === errorsBefore) await withContext((lake, context) => checkPosition(lake, sink, context));
+    const limitMs = this.options.rehearseForMs ?? REHEARSAL_MS;
+    await this.#attempt(name, async () =>
+      errors() > errorsOfOthers
+        ? [unrehearsed('the problems above come first.')]
+        : rehearse(this.settings, sink, {
+            ...known,
+            log: this.#collecting(name, 'In the rehearsal: '),
+            record,
+            limitMs,
+          }),
+    );
   }
 
   /** What `run` would only warn of in its log is a finding here. */
-  #collecting(subject: string): Logger {
+  #collecting(subject: string, prefix = ''): Logger {
     const warn: Logger['warn'] = ({ table }, text) => {
       const message = typeof table === 'string' && !text.includes(table) ? `${table}: ${text}` : text;
-      const known = this.#results.some((result) => result.subject === subject && result.message === message);
-      if (!known) this.#results.push({ subject, level: 'warning', message });
+      const known = this.#results.some((result) => result.subject === subject && result.message.endsWith(message));
+      if (!known) this.#results.push({ subject, level: 'warning', message: prefix + message });
     };
-    const log: Logger = { ...this.options.log, warn, child: () => log };
+    const log: Logger = { ...this.options.log, info: silentLogger.info, warn, child: () => log };
     return log;
   }
+}
+
+async function checkPosition(lake: Lake, sink: SinkSettings, context: SinkContext): Promise<Finding[]> {
+  const position = await withInspection(sink, context, (inspection) => inspection.position);
+  if (!position) return [];
+  if (await retains(lake, sink.name, position)) return [ok(`It goes on from snapshot ${position.snapshotId}.`)];
+  const remedy =
+    sink.driver.kind === 'mirror' ? 'The next run reconciles it.' : 'If the next run stops, run `lakewake resync`.';
+  return [warning(`Its snapshot ${position.snapshotId} has expired.`, remedy)];
 }
 
 async function checkKey(lake: Lake, planner: Planner, table: Table): Promise<Finding[]> {

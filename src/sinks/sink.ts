@@ -92,6 +92,22 @@ export interface Inspection {
   close(): Promise<void>;
 }
 
+/**
+ * A sink that only pretends: it fences nobody, leaves nothing behind, and keeps nobody waiting for long.
+ * A mirror's is given one batch, and again after `Diverged`. A stream's is given batches in order.
+ */
+export interface Rehearsal<B extends Batch = Batch> extends Pick<Sink<B>, 'position' | 'pinnedSnapshotId' | 'close'> {
+  /** Throws what the sink's `apply` would throw, or `NotRehearsed`. */
+  apply(batch: B): Promise<unknown>;
+  /** A sentence on what a batch that passed has not tried. */
+  readonly untried?: string;
+}
+
+/** A rehearsal could not be held, which says nothing against the sink. The message follows "not rehearsed:". */
+export class NotRehearsed extends Error {
+  override readonly name = 'NotRehearsed';
+}
+
 interface DriverOf<B extends Batch> {
   /** A mirror gets the net change of a range. A stream gets each snapshot's. */
   kind: B['kind'];
@@ -104,6 +120,8 @@ interface DriverOf<B extends Batch> {
   open(context: SinkContext): Promise<Sink<B>>;
   /** Tries what `open` and `apply` will need for these tables, and changes nothing. */
   check?(context: SinkContext, tables: Table[]): Promise<Finding[]>;
+  /** Lets `check` try the next batches. It is called once `check` has found no problem. */
+  rehearse?(context: SinkContext): Promise<Rehearsal<B>>;
   /** Undefined if the sink has never committed. */
   inspect?(context: SinkContext): Promise<Inspection | undefined>;
 }

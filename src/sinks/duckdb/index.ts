@@ -30,6 +30,7 @@ export function duckdbDriver(
     destination: realPath(options.path),
     open: async (context) => (await import('./duckdb-mirror.js')).DuckdbMirror.open(context, options),
     check: async (context, tables) => (await import('./inspection.js')).checkMirror(context, options, tables),
+    rehearse: async (context) => (await import('./rehearsal.js')).rehearseMirror(context, options),
     inspect: async (context) => (await import('./inspection.js')).inspectMirror(context, options),
   };
 }

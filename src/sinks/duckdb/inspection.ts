@@ -13,7 +13,7 @@ import { hasDatabase, holdFile, withFile, writtenFile } from './mirror-file.js';
 import { differenceTo, hasColumns } from './mirror-rows.js';
 import type { MirrorOptions } from './settings.js';
 
-function existingFile(options: MirrorOptions): string | undefined {
+export function existingFile(options: MirrorOptions): string | undefined {
   return [writtenFile(options), options.path].find(hasDatabase);
 }
 

@@ -29,6 +29,7 @@ export function kafkaDriver(settings: KafkaSettings, place: SinkPlace): StreamDr
     checksDeletes: !settings.trust_keys,
     open: async (context) => (await import('./kafka-sink.js')).openKafka(options, context, pace),
     check: async (context, tables) => (await import('./check.js')).checkKafka(options, context, tables),
+    rehearse: async (context) => (await import('./rehearsal.js')).rehearseKafka(options, context),
     inspect: async (context) => (await import('./inspection.js')).inspectKafka(options, context),
   };
 }

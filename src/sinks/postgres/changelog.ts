@@ -32,7 +32,7 @@ const COLUMNS = {
 };
 
 /** Finds the sink's table, follows a change of `changelog_table`, or creates it. */
-async function prepareTable(workspace: Workspace, position: Position | undefined): Promise<void> {
+export async function prepareTable(workspace: Workspace, position: Position | undefined): Promise<void> {
   const { postgres, settings, context } = workspace;
   const place = changelogPlace(settings);
   const earlier = (await ownTables(workspace)).find(({ table }) => !table);
@@ -85,7 +85,7 @@ function eventFields({ snapshots }: StreamBatch, table: Table, nul: string | und
   ];
 }
 
-async function append(
+export async function append(
   workspace: Workspace,
   batch: StreamBatch,
   { table, rows }: StreamPart,

@@ -56,10 +56,14 @@ async function checkPlace(
   if (!found) return [];
   const error = objection(found, context.owner, table);
   if (error) return [failed(error)];
-  if (await postgres.run(`SELECT FROM pg_class WHERE oid = $1 AND pg_has_role(relowner, 'USAGE')`, [found.oid]))
-    return [];
-  const remedy = `Make the sink's role its owner: ALTER TABLE ${quoted(place)} OWNER TO …`;
-  return [problem(`${placeName(place)} is owned by another role.`, remedy)];
+  if (!(await postgres.run(`SELECT FROM pg_class WHERE oid = $1 AND pg_has_role(relowner, 'USAGE')`, [found.oid]))) {
+    const remedy = `Make the sink's role its owner: ALTER TABLE ${quoted(place)} OWNER TO …`;
+    return [problem(`${placeName(place)} is owned by another role.`, remedy)];
+  }
+  // A rehearsal finds this only while the table has changes to deliver.
+  if (!(await postgres.run('SELECT WHERE row_security_active($1::oid)', [found.oid]))) return [];
+  const remedy = `ALTER TABLE ${quoted(place)} NO FORCE ROW LEVEL SECURITY; or give the sink's role BYPASSRLS.`;
+  return [problem(`${placeName(place)} forces row-level security on the sink's role.`, remedy)];
 }
 
 function checkColumns(table: Table): Finding[] {

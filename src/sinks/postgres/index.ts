@@ -29,6 +29,7 @@ export function postgresDriver(settings: PostgresSettings, { baseFolder }: SinkP
       ? { kind: 'stream', open: async (context) => opening((await import('./changelog.js')).openChangelog, context) }
       : { kind: 'mirror', open: async (context) => opening((await import('./mirror.js')).openMirror, context) }),
     check: async (context, tables) => (await import('./check.js')).check(target, context, tables),
+    rehearse: async (context) => (await import('./rehearsal.js')).rehearse(target, context),
     inspect: async (context) => (await import('./inspect.js')).inspect(target, context),
   };
 }

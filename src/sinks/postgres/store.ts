@@ -15,7 +15,7 @@ const STORE_FORMAT = 1;
 const LOCK_CLASS = 0x6c616b65;
 
 // `regclass` follows a table through renames, dumps and restores, and never matches another table of the same name.
-const TABLES = `
+export const TABLES = `
   CREATE TABLE _lakewake.sinks (
     name text, sink text, format integer NOT NULL, mode text NOT NULL, target jsonb NOT NULL,
     epoch bigint NOT NULL, commits bigint NOT NULL DEFAULT 0, PRIMARY KEY (name, sink));

@@ -25,7 +25,7 @@ export interface TopicSpec {
 const CONFIG_NAMES = ['max.message.bytes', 'cleanup.policy', 'retention.ms', 'retention.bytes'] as const;
 const TOPIC_RESOURCE = 2;
 const BROKER_RESOURCE = 4;
-const KAFKA_DEFAULT_MAX_BYTES = 1_048_588;
+export const KAFKA_DEFAULT_MAX_BYTES = 1_048_588;
 /** A controller takes at most 10,000 partitions and settings in one request. */
 const TOPICS_PER_REQUEST = 50;
 
