@@ -14,9 +14,14 @@ const QUICK = [
   'test/viewer/server.test.ts',
 ];
 
+/** What `npm run test:image` runs, and nothing else does: it needs root and takes minutes. */
+const IMAGE = 'test/image/*.test.ts';
+
+const { LAKEWAKE_TEST_QUICK, LAKEWAKE_TEST_IMAGE } = process.env;
+
 export default defineConfig({
   test: {
-    include: process.env.LAKEWAKE_TEST_QUICK ? QUICK : ['test/**/*.test.ts'],
+    include: LAKEWAKE_TEST_IMAGE ? [IMAGE] : LAKEWAKE_TEST_QUICK ? QUICK : ['test/**/*.test.ts', `!${IMAGE}`],
     globalSetup: ['test/global-setup.ts'],
     setupFiles: ['test/setup.ts'],
     // Generous, because these only end a hang. No test judges speed.
