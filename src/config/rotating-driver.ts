@@ -1,6 +1,7 @@
 import { hasCode, LakewakeError } from '../errors/error.js';
 import type { Sink, SinkContext, SinkDriver } from '../sinks/sink.js';
 import type { Batch } from '../source/batch.js';
+import type { Table } from '../source/schema.js';
 
 /** A driver that hands each call to the one with the newest credentials. */
 export function rotatingDriver(current: () => SinkDriver): SinkDriver {
@@ -12,9 +13,10 @@ export function rotatingDriver(current: () => SinkDriver): SinkDriver {
       return current().batchRows;
     },
     open: (context) => open(current, context),
-    ...(first.check && { check: (context, tables) => current().check!(context, tables) }),
-    ...(first.inspect && { inspect: (context) => current().inspect!(context) }),
-  };
+    ...(first.check && { check: (context: SinkContext, tables: Table[]) => current().check!(context, tables) }),
+    ...(first.rehearse && { rehearse: (context: SinkContext) => current().rehearse!(context) }),
+    ...(first.inspect && { inspect: (context: SinkContext) => current().inspect!(context) }),
+  } as SinkDriver;
 }
 
 /** An open sink reconnects with the credentials that it was opened with. If there are newer, a refusal is not final. */

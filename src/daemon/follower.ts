@@ -1,8 +1,8 @@
 import type { Settings, SinkSettings } from '../config/settings.js';
 import { sinkContext } from '../control/sink-context.js';
 import { explain } from '../errors/error.js';
-import { Diverged, type EventCount, type Sink, type SinkContext } from '../sinks/sink.js';
-import type { Batch } from '../source/batch.js';
+import type { Diverged, EventCount, Sink, SinkContext } from '../sinks/sink.js';
+import { emptyBatch, type Batch } from '../source/batch.js';
 import { Positions, widened } from '../source/behind.js';
 import { Lake } from '../source/lake.js';
 import type { Position, SinkCommand, TableBehind } from '../source/position.js';
@@ -10,7 +10,7 @@ import { displayName, type TableName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 import { BackgroundCopy } from './background-copy.js';
 import { Holds, TableHeld } from './holds.js';
-import { BatchPlanner, largeCopiesOf, sparesSomeTable } from './next-batch.js';
+import { BatchPlanner, largeCopiesOf, sparesSomeTable, withRepairs } from './next-batch.js';
 
 export interface FollowerOptions extends Partial<
   Pick<SinkContext, 'snapshotInLake' | 'onAlive' | 'onThrottle' | 'isRunning'>
@@ -159,10 +159,7 @@ export class Follower {
 
   /** It only stores that a table was set aside, or has joined the others. */
   async #emptyBatch(at: Position): Promise<Batch> {
-    const range = { from: at, to: at, head: await this.lake.head() };
-    return this.options.sink.driver.kind === 'mirror'
-      ? { kind: 'mirror', ...range, changes: [] }
-      : { kind: 'stream', ...range, snapshots: [], parts: [], shapeChanges: [] };
+    return emptyBatch(this.options.sink.driver.kind, at, await this.lake.head());
   }
 
   async #moveBehind(): Promise<Delivered | undefined> {
@@ -220,20 +217,12 @@ export class Follower {
     return tables;
   }
 
-  /** Makes a move of one table behind, or of the others, and again with a reconcile for each table that diverged. */
+  /** Makes a move of one table behind, or of the others. */
   async #attempt(behind: string | undefined, move: Move): Promise<Delivered | undefined> {
     const startedMs = performance.now();
-    for (const repairs: Diverged[] = []; ;) {
-      try {
-        return await move(repairs);
-      } catch (error) {
-        if (!(error instanceof Diverged)) throw this.#blame(behind, error, startedMs);
-        const table = displayName(error.table);
-        if (repairs.some((earlier) => displayName(earlier.table) === table)) throw error;
-        if (error.reason === 'diverged') this.options.log.warn({ table }, `${error.message} Reconciling the table.`);
-        repairs.push(error);
-      }
-    }
+    return withRepairs(this.options.log, move).catch((error: unknown) => {
+      throw this.#blame(behind, error, startedMs);
+    });
   }
 
   /** The error to throw: `TableHeld` if the others can go on without the table that is to blame. */

@@ -1,6 +1,7 @@
 import type { SinkSettings } from '../config/settings.js';
 import { hasCode } from '../errors/error.js';
 import { plannerFor } from '../shape/selection.js';
+import { Diverged } from '../sinks/sink.js';
 import type { Batch } from '../source/batch.js';
 import { foldedTable, type Positions } from '../source/behind.js';
 import type { Lake } from '../source/lake.js';
@@ -8,7 +9,7 @@ import type { Repair } from '../source/plan/mirror-plan.js';
 import type { PlanRequest } from '../source/plan/request.js';
 import type { Planner } from '../source/planner.js';
 import type { Position, SinkCommand, TableBehind } from '../source/position.js';
-import type { TableName } from '../source/schema.js';
+import { displayName, type TableName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 
 /** A copy of more rows than this would hold the other tables up noticeably. */
@@ -38,6 +39,24 @@ export function sparesSomeTable(batch: Batch): boolean {
 function isUnsentFirstCopy(batch: Batch): boolean {
   if (batch.kind !== 'stream' || batch.split?.resumeAt?.part || batch.split?.resumeAt?.events) return false;
   return batch.parts.length > 0 && batch.parts.every(({ isCopy, isResync }) => isCopy && !isResync);
+}
+
+/** Plans and applies a batch, and does so again with a reconcile for each table that turns out to have diverged. */
+export async function withRepairs<Result>(
+  log: Logger,
+  deliver: (repairs: Diverged[]) => Promise<Result>,
+): Promise<Result> {
+  for (const repairs: Diverged[] = []; ;) {
+    try {
+      return await deliver(repairs);
+    } catch (error) {
+      if (!(error instanceof Diverged)) throw error;
+      const table = displayName(error.table);
+      if (repairs.some((earlier) => displayName(earlier.table) === table)) throw error;
+      if (error.reason === 'diverged') log.warn({ table }, `${error.message} Reconciling the table.`);
+      repairs.push(error);
+    }
+  }
 }
 
 /** Plans a sink's batches: those of most tables with one planner, and those of a table behind with another. */

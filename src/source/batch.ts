@@ -122,3 +122,11 @@ export interface StreamBatch extends BatchBase {
 }
 
 export type Batch = MirrorBatch | StreamBatch;
+
+/** A batch that changes no row. */
+export function emptyBatch(kind: Batch['kind'], position: Position, head: Snapshot): Batch {
+  const range = { from: position, to: position, head };
+  return kind === 'mirror'
+    ? { kind, ...range, changes: [] }
+    : { kind, ...range, snapshots: [], parts: [], shapeChanges: [] };
+}

@@ -65,7 +65,8 @@ test(
           writer?.rounds();
           const now = await records();
           if (now.some(({ state }) => state === 'stopped')) throw new Error(`A sink stopped: ${JSON.stringify(now)}`);
-          if (!isHolding && now.some(({ behind }) => behind)) throw new Error(`A table is held: ${JSON.stringify(now)}`);
+          if (!isHolding && now.some(({ behind }) => behind))
+            throw new Error(`A table is held: ${JSON.stringify(now)}`);
           return now.filter(({ snapshot_id }) => snapshot_id >= snapshot).length === 3;
         },
         `every sink to reach snapshot ${snapshot}`,
@@ -109,7 +110,10 @@ test(
       async holdAndReload() {
         isHolding = true;
         await query(appServer.url, 'ALTER TABLE orders ADD CONSTRAINT refuses CHECK (false) NOT VALID');
-        const tables = [{ match: '*.*', key: ['id'] }, { match: 'orders', key: ['id', 'version'] }];
+        const tables = [
+          { match: '*.*', key: ['id'] },
+          { match: 'orders', key: ['id', 'version'] },
+        ];
         await reload({ sinks: { ...sinks, events: { ...sinks.events, tables } } });
         await untilHeld(2);
         await faults.kill();

@@ -14,13 +14,17 @@ test.each(['duckdb', 'postgres'])('a %s sink of a settings file goes on from wha
   const { lake, configure } = await shop('sqlite-wal', { sinks: { app: { type, ...own } } });
   const settings = (choices: Choices) => findSettings(choices, {}, lake.folder);
   const events: unknown[] = [];
-  const once = (choices: Choices) => run(settings(choices), { once: true, onDelivered: (it) => events.push(...it.events) });
+  const once = (choices: Choices) =>
+    run(settings(choices), { once: true, onDelivered: (it) => events.push(...it.events) });
   await once({ lake: lake.catalog, to });
   await lake.run('DELETE FROM orders WHERE id < 10');
 
   expect((await check(settings({}), { log: silentLogger })).filter(({ level }) => level === 'error')).toEqual([]);
   await once({});
-  expect(events).toMatchObject([{ op: 'r', count: 100 }, { op: 'd', count: 10 }]);
+  expect(events).toMatchObject([
+    { op: 'r', count: 100 },
+    { op: 'd', count: 10 },
+  ]);
   const refusal = { code: 'SINK_FOREIGN', remedy: expect.stringContaining('set `name: shop` and call the sink app') };
   await expect(once({ lake: lake.catalog, to })).rejects.toMatchObject(refusal);
   configure({ name: 'other' });

@@ -24,11 +24,14 @@ export function postgresDriver(settings: PostgresSettings, { baseFolder }: SinkP
     open: Parameters<typeof openSink<B>>[0],
     context: SinkContext,
   ): Promise<Sink<B>> => (await import('./open.js')).openSink(open, target, context);
+  const asOwner = async (context: SinkContext): Promise<SinkContext> =>
+    (await import('./take-over.js')).beforeTakeOver(target, context);
   return {
     ...(settings.mode === 'changelog'
       ? { kind: 'stream', open: async (context) => opening((await import('./changelog.js')).openChangelog, context) }
       : { kind: 'mirror', open: async (context) => opening((await import('./mirror.js')).openMirror, context) }),
-    check: async (context, tables) => (await import('./check.js')).check(target, context, tables),
+    check: async (context, tables) => (await import('./check.js')).check(target, await asOwner(context), tables),
+    rehearse: async (context) => (await import('./rehearsal.js')).rehearse(target, await asOwner(context)),
     inspect: async (context) => (await import('./inspect.js')).inspect(target, context),
   };
 }

@@ -1,13 +1,14 @@
 import { couldBeSameLake } from '../../source/catalog/lake-identity.js';
 import { mayTakeOver, type Owner } from '../../offsets/cursor.js';
+import type { SinkContext } from '../sink.js';
 import { logTakeOver } from '../take-over.js';
 import type { Connection } from './connection.js';
 import type { PostgresSettings } from './settings.js';
 import { hasStore, targetOf } from './store.js';
-import type { Workspace } from './workspace.js';
+import { openWorkspace, type Target, type Workspace } from './workspace.js';
 
 /** The sink that `--to` made in this database for the same lake and tables, if this one is new and may go on from it. */
-export async function findPredecessor(
+async function findPredecessor(
   postgres: Connection,
   owner: Owner,
   settings: PostgresSettings,
@@ -39,4 +40,16 @@ export function takeOver({ postgres, context, settings }: Workspace): Promise<vo
       ]);
     logTakeOver(log, former);
   });
+}
+
+/** For a look that changes nothing: the context under whose names the sink's tables are still kept. */
+export async function beforeTakeOver(target: Target, context: SinkContext): Promise<SinkContext> {
+  const workspace = await openWorkspace(target, context);
+  const { postgres } = workspace;
+  // The look itself reports what keeps it from the database.
+  const former = await postgres
+    .transaction(() => findPredecessor(postgres, context.owner, target.settings))
+    .catch(() => undefined);
+  await workspace.close();
+  return former ? { ...context, owner: { ...former, lakeId: context.owner.lakeId } } : context;
 }
