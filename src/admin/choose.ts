@@ -2,6 +2,7 @@ import type { Settings, SinkSettings } from '../config/settings.js';
 import type { SinkStatus, Status } from '../control/status.js';
 import { LakewakeError } from '../errors/error.js';
 import { compileRule, Rules } from '../shape/rules.js';
+import { foldedTable } from '../source/behind.js';
 import type { Lake } from '../source/lake.js';
 import { displayName, type TableName } from '../source/schema.js';
 import { nearest } from '../util/nearest.js';
@@ -46,12 +47,16 @@ export function settingsOf(settings: Settings, { sink, type }: SinkStatus): Sink
   return type === null ? undefined : settings.sinks.find(({ name }) => name === sink);
 }
 
-/** A sink can be stuck on a table that the head no longer has, so those at its own snapshot count too. */
+/** A sink can be stuck on a table that the head no longer has, so those at its own snapshots count too. */
 async function tablesOf(lake: Lake, settings: Settings, sink: SinkStatus): Promise<TableName[]> {
   const rules = new Rules(settingsOf(settings, sink)?.tables);
   const atHead = await lake.tablesAt(await lake.head());
   const atSink = sink.snapshot_id === null ? [] : await lake.tablesAt(sink.snapshot_id);
-  return [...atHead, ...atSink].filter((table) => rules.verdictOn(table).outcome === 'selected');
+  const held = new Set(sink.held.map(({ table }) => foldedTable(table)));
+  const { tableVersions } = await lake.historyAtHead();
+  return [...atHead, ...atSink, ...tableVersions.filter((table) => held.has(foldedTable(table)))].filter(
+    (table) => rules.verdictOn(table).outcome === 'selected',
+  );
 }
 
 /** For each sink, its tables that the patterns match, as `schema.table`. A pattern must match in some sink. */

@@ -32,5 +32,8 @@ async function open(current: () => SinkDriver, context: SinkContext): Promise<Si
   const [apply, idle] = [sink.apply.bind(sink), sink.idle?.bind(sink)];
   sink.apply = (batch) => apply(batch).catch(excuse);
   if (idle) sink.idle = (position) => idle(position).catch(excuse);
+  const { background } = sink;
+  const copy = background?.copy.bind(background);
+  if (background && copy) background.copy = (batch, turns) => copy(batch, turns).catch(excuse);
   return sink;
 }

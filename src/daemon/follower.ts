@@ -110,7 +110,7 @@ export class Follower {
         this.#positions = this.#positions.hold(table, error.code);
       const moves = [
         () => this.#attempt(undefined, (repairs) => this.#moveMain(options, repairs)),
-        () => this.#moveBehind(),
+        () => this.#moveBehind(options),
       ];
       if (!options.command && (this.#hasMainMoved || this.#positions.behind.some((one) => holds.blocks(one))))
         moves.reverse();
@@ -162,15 +162,19 @@ export class Follower {
     return emptyBatch(this.options.sink.driver.kind, at, await this.lake.head());
   }
 
-  async #moveBehind(): Promise<Delivered | undefined> {
+  async #moveBehind(options: StepOptions): Promise<Delivered | undefined> {
     this.#hasMainMoved = false;
     for (const one of this.#positions.behind) {
       const { main } = this.#positions;
       const limit = this.#holds.limitFor(one);
       // One planner serves them all, and a background copy still needs what it gave.
       if (!main || limit === undefined || this.#background.table) continue;
+      // Rows that were mended may lie past the others, who would be late or never in getting there.
+      const isCopyDue = !one.position || !!one.command || one.position.tables.some(({ copy }) => copy);
+      const mayPass = this.#holds.blocks(one) || (isCopyDue && this.options.sink.driver.kind === 'stream');
+      const until = mayPass && limit === Infinity ? options.until : Math.min(limit, main.snapshotId);
       const delivered = await this.#attempt(one.table, async (repairs) =>
-        this.#applyBehind(one, await this.#planner.forTableBehind(one, { main, limit }, repairs), limit === Infinity),
+        this.#applyBehind(one, await this.#planner.forTableBehind(one, until, repairs), limit === Infinity),
       );
       if (delivered) return delivered;
       this.#holds.rest(one.table);
@@ -178,19 +182,23 @@ export class Follower {
     return undefined;
   }
 
-  async #applyBehind(one: TableBehind, batch: Batch | undefined, mayJoin: boolean): Promise<Delivered | undefined> {
+  async #applyBehind(one: TableBehind, batch: Batch | undefined, isWholeTry: boolean): Promise<Delivered | undefined> {
     const { table, position } = one;
     const after = (reached: Position): Positions => {
       const moved = this.#positions.moved(table, reached);
-      return mayJoin ? moved.joined(table) : moved;
+      if (!isWholeTry) return moved;
+      return (reached === batch?.to ? moved.released(table) : moved).joined(table);
     };
     if (!batch)
       return position && !after(position).find(table)
         ? this.#apply(await this.#emptyBatch(position), after)
         : undefined;
     const { background } = this.#sink;
-    if (!background || this.#holds.blocks(one) || !(await this.#forBackground(batch)).length)
-      return this.#apply(batch, after);
+    if (!background || this.#holds.blocks(one) || !(await this.#forBackground(batch)).length) {
+      const delivered = await this.#apply(batch, after);
+      if (isWholeTry) this.#holds.release(table);
+      return delivered;
+    }
     const startedMs = performance.now();
     this.options.log.info({ table, snapshot: batch.to.snapshotId }, 'Copying a table in the background');
     this.#background.start({

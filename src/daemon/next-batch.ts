@@ -7,8 +7,9 @@ import { foldedTable, type Positions } from '../source/behind.js';
 import type { Lake } from '../source/lake.js';
 import type { Repair } from '../source/plan/mirror-plan.js';
 import type { PlanRequest } from '../source/plan/request.js';
+import { expired } from '../source/plan/stream-advance.js';
 import type { Planner } from '../source/planner.js';
-import type { Position, SinkCommand, TableBehind } from '../source/position.js';
+import type { SinkCommand, TableBehind } from '../source/position.js';
 import { displayName, type TableName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 
@@ -82,20 +83,21 @@ export class BatchPlanner {
     return this.#plan(this.#main, { ...request, position: this.positions().main }, repairs);
   }
 
-  /** Takes a table towards the others. It ends the validity of the last such batch. */
+  /** Takes a table as far as `until`, or else the head. It ends the validity of the last such batch. */
   async forTableBehind(
     { table, position, command }: TableBehind,
-    { main, limit }: { main: Position; limit: number },
+    until: number | undefined,
     repairs: readonly Repair[] = [],
   ): Promise<Batch | undefined> {
     const { driver, start } = this.sink;
     this.#tableAside = foldedTable(table);
     const planner = (this.#aside ??= this.#planner((other) => foldedTable(other) === this.#tableAside));
     planner.auditAfresh();
-    const reconcile = (id: string): SinkCommand => ({ id, kind: 'rewind', snapshotId: main.snapshotId });
+    const reconcile = (id: string): SinkCommand =>
+      until === undefined ? { id, kind: 'resync' } : { id, kind: 'rewind', snapshotId: until };
     const request = {
       position,
-      until: Math.min(limit, main.snapshotId),
+      until,
       command: command && driver.kind === 'mirror' ? reconcile(command.id) : command,
       start: driver.kind === 'stream' && start === 'earliest' ? start : 'copy',
       ...(driver.batchRows && { batchRows: Math.min(driver.batchRows, LARGE_COPY_ROWS) }),
@@ -107,9 +109,11 @@ export class BatchPlanner {
       const later = await this.#plan(planner, { ...request, position: undefined }, repairs);
       return later && { ...later, from: position };
     } catch (error) {
+      if (!hasCode(error, 'POINT_UNKNOWN')) throw error;
+      if (driver.kind === 'stream' && command?.kind === 'rewind')
+        throw expired(command.snapshotId, `${table} cannot be rewound to it`, table);
       // The others' snapshot has just expired, and they will move on from it.
-      if (hasCode(error, 'POINT_UNKNOWN')) return undefined;
-      throw error;
+      return undefined;
     }
   }
 

@@ -124,7 +124,10 @@ export function offsetCopyOf(
     snapshot_id: own?.snapshotId,
     error: held && standardError({ ...held, table }),
   }));
-  const snapshotsBehind = behind?.map(({ snapshot_id }) => snapshot_id) ?? [];
+  const snapshotsBehind = (position?.behind ?? []).flatMap(({ position: own, command }) => [
+    own?.snapshotId,
+    command?.kind === 'rewind' ? command.snapshotId : undefined,
+  ]);
   return {
     snapshot_id: position?.snapshotId,
     snapshot_time: position && snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString(),

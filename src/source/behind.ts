@@ -96,6 +96,10 @@ export class Positions {
     return this.setAside(table).#with(table, { held: { code, since: held?.since ?? new Date().toISOString() } });
   }
 
+  released(table: string): Positions {
+    return this.#with(table, { held: undefined });
+  }
+
   /** Moves the main position, or that of a table behind. */
   moved(table: string | undefined, to: Position): Positions {
     const aside = table === undefined ? undefined : this.find(table);

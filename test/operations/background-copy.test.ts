@@ -21,10 +21,8 @@ async function withSmallDelivered(driver: SinkDriver) {
     `CREATE TABLE big AS SELECT range::INT AS id FROM range(${ROWS})`,
   );
   await syncOnce(lake, driver, { tables: [{ match: 'small', key: ['id'] }] });
-  const forEver = () => {
-    const holds = new Holds(settingsFor(lake, driver).sinks[0], silentLogger, false);
-    return follow(lake, driver, { tables: BY_ID, holds });
-  };
+  const holds = new Holds(settingsFor(lake, driver).sinks[0], silentLogger, false);
+  const forEver = () => follow(lake, driver, { tables: BY_ID, holds });
   return { lake, forEver };
 }
 
@@ -79,6 +77,35 @@ test('a rival fences a background copy, and does it again', async () => {
   await blocker.query('COMMIT');
   await untilJoined((await opening).follower);
   expect(await database.values('SELECT count(*)::int FROM big')).toEqual([ROWS]);
+});
+
+test('a background copy that fails on a key goes on once the row is mended', async () => {
+  const database = await newDatabase();
+  const { lake, forEver } = await withSmallDelivered(driverFor({ url: database.url }));
+  await lake.run('INSERT INTO big VALUES (NULL)');
+  const first = await forEver();
+  await expect(untilJoined(first.follower)).rejects.toMatchObject({ code: 'POSTGRES_KEY_VIOLATED' });
+  await first.close();
+  await lake.run('DELETE FROM big WHERE id IS NULL', 'INSERT INTO small VALUES (2)');
+  await untilJoined((await forEver()).follower);
+  expect(await database.values('SELECT count(*)::int FROM big UNION ALL SELECT count(*)::int FROM small')).toEqual([
+    ROWS,
+    2,
+  ]);
+});
+
+test('a background copy into a new schema keeps no other table out of it', async () => {
+  const database = await newDatabase();
+  const { lake, forEver } = await withSmallDelivered(driverFor({ url: database.url }));
+  await lake.run('CREATE SCHEMA s', 'CREATE TABLE s.big AS FROM big', 'DROP TABLE big');
+  await syncOnce(lake, driverFor({ url: database.url }), { tables: [{ match: 'small', key: ['id'] }] });
+  const [{ sync, follower }, blocker] = [await forEver(), await openClient(database.url)];
+  await blocker.query('BEGIN; LOCK _lakewake.tables IN SHARE MODE');
+  await sync();
+  await until(async () => (await database.values(`SELECT to_regnamespace('s')`))[0], 'the schema to be committed');
+  await blocker.query('COMMIT');
+  await untilJoined(follower);
+  expect(await database.values('SELECT count(*)::int FROM s.big')).toEqual([ROWS]);
 });
 
 test('Kafka takes changes of other tables between the pieces of a copy, which outlives a restart', async () => {

@@ -2,6 +2,10 @@ import { DuckDBInstance } from '@duckdb/node-api';
 import { expect, test } from 'vitest';
 import { defineSettings } from '../../src/config/library.js';
 import { run } from '../../src/daemon/run.js';
+import { LakewakeError } from '../../src/errors/error.js';
+import { offsetCopyOf } from '../../src/offsets/record.js';
+import type { StreamDriver } from '../../src/sinks/sink.js';
+import type { SinkCommand } from '../../src/source/position.js';
 import { BY_ID, briefly, replay, rowsOf, TestSink } from '../kafka/support.js';
 import { newDatabase } from '../postgres/support/database.js';
 import { follow, settingsFor, syncOnce, type FollowOptions } from '../support/follow.js';
@@ -182,4 +186,82 @@ test('a cascade into a held table stops the mirror, and a resync brings both to 
   const following = await follow(lake, driver, { tables: BY_ID });
   expect(await following.sync({ command: { id: 'all', kind: 'resync' } })).toHaveLength(1);
   expect(await database.contents('child')).toEqual(['(0,0,"")', '(2,2,"")']);
+});
+
+/** A stream in memory that refuses the rows of table `b`, after three of them if their snapshot is split. */
+function refusingB({ driver, store }: ReturnType<typeof memoryTarget>): StreamDriver {
+  const open: StreamDriver['open'] = async (context) => {
+    const sink = await driver.open(context);
+    const apply: typeof sink.apply = async (batch) => {
+      if (!batch.parts.some(({ table }) => table.name === 'b')) return sink.apply(batch);
+      if (batch.split && !batch.split.resumeAt) {
+        store.failAfter = 3;
+        await expect(sink.apply(batch)).rejects.toThrow('on purpose');
+      }
+      throw new LakewakeError('VALUE_UNSUPPORTED', 'A bad row.', { table: 'main.b' });
+    };
+    return { ...sink, apply };
+  };
+  return { ...driver, open };
+}
+
+function eventsOfB({ store }: ReturnType<typeof memoryTarget>) {
+  return store.events.filter(({ source }) => source.table === 'b').map(({ op, after }) => `${op} ${after?.id}`);
+}
+
+async function oneStep(lake: TestLake, driver: StreamDriver, command: SinkCommand, tables = BY_ID) {
+  const { follower, close } = await follow(lake, driver, { tables });
+  await follower.step({ command });
+  await close();
+  return follower.position;
+}
+
+const TWO_TABLES = ['CREATE TABLE a AS SELECT 1 AS id', 'CREATE TABLE b AS FROM a'];
+const ONLY_A = [{ match: 'a', key: ['id'] }];
+
+test.each(['held', 'not tried yet'])('a rewind does not cancel the copy of a new table that is %s', async (state) => {
+  const [lake, target] = [await lakeWith(...TWO_TABLES, 'INSERT INTO a VALUES (2)'), memoryTarget()];
+  await holding(lake, target.driver, { tables: ONLY_A });
+  const mistyped = [...ONLY_A, { match: 'b', key: ['typo'] }];
+  if (state === 'held') await expect(holding(lake, target.driver, { tables: mistyped })).rejects.toMatchObject(HELD);
+  await oneStep(lake, target.driver, { id: 'one', kind: 'rewind', snapshotId: 2 });
+  await holding(lake, target.driver);
+  expect(eventsOfB(target)).toEqual(['r 1']);
+});
+
+test.each(['copy', 'snapshot'])('a table that is held in the middle of a %s can be left out', async (what) => {
+  const [lake, target] = [await lakeWith(...TWO_TABLES), memoryTarget(5)];
+  await holding(lake, target.driver, { tables: what === 'copy' ? ONLY_A : BY_ID });
+  await lake.run('INSERT INTO b SELECT range FROM range(2, 30)');
+  if (what === 'copy') await holding(lake, target.driver, { tables: ONLY_A });
+  await expect(holding(lake, refusingB(target))).rejects.toMatchObject(HELD);
+  expect(target.store.cursor).toContain('"events":3');
+  await lake.run('INSERT INTO a VALUES (2)');
+  await holding(lake, target.driver, { tables: ONLY_A });
+  expect(target.store.cursor).not.toContain('behind');
+});
+
+test('a held table is resynced from the head, however far back the others are', async () => {
+  const [lake, target] = [await lakeWith(...TWO_TABLES), memoryTarget()];
+  await holding(lake, target.driver);
+  await lake.run('INSERT INTO b VALUES (NULL)');
+  await expect(holding(lake, refusingB(target))).rejects.toMatchObject(HELD);
+  await lake.run(...['x', 'y', 'z'].map((name) => `ALTER TABLE a ADD ${name} INT`), 'DELETE FROM b WHERE id IS NULL');
+  await oneStep(lake, target.driver, { id: 'one', kind: 'resync', tables: ['main.b'] });
+  await holding(lake, target.driver);
+  expect(eventsOfB(target)).toEqual(['r 1', 'r 1']);
+});
+
+test("a held table's rewind holds expiry back, and says so if its snapshot goes anyway", async () => {
+  const lake = await lakeWith(...TWO_TABLES, 'INSERT INTO a VALUES (2)', 'INSERT INTO a VALUES (3)');
+  const { driver } = memoryTarget();
+  await holding(lake, driver);
+  const tables = [...ONLY_A, { match: 'b', key: ['typo'] }];
+  await expect(holding(lake, driver, { tables })).rejects.toMatchObject(HELD);
+  await oneStep(lake, driver, { id: 'one', kind: 'rewind', snapshotId: 2 }, tables);
+  await expect(holding(lake, driver, { tables })).rejects.toMatchObject(HELD);
+  const { follower } = await follow(lake, driver);
+  expect(offsetCopyOf(follower.position)).toMatchObject({ snapshot_id: 4, needed_snapshot_id: 2 });
+  await lake.run(`CALL ducklake_expire_snapshots('lake', versions => [1, 2, 3])`);
+  await expect(holding(lake, driver)).rejects.toThrow('main.b (SNAPSHOT_EXPIRED)');
 });

@@ -10,6 +10,7 @@ import { assertNamesFit, mirrorPlace, mirrorSchema, quoted } from './names.js';
 import type { Opened } from './open.js';
 import { findOwn, ownTables, sharedPlace } from './own-tables.js';
 import { blameForeignKey } from './refused-rows.js';
+import { ensureSchema } from './store.js';
 import { openWorkspace } from './workspace.js';
 
 /** Copies each new table in a transaction of its own, unless an earlier run did. */
@@ -68,8 +69,18 @@ function backgroundCopies({ workspace, store, target }: Opened): Sink<MirrorBatc
     async copy(batch, turns) {
       const second = await openWorkspace(target, { ...context, onProgress: turns.onProgress });
       const writer = new MirrorWriter(new PostgresDialect(second), batch, second.context);
-      const write = (): Promise<EventCount[]> => writer.write(settings.on_drop);
-      return store.inBackground(second.postgres, { reached: batch.to, turns }, write).finally(() => second.close());
+      try {
+        // Another table of a new schema would wait for this transaction, and that for its turn.
+        for (const { table } of batch.changes.filter((change) => change.kind === 'reconcile')) {
+          assertNamesFit(table, settings);
+          await second.postgres.transaction(() => ensureSchema(second.postgres, mirrorPlace(table, settings).schema));
+        }
+        return await store.inBackground(second.postgres, { reached: batch.to, turns }, () =>
+          writer.write(settings.on_drop),
+        );
+      } finally {
+        await second.close();
+      }
     },
   };
 }

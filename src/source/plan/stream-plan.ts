@@ -69,9 +69,9 @@ async function draftRewind(
   position: Position,
   snapshotId: number,
 ): Promise<Completion<Position>> {
-  const { changed } = compareSettings(context, lakeState.history, position);
+  const { changed, added } = compareSettings(context, lakeState.history, position);
   const due = new Set(
-    [...position.tables.filter(({ copy }) => copy), ...changed.map(({ state }) => state)].map(nameKey),
+    [...position.tables.filter(({ copy }) => copy), ...[...changed, ...added].map(({ state }) => state)].map(nameKey),
   );
   const complete = await draftPosition(context, lakeState, await retained(lakeState, snapshotId), position.tables);
   return async () => {
@@ -141,7 +141,9 @@ async function draft(context: PlanContext, lakeState: LakeState, request: Stream
   if (!position) return draftStart(context, lakeState, request);
   if (command) return draftCommand(context, lakeState, request, [position, command]);
 
-  const { split } = position;
+  const { split, ...unsplit } = position;
+  if (split && ![...split.tables, ...split.parts.map(tableOfPart)].some((table) => context.shape.selects(table)))
+    return () => Promise.resolve(moveOnly(lakeState, request, underTodaysSettings(context, lakeState, unsplit)));
   const ahead = await lookAhead(lakeState, position, {
     until: split?.snapshotId ?? until,
     limit: split ? 1 : MOST_SNAPSHOTS,
