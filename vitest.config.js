@@ -27,6 +27,7 @@ export default defineConfig({
     // Generous, because these only end a hang. No test judges speed.
     testTimeout: process.env.LAKEWAKE_TEST_LONG ? 7_200_000 : 300_000,
     hookTimeout: 600_000,
-    maxWorkers: 2,
+    // One more than two cores can run, since tests spend much of their time waiting for leases and servers.
+    maxWorkers: 3,
   },
 });

@@ -1,4 +1,5 @@
-import { DuckDBInstance } from '@duckdb/node-api';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
 import { afterEach, beforeEach, expect } from 'vitest';
 // It adds the sinks' error codes, also for a test that imports one file of a sink.
 import '../src/sinks/registry.js';
@@ -13,8 +14,8 @@ afterEach(async () => {
   for (const close of closers.splice(0).reverse()) await close();
 });
 
-// DuckDB checks an extension's signature each time an instance loads it, which takes half a second. It was checked on
-// installing, and every command that a test starts checks it again. The tests of installing keep the check.
-const { create } = DuckDBInstance;
-if (!expect.getState().testPath!.endsWith('extensions.test.ts'))
-  DuckDBInstance.create = (path, options) => create(path, { allow_unsigned_extensions: 'true', ...options });
+if (!/extensions\.test|package\.test|\/image\//.test(expect.getState().testPath!)) {
+  // The commands that the test starts load it too.
+  process.env.LAKEWAKE_TEST_PRELOAD = join(import.meta.dirname, 'support/skip-signatures.cjs');
+  createRequire(import.meta.url)(process.env.LAKEWAKE_TEST_PRELOAD);
+}

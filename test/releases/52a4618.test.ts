@@ -20,8 +20,7 @@ import { buildRelease } from './release.js';
 
 const release = await buildRelease('52a4618');
 const released = (module: string) => import(pathToFileURL(join(release, 'dist', module)).href);
-const startReleased = (args: string[], cwd: string) =>
-  startProcess(process.execPath, [join(release, 'dist/cli/bin.cjs'), ...args], { cwd });
+const startReleased = (args: string[], cwd: string) => startLakewake(args, { cwd }, join(release, 'dist/cli/bin.cjs'));
 
 test.for(['sqlite-wal', 'postgres'] as const)(
   'its sinks go on, also from the middle of a snapshot (%s)',

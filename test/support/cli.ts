@@ -28,9 +28,10 @@ export function startProcess(program: string, args: string[], { cwd, env }: CliO
   return running;
 }
 
-/** Starts the built command. */
-export function startLakewake(args: string[], options?: CliOptions) {
-  return startProcess(process.execPath, [process.env.LAKEWAKE_TEST_BIN!, ...args], options);
+/** Starts the built command, or another build of it. */
+export function startLakewake(args: string[], options?: CliOptions, bin = process.env.LAKEWAKE_TEST_BIN!) {
+  const preload = process.env.LAKEWAKE_TEST_PRELOAD;
+  return startProcess(process.execPath, [...(preload ? ['--require', preload] : []), bin, ...args], options);
 }
 
 /** Runs the built command to its end. */
