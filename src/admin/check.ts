@@ -97,7 +97,12 @@ class Checker {
       return [ok(file ? `A data file can be read: ${file}` : 'There is no data file to try yet.')];
     });
     for (const table of tables) {
-      const identity = `${table.id}: ${aliases(table.key)}`;
+      const view = table.source?.view;
+      if (view?.filters.length || view?.computed.length)
+        await this.#attempt(subject, () =>
+          this.view.read((lake) => checkExpressions(lake, plannerFor(lake, rules, { log }), table)),
+        );
+      const identity = `${table.id}: ${aliases(table.key)} ${view?.digest}`;
       if (!table.key.length || this.#testedKeys.has(identity)) continue;
       this.#testedKeys.add(identity);
       await this.#attempt(subject, () =>
@@ -158,6 +163,12 @@ async function checkPosition(lake: Lake, sink: SinkSettings, context: SinkContex
   const remedy =
     sink.driver.kind === 'mirror' ? 'The next run reconciles it.' : 'If the next run stops, run `lakewake resync`.';
   return [warning(`Its snapshot ${position.snapshotId} has expired.`, remedy)];
+}
+
+async function checkExpressions(lake: Lake, planner: Planner, table: Table): Promise<Finding[]> {
+  const contents = await planner.contentsAt(table, (await lake.head()).id);
+  const rows = await lake.session.count(`SELECT count(*) FROM (${contents})`);
+  return [ok(`The expressions of ${displayName(table)} work on every row. Rows to deliver: ${rows}.`)];
 }
 
 async function checkKey(lake: Lake, planner: Planner, table: Table): Promise<Finding[]> {

@@ -1,10 +1,11 @@
 import type { Settings, SinkSettings } from '../config/settings.js';
 import type { SinkStatus, Status } from '../control/status.js';
 import { LakewakeError } from '../errors/error.js';
-import { compileRule, Rules } from '../shape/rules.js';
-import { foldedTable } from '../source/behind.js';
+import { compileRule } from '../shape/rules.js';
+import { plannerFor } from '../shape/selection.js';
 import type { Lake } from '../source/lake.js';
-import { displayName, type TableName } from '../source/schema.js';
+import { displayName, lakeNameOf, type TableName } from '../source/schema.js';
+import { silentLogger } from '../util/logger.js';
 import { nearest } from '../util/nearest.js';
 
 export interface SinkChoice {
@@ -47,16 +48,17 @@ export function settingsOf(settings: Settings, { sink, type }: SinkStatus): Sink
   return type === null ? undefined : settings.sinks.find(({ name }) => name === sink);
 }
 
-/** A sink can be stuck on a table that the head no longer has, so those at its own snapshots count too. */
-async function tablesOf(lake: Lake, settings: Settings, sink: SinkStatus): Promise<TableName[]> {
-  const rules = new Rules(settingsOf(settings, sink)?.tables);
-  const atHead = await lake.tablesAt(await lake.head());
-  const atSink = sink.snapshot_id === null ? [] : await lake.tablesAt(sink.snapshot_id);
-  const held = new Set(sink.held.map(({ table }) => foldedTable(table)));
-  const { tableVersions } = await lake.historyAtHead();
-  return [...atHead, ...atSink, ...tableVersions.filter((table) => held.has(foldedTable(table)))].filter(
-    (table) => rules.verdictOn(table).outcome === 'selected',
-  );
+/**
+ * Each table by its name in the lake and its name downstream. A sink can be stuck on a table that the head no longer
+ * has, so those at its own snapshots count too.
+ */
+async function tablesOf(lake: Lake, settings: Settings, sink: SinkStatus): Promise<TableName[][]> {
+  const rules = settingsOf(settings, sink)?.tables;
+  const planner = plannerFor(lake, rules, { log: silentLogger, lenient: true });
+  const tables = [];
+  for (const id of [(await lake.head()).id, sink.snapshot_id, ...sink.held.map(({ snapshot_id }) => snapshot_id)])
+    if (id !== null) tables.push(...(await planner.selectedAt(id)));
+  return tables.map((table) => [lakeNameOf(table), table]);
 }
 
 /** For each sink, its tables that the patterns match, as `schema.table`. A pattern must match in some sink. */
@@ -65,17 +67,18 @@ export async function chooseTables(
   settings: Settings,
   { sinks, patterns }: { sinks: SinkStatus[]; patterns: string[] },
 ): Promise<string[][]> {
-  const selected: TableName[][] = [];
+  const selected: TableName[][][] = [];
   for (const sink of sinks) selected.push(await tablesOf(lake, settings, sink));
   const rules = patterns.map((match) => compileRule({ match }));
-  const unmatched = rules.find((rule) => !selected.flat().some((table) => rule.matches(table)));
+  const unmatched = rules.find((rule) => !selected.flat(2).some((table) => rule.matches(table)));
   if (unmatched) {
-    const names = selected.flat().flatMap((table) => [displayName(table), table.name]);
+    const names = selected.flat(2).flatMap((table) => [displayName(table), table.name]);
     const guess = nearest(unmatched.match, names);
     throw new LakewakeError('USAGE', `No selected table matches ${unmatched.match}.`, {
       remedy: guess ? `Did you mean ${guess}?` : 'Give schema.table, as in the `tables` setting.',
     });
   }
-  const isWanted = (table: TableName): boolean => !rules.length || rules.some((rule) => rule.matches(table));
-  return selected.map((tables) => [...new Set(tables.filter(isWanted).map(displayName))].sort());
+  const isWanted = (names: TableName[]): boolean =>
+    !rules.length || rules.some((rule) => names.some((name) => rule.matches(name)));
+  return selected.map((tables) => [...new Set(tables.filter(isWanted).flat().map(displayName))].sort());
 }

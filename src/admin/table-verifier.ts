@@ -4,7 +4,7 @@ import { findScanFaults } from '../source/diagnosis.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
 import { ExtensionScan } from '../source/scan/extension-scan.js';
-import { aliases, displayName, identities, type Table } from '../source/schema.js';
+import { aliases, displayName, identities, lakeNameOf, type Table } from '../source/schema.js';
 
 export interface Surplus {
   count: number;
@@ -55,14 +55,17 @@ export class TableVerifier {
     if (state?.copy || split?.tables.some(({ id }) => id === table.id)) {
       return { ...verdict, outcome: 'skipped', note: 'It is still being delivered.' };
     }
-    const comparison = await this.#withBlame(table, await this.#confirmed(table, state?.rows));
-    return { ...verdict, ...comparison, ...(comparison.outcome === 'equal' && { rows: state?.rows }) };
+    if (state && state.shape?.digest !== table.source?.view?.digest)
+      return { ...verdict, outcome: 'different', note: 'It was delivered under other rules than it has now.' };
+    const rows = state?.shownRows ?? state?.rows;
+    const comparison = await this.#withBlame(table, await this.#confirmed(table, rows));
+    return { ...verdict, ...comparison, ...(comparison.outcome === 'equal' && { rows }) };
   }
 
   async #confirmed(table: Table, deliveredRows: number | undefined): Promise<Comparison> {
     const { snapshotId } = this.inspection.position;
     const faultsBefore = await findScanFaults(this.lake, table);
-    const byScan = await this.#compare(table, await this.#scan.rows(table, snapshotId));
+    const byScan = await this.#compare(table, await this.#scanned(table, snapshotId));
     if (!byScan.onlyInLake) return { ...byScan, note: byScan.note ?? faultsBefore[0] };
     const [fault] = [...faultsBefore, ...(await findScanFaults(this.lake, table))];
     const isHead = (await this.lake.head()).id === snapshotId;
@@ -98,7 +101,7 @@ export class TableVerifier {
       const note = `The lake may be damaged: ${flush} may have marked other rows deleted than had been.`;
       return { ...found, lakeAtFault: 'unclear', note };
     }
-    const signed = `SELECT 1 AS _sign, * FROM (${await this.#scan.rows(table, snapshotId)})
+    const signed = `SELECT 1 AS _sign, * FROM (${await this.#scanned(table, snapshotId)})
       UNION ALL BY NAME SELECT * REPLACE (-_sign AS _sign) FROM (${unionAll(swaps)})`;
     const undamaged = `SELECT ${aliases(table.columns)} FROM (${signed})
       QUALIFY row_number() OVER (PARTITION BY ${identities(table.columns).join(', ')})
@@ -115,10 +118,16 @@ export class TableVerifier {
     const head = await this.lake.head();
     const table = (await this.planner.tablesAt(head.id)).find((candidate) => candidate.id === id);
     if (!table) return false;
-    const both = `SELECT 1 AS _sign, * FROM (${await this.#scan.rows(table, head.id, { afresh: true })})
-      UNION ALL BY NAME SELECT -1 AS _sign, * FROM (${await this.planner.contentsAt(table, head.id)})`;
+    const read = await this.planner.contentsAt(table, head.id);
+    const both = `SELECT 1 AS _sign, * FROM (${await this.#scanned(table, head.id, { afresh: true })})
+      UNION ALL BY NAME SELECT -1 AS _sign, * FROM (${read})`;
     const grouping = identities(table.columns).join(', ');
     return !(await this.#count(`SELECT 1 FROM (${both}) GROUP BY ${grouping} HAVING sum(_sign) <> 0`));
+  }
+
+  async #scanned(table: Table, snapshotId: number, options?: { afresh: boolean }): Promise<Relation> {
+    const inLake = { ...(table.source ?? table), ...lakeNameOf(table) };
+    return this.planner.show(table, await this.#scan.rows(inLake, snapshotId, options));
   }
 
   #count(relation: Relation): Promise<number> {

@@ -1,4 +1,5 @@
 import { registerSecret } from '../errors/secrets.js';
+import { problemOfRule } from '../shape/check-rules.js';
 import { ownRules, type TableRule } from '../shape/rules.js';
 import { SINK_TYPES } from '../sinks/lookup.js';
 import type { LakeSettings } from '../source/settings.js';
@@ -8,7 +9,7 @@ import { isTree, type Draft, type Path } from './draft.js';
 import type { CheckedSettings } from './schema.js';
 import type { Settings, SinkSettings } from './settings.js';
 
-const SECRET_NAME = /secret$|password|passphrase|token|key_id|account_key|connection_string|headers/i;
+const SECRET_NAME = /secret$|password|passphrase|token|key_id|account_key|mask_key|connection_string|headers/i;
 const SETTLE_MAX_FACTOR = 12;
 
 /** Checks a draft and fills in its defaults. Relative paths are taken from `baseFolder`. */
@@ -25,7 +26,7 @@ export function buildSettings(draft: Draft, baseFolder: string): Settings {
     offsets: checked.offsets,
     leaseMs: checked.lease,
     memoryLimitBytes: checked.memory_limit,
-    tables: rulesOf(checked.tables, ['tables'], draft),
+    tables: rulesOf(checked.tables, ['tables'], draft, checked.mask_key),
     sinks,
     ...(checked.http && { http: { ...checked.http.listen, ...(stuckAfterMs && { stuckAfterMs }) } }),
   };
@@ -35,9 +36,9 @@ function registerSecrets(value: unknown, isSecret: boolean): void {
   if (isSecret && (typeof value === 'string' || typeof value === 'number')) registerSecret(String(value));
   if (!isTree(value)) return;
   for (const [name, item] of Object.entries(value)) {
-    // A sink's name is the user's, and says nothing of what it holds.
+    // The name of a sink or a column is the user's, and says nothing of what it holds.
     if (name === 'sinks' && isTree(item)) for (const sink of Object.values(item)) registerSecrets(sink, false);
-    else registerSecrets(item, isSecret || SECRET_NAME.test(name));
+    else if (name !== 'tables') registerSecrets(item, isSecret || SECRET_NAME.test(name));
   }
 }
 
@@ -57,14 +58,26 @@ function lakeOf(
   };
 }
 
-function rulesOf(rules: CheckedSettings['tables'], path: Path, draft: Draft): TableRule[] | undefined {
-  return rules?.map(({ match, key, exclude_columns, skip }, index) => ({
-    match,
-    ...(key && { key }),
-    ...(exclude_columns && { excludeColumns: exclude_columns }),
-    ...(skip !== undefined && { skip }),
-    origin: draft.originOf([...path, index]),
-  }));
+function rulesOf(
+  rules: CheckedSettings['tables'],
+  path: Path,
+  draft: Draft,
+  maskKey?: string,
+): TableRule[] | undefined {
+  return rules?.map(({ exclude_columns, rename_columns, ...same }, index) => {
+    const rule = {
+      ...same,
+      ...(exclude_columns && { excludeColumns: exclude_columns }),
+      ...(rename_columns && { renameColumns: rename_columns }),
+      ...(same.mask && maskKey && { maskKey }),
+      origin: draft.originOf([...path, index]),
+    };
+    // Elsewhere an empty value leaves a setting out, and here that would show what it was to hide.
+    const empty = (['where', 'columns', 'mask'] as const).find((setting) => setting in same && !same[setting]);
+    const problem = empty ? { setting: empty, message: 'this has no value.' } : problemOfRule(rule);
+    if (problem) throw draft.refuse([{ path: [...path, index, problem.setting], message: problem.message }]);
+    return rule;
+  });
 }
 
 function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder: string): SinkSettings {
@@ -82,8 +95,8 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
   if (maxMs !== undefined && quietMs === undefined) throw refuse('settle_max', 'this needs settle.');
   if (maxMs !== undefined && maxMs < (quietMs ?? 0)) throw refuse('settle_max', 'expected at least as long as settle.');
   const [general, own] = [
-    rulesOf(checked.tables, ['tables'], draft),
-    rulesOf(sink.tables, ['sinks', name, 'tables'], draft),
+    rulesOf(checked.tables, ['tables'], draft, checked.mask_key),
+    rulesOf(sink.tables, ['sinks', name, 'tables'], draft, checked.mask_key),
   ];
   return {
     name,

@@ -3,6 +3,7 @@ import { ownRules } from '../shape/rules.js';
 import { withOwnErrors } from '../sinks/custom/own-errors.js';
 import type { SinkTypeName } from '../sinks/lookup.js';
 import type { SinkDriver } from '../sinks/sink.js';
+import type { Mask } from '../source/schema.js';
 import type { Secret } from '../source/settings.js';
 import { buildSettings } from './build.js';
 import { Draft } from './draft.js';
@@ -11,7 +12,19 @@ import { plainName } from './schema.js';
 import type { Settings, SinkSettings, Start } from './settings.js';
 
 type TablesInput = (
-  string | { match: string; key?: string | string[]; exclude_columns?: string | string[]; skip?: boolean }
+  | string
+  | {
+      match: string;
+      key?: string | string[];
+      exclude_columns?: string | string[];
+      skip?: boolean;
+      where?: string;
+      columns?: string | string[];
+      mask?: Record<string, Mask>;
+      set?: Record<string, string>;
+      rename?: string;
+      rename_columns?: Record<string, string>;
+    }
 )[];
 
 /** The settings file as an object. Durations and sizes are text, such as `200ms` and `1GB`. */
@@ -32,6 +45,7 @@ export interface SettingsInput {
   offsets?: 'lake' | 'none';
   lease?: string;
   memory_limit?: string;
+  mask_key?: string;
   tables?: TablesInput;
   sinks?: Record<string, { type: SinkTypeName; tables?: TablesInput; start?: Start; [setting: string]: unknown }>;
   http?: { listen: string; stuck_after?: string };

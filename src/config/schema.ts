@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { MASKS } from '../shape/rules.js';
 import { SINK_TYPES, sinkTypeNamed, type SinkTypeName } from '../sinks/lookup.js';
 import { duration, flag, oneOf, oneOrMany, size } from '../util/setting-types.js';
 
@@ -19,6 +20,17 @@ const tableRule = z
       ),
       key: columnNames.optional().describe('The columns that identify a row. Under a pattern: where a table has them.'),
       exclude_columns: columnNames.optional().describe('Columns that reach no sink.'),
+      where: text
+        .optional()
+        .describe("A DuckDB condition on the lake's columns. Only rows that meet it are delivered."),
+      columns: columnNames.optional().describe('The only columns to deliver. One that is added later stays out.'),
+      mask: z.record(text, oneOf(MASKS)).optional().describe('By column: hash, redact or nullify.'),
+      set: z
+        .record(text, z.union([text, z.number(), z.boolean()]).pipe(z.coerce.string()))
+        .optional()
+        .describe('Computed columns: DuckDB expressions, by name.'),
+      rename: text.optional().describe("The name downstream. {schema} and {table} stand for the lake's."),
+      rename_columns: z.record(text, text).optional().describe("By the lake's name, a column's name downstream."),
       skip: flag.optional().describe('Leaves the matching tables out.'),
     }),
   )
@@ -117,6 +129,7 @@ export const settingsSchema = z.strictObject({
   memory_limit: atLeast(size, 32e6, '32MB')
     .prefault('1GB')
     .describe("DuckDB's memory, shared by the sinks. Larger work spills to the temporary folder."),
+  mask_key: z.string().min(1, 'expected some text').optional().describe('The secret key of the hash mask.'),
   tables,
   sinks: z.record(plainName, sink).default({}).describe('Where the changes go, by name.'),
   http: z

@@ -117,6 +117,18 @@ const tableCodes = scoped('table', {
     "A stream's `exclude_columns` changed, so its earlier events have other columns.",
     `Run ${onSink('resync')} for the table, or put the setting back.`,
   ),
+  SHAPE_CHANGED: stop(
+    "A stream's filter, masks, columns or names for a table changed, so its earlier events show other rows.",
+    `Run ${onSink('resync')} for the table, or put the setting back.`,
+  ),
+  SHAPE_BROKEN: stop(
+    'A column that a filter, mask, allow-list or computed column names has been dropped.',
+    'Change the rule, or put the column back.',
+  ),
+  EXPRESSION_FAILED: stop(
+    'A `where` or `set` expression fails on a row.',
+    `Make the expression take every row, as with TRY_CAST or TRY, or mend the row. Then run ${onSink('resume')}, or for a stream ${onSink('resync')}.`,
+  ),
   KEY_VIOLATED: stop(
     'Two live rows share a configured key, or the key holds a NULL.',
     `Mend the rows in the lake, or change \`key\`; then run ${onSink('resync')} for the table.`,

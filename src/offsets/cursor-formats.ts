@@ -9,34 +9,48 @@ const byFileId = z.record(z.string(), z.int());
 /** What the lake had of a table. The audit goes by these, whatever the sink is shown. */
 const lakeFacts = { rows: z.int(), deadRows: byFileId.default({}), vectors: byFileId.optional() };
 
+const markedColumns = z.array(
+  z.object({
+    columnId: z.int(),
+    table: z.object(tableName),
+    column: z.string(),
+    aliases: z.array(z.string()).optional(),
+  }),
+);
+
+const shape = z.strictObject({
+  digest: z.string(),
+  lakeName: z.object(tableName),
+  isFiltered: z.boolean(),
+  ruledAs: z.array(z.object(tableName)),
+  columns: z.record(z.string(), z.object({ id: z.int(), name: z.string() })),
+  masked: markedColumns,
+});
+
 /** How the sink was given a table. */
 const sinkFacts = {
   key: z.array(z.int()).default([]),
   keySetting: z.array(z.string()).default([]),
-  excluded: z
-    .array(
-      z.object({
-        columnId: z.int(),
-        table: z.object(tableName),
-        column: z.string(),
-        aliases: z.array(z.string()).optional(),
-      }),
-    )
-    .default([]),
+  excluded: markedColumns.default([]),
   copy: z.enum(['now', 'again', 'at-head']).optional(),
 };
 
 const tableOfFormat1 = z.object({ ...tableName, id: z.int(), ...lakeFacts, ...sinkFacts });
 
-// Strict, so that a lakewake without filtered tables refuses `sink.rows` and `sink.shape`.
+// Strict, so that a later lakewake can add a fact that this one must not ignore.
 const tableOfFormat2 = z
   .strictObject({
     ...tableName,
     id: z.int(),
     lake: z.strictObject(lakeFacts),
-    sink: z.strictObject(sinkFacts).prefault({}),
+    sink: z.strictObject({ ...sinkFacts, shape: shape.optional(), rows: z.int().optional() }).prefault({}),
   })
-  .transform(({ lake, sink, ...table }) => ({ ...table, ...lake, ...sink }));
+  .transform(({ lake, sink: { rows, ...sink }, ...table }) => ({
+    ...table,
+    ...lake,
+    ...sink,
+    ...(rows !== undefined && { shownRows: rows }),
+  }));
 
 const command = z.union([
   z.object({ id: z.string(), kind: z.literal('resync'), tables: z.array(z.string()).optional() }),
@@ -82,7 +96,7 @@ function filled(facts: object): object | undefined {
 }
 
 export function storedTable({ id, schema, name, rows, deadRows, vectors, ...given }: TableState): object {
-  const { key, keySetting, excluded, copy } = given;
-  const sink = filled({ key, keySetting, excluded, copy });
+  const { key, keySetting, excluded, copy, shape, shownRows } = given;
+  const sink = filled({ key, keySetting, excluded, copy, shape, rows: shownRows });
   return { id, schema, name, lake: filled({ rows, deadRows, vectors }), sink };
 }

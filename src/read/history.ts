@@ -6,7 +6,16 @@ import { afterOf, beforeOf, pairRows } from '../events/pairing.js';
 import { DBT_WORKING_TABLE, narrowRules, patternOf } from '../shape/rules.js';
 import type { StreamPart } from '../source/batch.js';
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
-import { alias, displayName, duckdbType, nameKey, type Column, type Table, type TableName } from '../source/schema.js';
+import {
+  alias,
+  displayName,
+  duckdbType,
+  lakeNameOf,
+  nameKey,
+  type Column,
+  type Table,
+  type TableName,
+} from '../source/schema.js';
 import { versionsOf } from './find-tables.js';
 import type { LakeReader, Reading, Rules } from './reader.js';
 import { stage, type Staged } from './staging.js';
@@ -50,7 +59,8 @@ export async function* rowHistory(reader: LakeReader, options: HistoryOptions): 
     };
   });
   const allNames = narrowRules(reader.settings.tables, [table, ...formerNames].map(patternOf), options.key);
-  const isWanted = (part: StreamPart): boolean => nameKey(part.table) === nameKey(table) || part.table.id === tableId;
+  const isWanted = (part: StreamPart): boolean =>
+    nameKey(lakeNameOf(part.table)) === nameKey(table) || part.table.id === tableId;
   for (let cursor = fromId; cursor < toId;) {
     const staged = await reader.read(async (reading) => {
       const batch = await reading.planner(allNames).between(cursor, toId, { net: false });
@@ -105,7 +115,9 @@ function valueIn(table: Table, valueOf: ValueOf, shape: FilterTable, column: Col
     .columnVersions(table.id)
     .filter(({ parentId, name }) => parentId === null && name.toLowerCase() === column.name.toLowerCase());
   const id = table.id === shape.id ? column.id : namesakes.sort((a, b) => b.begin - a.begin)[0]?.id;
-  const then = table.columns.find((candidate) => candidate.id === id);
+  const isShaped = table.id !== shape.id && shape.source;
+  const shown = isShaped ? table.columns.find(({ name }) => name === column.name) : undefined;
+  const then = shown ?? table.columns.find((candidate) => candidate.id === id);
   const type = duckdbType(column);
   return then && duckdbType(then) === type ? valueOf(then) : `TRY_CAST(${then ? valueOf(then) : 'NULL'} AS ${type})`;
 }

@@ -6,7 +6,7 @@ import type { Rules } from './rules.js';
 type Cause = Omit<Exclusion, 'columnId'>;
 
 /**
- * Finds the excluded columns at one snapshot. A column stays excluded when it or its table is renamed, and passes
+ * Finds the excluded or the masked columns, as known at one snapshot. A column stays so when it or its table is renamed, and passes
  * its names on to a table that takes its table's place.
  */
 export class Exclusions {
@@ -17,14 +17,15 @@ export class Exclusions {
     private readonly rules: Rules,
     private readonly history: SchemaHistory,
     private readonly snapshotId: number,
+    private readonly kind: 'excluded' | 'masked',
   ) {
-    if (!rules.hasExclusions) return;
+    if (!(kind === 'excluded' ? rules.hasExclusions : rules.hasShaping)) return;
     const byName = new Map<string, Map<string, Cause>>();
     for (const version of history.tableVersions) {
       if (version.begin > snapshotId) break;
       const table: TableName = { schema: version.schema, name: version.name };
       const names = byName.get(nameKey(table)) ?? new Map<string, Cause>();
-      for (const column of rules.verdictOn(table).excluded.keys()) names.set(column, { table, column });
+      for (const column of rules.verdictOn(table)[kind].keys()) names.set(column, { table, column });
       const ids = this.#byTable.get(version.id) ?? new Map<number, Cause>();
       this.#spread(version.id, names, ids);
       byName.set(nameKey(table), names);
@@ -36,7 +37,8 @@ export class Exclusions {
   of(table: LakeTable, earlier: readonly TableState[]): Exclusion[] {
     const ids = new Map(this.#byTable.get(table.id));
     for (const state of earlier) {
-      const stillRuled = state.excluded.filter((one) => this.rules.verdictOn(one.table).excluded.has(one.column));
+      const marked = this.kind === 'excluded' ? state.excluded : (state.shape?.masked ?? []);
+      const stillRuled = marked.filter((one) => this.rules.verdictOn(one.table)[this.kind].has(one.column));
       for (const { columnId, ...cause } of stillRuled) {
         if (state.id === table.id) ids.set(columnId, cause);
         else this.#spread(table.id, this.#namesOf(state.id, columnId, cause), ids);

@@ -1,5 +1,5 @@
 import { ident } from '../engine/sql.js';
-import { nameKey, type TableName } from '../source/schema.js';
+import { nameKey, type Mask, type TableName } from '../source/schema.js';
 
 export const DBT_WORKING_TABLE = /__dbt_tmp|__dbt_backup$/i;
 
@@ -16,8 +16,31 @@ export interface TableRule {
   key?: string[];
   excludeColumns?: string[];
   skip?: boolean;
+  /** A DuckDB condition on the lake's columns. Only the rows that meet it are shown. */
+  where?: string;
+  /** The only columns to show. */
+  columns?: string[];
+  mask?: Record<string, Mask>;
+  /** The key of the `hash` mask. */
+  maskKey?: string;
+  /** Computed columns: DuckDB expressions, by name. */
+  set?: Record<string, string>;
+  /** The name downstream: `table` or `schema.table`, in which `{schema}` and `{table}` stand for the lake's. */
+  rename?: string;
+  renameColumns?: Record<string, string>;
   /** Where the rule was written, such as `lakewake.yaml:12`, for messages. */
   origin?: string;
+}
+
+/** The weakest comes first. */
+export const MASKS = ['hash', 'redact', 'nullify'] as const satisfies Mask[];
+
+function isShaping({ where, columns, mask, set, rename, renameColumns }: TableRule): boolean {
+  return [where, columns, mask, set, rename, renameColumns].some((setting) => setting !== undefined);
+}
+
+export function describeRule(rule: TableRule): string {
+  return `the rule for ${rule.match}${rule.origin ? ` (${rule.origin})` : ''}`;
 }
 
 export interface CompiledRule extends TableRule {
@@ -52,21 +75,32 @@ export interface Verdict {
   keyRules: CompiledRule[];
   /** By lower-case column name, the rule that excludes it. */
   excluded: Map<string, CompiledRule>;
+  masked: Map<string, CompiledRule>;
+  /** The matching rules that filter, mask, compute or rename, in order. */
+  shaping: CompiledRule[];
+  /** Whether any rule matches. */
+  isMatched: boolean;
 }
 
 /** What the `tables` setting says of each name. */
 export class Rules {
   readonly hasExclusions: boolean;
+  readonly hasShaping: boolean;
   readonly #rules: CompiledRule[];
   readonly #verdicts = new Map<string, Verdict>();
 
   constructor(rules: readonly TableRule[] | undefined) {
     this.#rules = (rules ?? [{ match: '*.*' }]).map(compileRule);
     this.hasExclusions = this.#rules.some((rule) => rule.excludeColumns?.length);
+    this.hasShaping = this.#rules.some(isShaping);
   }
 
-  get excludingByPattern(): CompiledRule[] {
-    return this.#rules.filter((rule) => !rule.isExplicit && rule.excludeColumns?.length);
+  get shaping(): CompiledRule[] {
+    return this.#rules.filter(isShaping);
+  }
+
+  get hidingByPattern(): CompiledRule[] {
+    return this.#rules.filter((rule) => !rule.isExplicit && (rule.excludeColumns?.length || rule.mask));
   }
 
   /** Rules that name one table, and match none of these. */
@@ -96,16 +130,22 @@ export class Rules {
       outcome: isSkipped ? 'skipped' : isNamed ? 'selected' : 'working-table',
       keyRules: matching.filter((rule) => rule.key).reverse(),
       excluded,
+      masked: new Map(
+        matching.flatMap((rule) => Object.keys(rule.mask ?? {}).map((name) => [name.toLowerCase(), rule])),
+      ),
+      shaping: matching.filter(isShaping),
+      isMatched: matching.length > 0,
     };
   }
 }
 
-/** A sink's own rules. They replace the general ones, whose exclusions still hold and select nothing. */
+/** A sink's own rules. They replace the general ones. What those hide stays hidden, and they select nothing. */
 export function ownRules(general: readonly TableRule[] | undefined, own: readonly TableRule[]): TableRule[] {
-  const exclusions = (general ?? []).flatMap(({ match, excludeColumns, origin }) =>
-    excludeColumns ? [{ match, excludeColumns, skip: true, origin }] : [],
-  );
-  return [...exclusions, ...own];
+  const hiding = (general ?? []).flatMap(({ match, origin, maskKey, excludeColumns, where, columns, mask }) => {
+    const hides = { excludeColumns, where, columns, mask };
+    return Object.values(hides).some(Boolean) ? [{ match, ...hides, maskKey, skip: true, origin }] : [];
+  });
+  return [...hiding, ...own];
 }
 
 /** The pattern that matches this name alone. */

@@ -1,27 +1,40 @@
+import type { Workspace } from '../engine/workspace.js';
 import { LakewakeError } from '../errors/error.js';
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
 import type { Lake } from '../source/lake.js';
 import { Planner, type PlannerOptions } from '../source/planner.js';
-import type { TableState } from '../source/position.js';
-import { displayName, nameKey, type Column, type LakeTable, type TableName } from '../source/schema.js';
-import { columnsById, type Selected, type Shape } from '../source/shape.js';
+import { lakeNameIn, type Exclusion, type ShapeState, type TableState } from '../source/position.js';
+import { displayName, lakeNameOf, nameKey } from '../source/schema.js';
+import type { Column, LakeTable, Table, TableName, View } from '../source/schema.js';
+import { columnsById, type RowsToShow, type Selected, type Shape, type ShownRows } from '../source/shape.js';
 import type { Logger } from '../util/logger.js';
+import { Binding } from './binding.js';
+import { checkRules } from './check-rules.js';
 import { Exclusions } from './exclusions.js';
-import { Rules, type CompiledRule, type TableRule } from './rules.js';
+import type { Reads, Unfit } from './expression.js';
+import { keyOf } from './keys.js';
+import { isSelected, nameTables, sharedName, type Named } from './naming.js';
+import { RuledNames } from './ruled-names.js';
+import { describeRule, Rules, type CompiledRule, type TableRule } from './rules.js';
+import { Shaper } from './shaper.js';
+import { changesNothing, viewOf } from './view.js';
 
 const WORKING_TABLE_SKIPPED = 'Skipping a working table of dbt or dlt. A rule that names it selects it.';
-
-function where(rule: CompiledRule): string {
-  return `the rule for ${rule.match}${rule.origin ? ` (${rule.origin})` : ''}`;
-}
 
 function sameName(a: string, b: string): boolean {
   return a.toLowerCase() === b.toLowerCase();
 }
 
-function columnsByName(columns: readonly Column[], names: readonly string[]): Column[] | undefined {
-  const found = names.flatMap((name) => columns.find((column) => sameName(column.name, name)) ?? []);
-  return found.length === names.length ? [...new Set(found)] : undefined;
+type Marks = Record<'excluded' | 'masked', Exclusions>;
+
+/** What the catalog tells of names, at one snapshot. */
+interface Lookups {
+  history: SchemaHistory;
+  snapshotId: number;
+  names: RuledNames;
+  past: Marks;
+  /** With what later snapshots tell. */
+  ever: Marks;
 }
 
 /** Narrows a selection to the tables that stand at one position. */
@@ -37,113 +50,206 @@ export function plannerFor(
   rules: readonly TableRule[] | undefined,
   options: PlannerOptions & { subset?: Subset },
 ): Planner {
-  return new Planner(lake, new Selection(rules, options.log, options.subset), options);
+  return new Planner(lake, new Selection(rules, options), options);
 }
 
 /** Applies the `tables` setting to the lake. */
 class Selection implements Shape {
   readonly #rules: Rules;
+  readonly #shaper: Shaper;
   readonly #mentioned = new Set<string>();
+  readonly #log: Logger;
+  #reads: ReadonlyMap<string, Reads | Unfit> | undefined;
 
   constructor(
     rules: readonly TableRule[] | undefined,
-    private readonly log: Logger,
-    private readonly subset?: Subset,
+    private readonly options: PlannerOptions & { subset?: Subset },
   ) {
     this.#rules = new Rules(rules);
+    this.#log = options.log;
+    this.#shaper = new Shaper(rules?.findLast(({ maskKey }) => maskKey)?.maskKey ?? '', options);
+  }
+
+  async prepare(): Promise<void> {
+    this.#reads ??= await checkRules(this.#rules.shaping);
   }
 
   at(history: SchemaHistory, snapshotId: number, states: readonly TableState[]): Map<string, Selected> {
-    const exclusions = new Exclusions(this.#rules, history, snapshotId);
-    const known = [...(this.subset?.exclusions() ?? []), ...states];
+    const { subset } = this.options;
+    const lookups = this.#lookups(history, snapshotId);
+    const known = [...(subset?.exclusions() ?? []), ...states];
     const byName = new Map(known.map((state) => [nameKey(state), state]));
+    const byLakeName = new Map(known.map((state) => [nameKey(lakeNameIn(state)), state]));
     const byId = new Map(known.map((state) => [state.id, state]));
+    const earlierOf = (table: LakeTable): TableState[] =>
+      [byId.get(table.id), byLakeName.get(nameKey(table))].filter((state) => !!state);
+    const tables = history.tablesAt(snapshotId).sort((a, b) => (nameKey(a) < nameKey(b) ? -1 : 1));
+    for (const table of tables) {
+      if (this.#rules.verdictOn(table).outcome === 'working-table')
+        this.#mention('info', displayName(table), WORKING_TABLE_SKIPPED);
+    }
     const selected = new Map<string, Selected>();
-    for (const table of history.tablesAt(snapshotId).sort((a, b) => (nameKey(a) < nameKey(b) ? -1 : 1))) {
-      const { outcome } = this.#rules.verdictOn(table);
-      if (outcome === 'working-table') this.#mention('info', displayName(table), WORKING_TABLE_SKIPPED);
-      if (outcome !== 'selected' || this.subset?.covers(table) === false) continue;
-      const namesake = byName.get(nameKey(table));
-      const earlier = [byId.get(table.id), namesake].filter((state) => !!state);
+    const pastNames = (table: LakeTable): TableName[] => lookups.names.past(table, earlierOf(table));
+    for (const named of nameTables(this.#rules, history, snapshotId, tables, pastNames)) {
+      const { table, name } = named;
+      if (subset?.covers(name) === false) continue;
+      if (named.rival) throw sharedName(named, named.rival);
+      const namesake = byName.get(nameKey(name));
       const delivered = namesake?.id === table.id && !namesake.copy ? namesake : undefined;
-      selected.set(nameKey(table), this.#shape(table, exclusions.of(table, earlier), delivered));
+      selected.set(nameKey(name), this.#shape(lookups, named, earlierOf(table), delivered));
     }
     return selected;
   }
 
-  selects(table: TableName): boolean {
-    return this.#rules.verdictOn(table).outcome === 'selected';
+  selects(state: TableState): boolean {
+    const ruledAs = state.shape?.ruledAs ?? [];
+    return [undefined, ...ruledAs].some((former) => isSelected(this.#rules, lakeNameIn(state), former));
+  }
+
+  asStored(history: SchemaHistory, state: TableState, snapshotId: number): Table | undefined {
+    const { id, schema, name, shape, excluded } = state;
+    const all = history.columnsAt(id, snapshotId);
+    const columns = all.filter((column) => !excluded.some(({ columnId }) => columnId === column.id));
+    if (all.length === 0 || (!shape && columns.length === 0)) return undefined;
+    if (!shape) return { id, schema, name, columns, key: columnsById(columns, state.key) };
+    const table = { id, ...shape.lakeName, columns: all };
+    const made = this.#view({ history, snapshotId }, table, { ...shape, excluded, earlier: [state] });
+    // Other settings made it, so only its name is known.
+    if (made?.view.digest !== shape.digest) return { id, schema, name, columns: [], key: [] };
+    return { id, schema, name, columns: made.columns, key: columnsById(made.columns, state.key), view: made.view };
+  }
+
+  show(workspace: Workspace, table: Table): Promise<Table> {
+    return this.#shaper.table(workspace, table);
+  }
+
+  showRows(workspace: Workspace, table: Table, rows: RowsToShow): Promise<ShownRows> {
+    return this.#shaper.rows(workspace, table, rows);
   }
 
   unknownColumn(history: SchemaHistory, { table, state }: Selected, { ofKey = true } = {}): string | undefined {
-    const { excluded, keyRules } = this.#rules.verdictOn(table);
+    const lakeName = lakeNameOf(table);
+    const { excluded, keyRules } = this.#rules.verdictOn(lakeName);
     const keys = keyRules
       .slice(0, ofKey ? 1 : 0)
       .flatMap((rule) => (rule.key ?? []).map((name) => [name, rule] as const));
     const notInForce = [...excluded].filter(([name]) => !state.excluded.some(({ column }) => column === name));
     const named = [...notInForce, ...keys].filter(([, rule]) => rule.isExplicit);
     if (named.length === 0) return undefined;
-    const versions = history.tableVersions.filter((version) => nameKey(version) === nameKey(table));
+    const versions = history.tableVersions.filter((version) => nameKey(version) === nameKey(lakeName));
     const known = versions.flatMap(({ id }) => history.columnVersions(id)).filter(({ parentId }) => parentId === null);
     const [name, rule] = named.find(([wanted]) => !known.some((column) => sameName(column.name, wanted))) ?? [];
     const has = table.columns.map((column) => column.name).join(', ');
-    return rule && `Table ${displayName(table)} has no column "${name}", which ${where(rule)} names. It has: ${has}.`;
+    return (
+      rule &&
+      `Table ${displayName(lakeName)} has no column "${name}", which ${describeRule(rule)} names. It has: ${has}.`
+    );
   }
 
   mentionUnmatchedRules(history: SchemaHistory): void {
     for (const rule of this.#rules.unmatched(history.tableVersions)) {
-      const consequence = rule.excludeColumns?.length ? ' It excludes nothing from a table of another name.' : '';
-      this.#mention('warn', rule.match, `No table matches ${where(rule)} yet.${consequence}`);
+      const verb = rule.excludeColumns?.length ? 'excludes' : (rule.mask ?? rule.where ?? rule.columns) && 'hides';
+      const consequence = verb ? ` It ${verb} nothing from a table of another name.` : '';
+      this.#mention('warn', rule.match, `No table matches ${describeRule(rule)} yet.${consequence}`);
     }
-    for (const rule of this.#rules.excludingByPattern) this.#checkPatternExclusions(history, rule);
+    for (const rule of this.#rules.hidingByPattern) this.#checkPatternExclusions(history, rule);
   }
 
   #checkPatternExclusions(history: SchemaHistory, rule: CompiledRule): void {
     const tables = history.tableVersions.filter((version) => rule.matches(version));
     const columns = tables.flatMap(({ id }) => history.columnVersions(id)).filter(({ parentId }) => parentId === null);
     const names = new Set(columns.map(({ name }) => name.toLowerCase()));
-    for (const name of rule.excludeColumns ?? []) {
+    for (const name of [...(rule.excludeColumns ?? []), ...Object.keys(rule.mask ?? {})]) {
       if (tables.length === 0 || names.has(name.toLowerCase())) continue;
-      const problem = `No table has the column "${name}", which ${where(rule)} excludes.`;
+      const problem = `No table has the column "${name}", which ${describeRule(rule)} ${rule.excludeColumns?.includes(name) ? 'excludes' : 'masks'}.`;
       if (names.has(name.toLowerCase().replace(/\..*/s, ''))) {
         throw new LakewakeError('SETTINGS_INVALID', problem, {
-          remedy: 'Exclude the whole column, not a field of it.',
+          remedy: 'Exclude the whole column, not a field of it. The same holds for a mask.',
         });
       }
       this.#mention('warn', rule.match, problem);
     }
   }
 
-  #shape(lakeTable: LakeTable, excluded: TableState['excluded'], earlier: TableState | undefined): Selected {
-    const { id, schema, name } = lakeTable;
-    const columns = lakeTable.columns.filter((column) => !excluded.some(({ columnId }) => columnId === column.id));
-    if (columns.length === 0) {
+  #lookups(history: SchemaHistory, snapshotId: number): Lookups {
+    const marks = (at: number): Marks => ({
+      excluded: new Exclusions(this.#rules, history, at, 'excluded'),
+      masked: new Exclusions(this.#rules, history, at, 'masked'),
+    });
+    const names = new RuledNames(this.#rules, history, snapshotId);
+    return { history, snapshotId, names, past: marks(snapshotId), ever: marks(Infinity) };
+  }
+
+  /** A table that is yet to be delivered also hides what later renames show to be hidden. */
+  #shape(lookups: Lookups, named: Named, earlier: TableState[], delivered: TableState | undefined): Selected {
+    const {
+      table: lakeTable,
+      name: { schema, name },
+    } = named;
+    const { id } = lakeTable;
+    const marks = delivered ? lookups.past : lookups.ever;
+    const [excluded, masked] = [marks.excluded.of(lakeTable, earlier), marks.masked.of(lakeTable, earlier)];
+    const ruledAs = lookups.names[delivered ? 'past' : 'ever'](lakeTable, earlier);
+    const shown = lakeTable.columns.filter((column) => !excluded.some(({ columnId }) => columnId === column.id));
+    if (shown.length === 0) {
       throw new LakewakeError('SETTINGS_INVALID', `Every column of ${displayName(lakeTable)} is excluded.`, {
-        table: displayName(lakeTable),
+        table: displayName(named.name),
         remedy: 'Give the table `skip: true` instead.',
       });
     }
-    const { keyRules } = this.#rules.verdictOn(lakeTable);
-    const keySetting = keyRules.map((rule) => (rule.key ?? []).join(',').toLowerCase());
-    const rule = keyRules.find((one) => one.isExplicit || columnsByName(lakeTable.columns, one.key ?? []));
-    const named = columnsByName(columns, rule?.key ?? []);
-    const keepsIds = earlier && JSON.stringify(earlier.keySetting) === JSON.stringify(keySetting);
-    const key = keepsIds ? columnsById(columns, earlier.key) : (named ?? []);
-    const selected = {
-      table: { id, schema, name, columns, key },
-      state: { id, schema, name, key: key.map((column) => column.id), keySetting, excluded, rows: 0, deadRows: {} },
+    const {
+      view,
+      columns = shown,
+      shape,
+    } = this.#view(lookups, lakeTable, { ruledAs, excluded, masked, earlier }) ?? {};
+    const mayBeKey = columns.filter((column) =>
+      view ? view.outputs.some(({ id, mask = 'hash' }) => id === column.id && mask === 'hash') : true,
+    );
+    const { key, keySetting, keyProblem } = keyOf(this.#rules, named, mayBeKey, delivered);
+    const state = {
+      id,
+      schema,
+      name,
+      key: key.map((column) => column.id),
+      keySetting,
+      excluded,
+      rows: 0,
+      deadRows: {},
     };
-    if (keepsIds || named || !rule) return selected;
-    const fault = columnsByName(lakeTable.columns, rule.key ?? []) ? 'excludes a column of' : 'does not have';
     return {
-      ...selected,
-      keyProblem: `Table ${displayName(lakeTable)} ${fault} the key (${rule.key?.join(', ')}) that ${where(rule)} gives it.`,
+      table: { id, schema, name, columns, key, ...(view && { view }) },
+      state: { ...state, ...(shape && { shape }) },
+      ...(keyProblem && { keyProblem }),
     };
+  }
+
+  /** Undefined if no rule shapes the table. */
+  #view(
+    { history, snapshotId }: Pick<Lookups, 'history' | 'snapshotId'>,
+    table: LakeTable,
+    facts: Pick<ShapeState, 'ruledAs' | 'masked'> & { excluded: Exclusion[]; earlier: TableState[] },
+  ): { view: View; columns: Column[]; shape: ShapeState } | undefined {
+    const { ruledAs, masked, excluded, earlier } = facts;
+    const holding = new Set(ruledAs.flatMap((name) => this.#rules.verdictOn(name).shaping));
+    if (holding.size === 0) return undefined;
+    const rules = this.#rules.shaping.filter((rule) => holding.has(rule));
+    const binding = new Binding(history, table, snapshotId, earlier);
+    const readsOf = (text: string): Reads => this.#reads!.get(text) as Reads;
+    const { view, columns } = viewOf({ table, rules, binding, excluded, masked, readsOf });
+    // A pattern's mask on a table without that column must not make a shape of it.
+    if (
+      rules.every((rule) => !rule.isExplicit && !rule.rename && !rule.columns) &&
+      changesNothing(view, table, excluded)
+    )
+      return undefined;
+    const { digest, lakeName, filters } = view;
+    const shape = { digest, lakeName, isFiltered: filters.length > 0, ruledAs, columns: binding.found, masked };
+    return { view, columns, shape };
   }
 
   #mention(level: 'info' | 'warn', table: string, message: string): void {
     if (this.#mentioned.has(table + message)) return;
     this.#mentioned.add(table + message);
-    this.log[level]({ table }, message);
+    this.#log[level]({ table }, message);
   }
 }

@@ -1,6 +1,13 @@
 import type { Batch } from './batch.js';
 import { tableOfPart } from './plan/split.js';
-import { awaitingCopy, type Position, type SinkCommand, type TableBehind, type TableState } from './position.js';
+import {
+  awaitingCopy,
+  lakeNameIn,
+  type Position,
+  type SinkCommand,
+  type TableBehind,
+  type TableState,
+} from './position.js';
 import { displayName, type TableName } from './schema.js';
 
 /** A mirror may ignore case, so names that differ only in that stand behind together. */
@@ -68,12 +75,12 @@ export class Positions {
     return (this.#whole ??= main && behind.length ? { ...main, behind: [...behind] } : main);
   }
 
-  /** A renamed table can pass from one position to another, and must take its excluded columns along. */
+  /** A renamed table can pass from one position to another, and must take its excluded columns and its shape along. */
   get exclusions(): TableState[] {
     if (!this.behind.length) return [];
     const states = this.behind.flatMap(({ position, departed = [] }) => [...departed, ...(position?.tables ?? [])]);
     return [...states, ...(this.main?.tables ?? [])].flatMap((state) =>
-      state.excluded.length ? awaitingCopy(state, 'now') : [],
+      state.excluded.length || state.shape ? awaitingCopy(state, 'now') : [],
     );
   }
 
@@ -109,7 +116,7 @@ export class Positions {
       ? this.#with(aside.table, { position: to, command })
       : new Positions(to, this.behind);
     const departed = (behind.length ? (before?.tables ?? []) : [])
-      .filter(({ id, excluded }) => excluded.length && !to.tables.some((state) => state.id === id))
+      .filter(({ id, excluded, shape }) => (excluded.length || shape) && !to.tables.some((state) => state.id === id))
       .map((state) => awaitingCopy(state, 'now'));
     const noted = (one: TableBehind): TableBehind => ({ ...one, departed: [...(one.departed ?? []), ...departed] });
     return new Positions(main, departed.length ? behind.map(noted) : behind);
@@ -118,7 +125,8 @@ export class Positions {
   /** Hands a `resync` or `rewind` on to the tables behind that it concerns. It ends their hold, for another try. */
   commanded(command: SinkCommand, kind: 'mirror' | 'stream'): Positions {
     const concerns = ({ table, position, command: earlier }: TableBehind): boolean => {
-      if (command.kind === 'resync') return command.tables?.map(foldedTable).includes(foldedTable(table)) ?? true;
+      const names = [table, ...(position?.tables.map(lakeNameIn) ?? [])].map(foldedTable);
+      if (command.kind === 'resync') return command.tables?.some((name) => names.includes(foldedTable(name))) ?? true;
       // A stream's table must neither skip changes, nor a copy that it is due.
       return kind === 'mirror' || (earlier?.kind !== 'resync' && (position?.snapshotId ?? -1) > command.snapshotId);
     };

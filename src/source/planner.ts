@@ -16,11 +16,12 @@ import { planMirror, type Repair } from './plan/mirror-plan.js';
 import type { PlanContext } from './plan/plan-context.js';
 import type { PlanRequest } from './plan/request.js';
 import { checkFits } from './plan/settings-check.js';
+import { shownTable } from './plan/shown.js';
 import { draftPosition } from './plan/stream-copy.js';
 import { planStream } from './plan/stream-plan.js';
 import type { Position } from './position.js';
 import { checkTypes, RowReader } from './rows/row-reader.js';
-import { nameKey, type LakeTable, type Table } from './schema.js';
+import { nameKey, type Table } from './schema.js';
 import type { Shape } from './shape.js';
 
 export interface PlannerOptions {
@@ -33,7 +34,7 @@ export interface PlannerOptions {
 const LOOKS_AT_AN_OLD_HEAD = 3;
 const PAUSE_BETWEEN_LOOKS_MS = 300;
 
-/** Works out what changed in a lake. Each call but `flushDamage` ends the validity of the relations that the last one gave. */
+/** Works out what changed in a lake. Each call but `flushDamage`, `show` and `tablesAt` ends the validity of the relations that the last one gave. */
 export class Planner {
   readonly #context: PlanContext;
   /** Positions that are known to have been reached with this planner's settings. */
@@ -64,13 +65,13 @@ export class Planner {
    * up to `toId`, as one snapshot. Otherwise it is the first batch of the way; go on from its `to.snapshotId`.
    */
   async between(fromId: number, toId: number, { net }: { net: boolean }): Promise<StreamBatch> {
-    await this.#context.reader.release();
+    await this.#begin();
     return planBetween(this.#context, { fromId, toId, net });
   }
 
   /** The position of a stream that has been given everything up to a snapshot. */
   async positionAt(snapshotId: number): Promise<Position> {
-    await this.#context.reader.release();
+    await this.#begin();
     const complete = await this.#look(async (lakeState) =>
       draftPosition(this.#context, lakeState, await retained(lakeState, snapshotId)),
     );
@@ -80,18 +81,31 @@ export class Planner {
   }
 
   /** The selected tables at a snapshot. Settings that do not fit a table are refused, unless `position` has it. */
-  tablesAt(snapshotId: number, position?: Position): Promise<Table[]> {
+  async tablesAt(snapshotId: number, position?: Position): Promise<Table[]> {
     const known = new Set(position?.tables.map(nameKey));
-    return this.#look(({ history }) => {
-      const selected = [...this.#context.shape.at(history, snapshotId, position?.tables ?? []).values()];
-      for (const one of selected) if (!known.has(nameKey(one.table))) checkFits(this.#context, history, one);
-      return Promise.resolve(selected.map(({ table }) => table));
+    await this.#context.shape.prepare();
+    const selected = await this.#look(({ history }) => {
+      const all = [...this.#context.shape.at(history, snapshotId, position?.tables ?? []).values()];
+      for (const one of all) if (!known.has(nameKey(one.table))) checkFits(this.#context, history, one);
+      return Promise.resolve(all);
     });
+    const tables = [];
+    for (const { table } of selected) tables.push(await shownTable(this.#context, table));
+    return tables;
+  }
+
+  /** The selected tables at a snapshot, not yet shaped, whether or not the settings fit them. */
+  async selectedAt(snapshotId: number): Promise<Table[]> {
+    const { shape } = this.#context;
+    await shape.prepare();
+    const selected = shape.at(await this.#context.lake.historyAtHead(), snapshotId, []);
+    return [...selected.values()].map(({ table }) => table);
   }
 
   /** A table's rows at a retained snapshot, as `c<id>`. The table must have its columns as of that snapshot. */
-  async contentsAt(table: LakeTable, snapshotId: number): Promise<Relation> {
+  async contentsAt(shown: Table, snapshotId: number): Promise<Relation> {
     const { reader } = this.#context;
+    const table = shown.source ?? shown;
     checkTypes(table);
     await reader.release();
     const [lakeState, listing] = await this.#look(async (seen) => {
@@ -100,19 +114,29 @@ export class Planner {
     });
     const contents = await reader.contents(lifetimesOf(await computeLifetimes(lakeState, listing), table));
     await reader.publish();
-    return contents;
+    return this.show(shown, contents);
+  }
+
+  /** Shapes rows that another reader has read, in the columns of the table's `source`. */
+  async show(shown: Table, relation: Relation, leading?: string[]): Promise<Relation> {
+    const { shape, reader } = this.#context;
+    return (await shape.showRows(reader.workspace, shown.source ?? shown, { relation, leading })).relation;
   }
 
   /** The flushes that marked wrong rows of a table deleted, each with those rows in the table's columns at a snapshot. */
-  async flushDamage(table: LakeTable, snapshotId: number): Promise<{ snapshotId: number; rows?: Relation }[]> {
+  async flushDamage(table: Table, snapshotId: number): Promise<{ snapshotId: number; rows?: Relation }[]> {
     const everSince = { after: -1, until: Number.MAX_SAFE_INTEGER };
     const found = [];
-    for (const damage of await findFlushDamage(this.#context, [table.id], everSince))
-      found.push({
-        snapshotId: damage.snapshotId,
-        rows: await swappedRows(this.#context, damage, { table, snapshotId }),
-      });
+    for (const damage of await findFlushDamage(this.#context, [table.id], everSince)) {
+      const rows = await swappedRows(this.#context, damage, { table: table.source ?? table, snapshotId });
+      found.push({ snapshotId: damage.snapshotId, rows: rows && (await this.show(table, rows, ['_sign'])) });
+    }
     return found;
+  }
+
+  async #begin(): Promise<void> {
+    await this.#context.shape.prepare();
+    await this.#context.reader.release();
   }
 
   #look<Result>(work: (lakeState: LakeState) => Promise<Result>): Promise<Result> {
@@ -125,9 +149,9 @@ export class Planner {
     plan: (pending: PlanRequest & { checkSettings: boolean }) => Promise<B | undefined>,
     isForced: boolean,
   ): Promise<B | undefined> {
-    const { lake, reader } = this.#context;
+    const { lake } = this.#context;
     const { position } = request;
-    await reader.release();
+    await this.#begin();
     if (position && !couldBeSameLake(position.lakeId, lake.id)) {
       throw new LakewakeError('SINK_FOREIGN', 'The sink belongs to another lake: it was fed from a different catalog.');
     }

@@ -9,14 +9,30 @@ export interface Exclusion {
   aliases?: string[];
 }
 
-/** What a sink has been given of one table. */
+/** How rules shape a table, with what they would otherwise lose to an expiry. It holds no text of an expression. */
+export interface ShapeState {
+  digest: string;
+  lakeName: TableName;
+  isFiltered: boolean;
+  /** The names whose rules hold for it. */
+  ruledAs: TableName[];
+  /** By the name that a rule uses, the column and its name now. */
+  columns: Record<string, { id: number; name: string }>;
+  masked: Exclusion[];
+}
+
+/** What a sink has been given of one table. Its name is the one downstream. */
 export interface TableState extends TableName {
   id: number;
   /** The key's column ids, and the `key` setting that they came from. */
   key: number[];
   keySetting: string[];
   excluded: Exclusion[];
+  shape?: ShapeState;
+  /** In the lake. */
   rows: number;
+  /** In the sink, if a filter leaves some out. */
+  shownRows?: number;
   /** By data file id, how many of its rows were delivered as deleted. It exposes deletes dated too early. */
   deadRows: Record<number, number>;
   /** By data file id, the id of its deletion vector, where the next one may replace it and lose its date. */
@@ -28,11 +44,12 @@ export interface TableState extends TableName {
   copy?: 'now' | 'again' | 'at-head';
 }
 
-type Counts = Pick<TableState, 'rows' | 'deadRows' | 'vectors'>;
+type Counts = Pick<TableState, 'rows' | 'shownRows' | 'deadRows' | 'vectors'>;
 
 /** A table's state with another record of what was delivered. */
-export function withCounts(state: TableState, { rows, deadRows, vectors = {} }: Counts): TableState {
-  const counted: TableState = { ...state, rows, deadRows, vectors };
+export function withCounts(state: TableState, { rows, shownRows, deadRows, vectors = {} }: Counts): TableState {
+  const counted: TableState = { ...state, rows, shownRows, deadRows, vectors };
+  if (shownRows === undefined || !state.shape?.isFiltered) delete counted.shownRows;
   if (Object.keys(vectors).length === 0) delete counted.vectors;
   return counted;
 }
@@ -81,6 +98,10 @@ export interface TableBehind {
   command?: SinkCommand;
   /** Tables with excluded columns that have left the other positions meanwhile, perhaps for this name. */
   departed?: TableState[];
+}
+
+export function lakeNameIn(state: TableState): TableName {
+  return state.shape?.lakeName ?? state;
 }
 
 export function awaitingCopy(state: TableState, copy: TableState['copy']): TableState {

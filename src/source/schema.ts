@@ -16,6 +16,42 @@ export interface LakeTable extends TableName {
 export interface Table extends LakeTable {
   /** Members of `columns`, in the configured order. Empty without a key. */
   key: Column[];
+  /** While a shaped table is planned: what to make of `columns`, which are those that must be read. */
+  view?: View;
+  /** Once it is shaped: the table as it was planned. */
+  source?: Table;
+}
+
+export type Mask = 'hash' | 'redact' | 'nullify';
+
+export interface Expression {
+  text: string;
+  /** The setting and rule, for messages. */
+  origin: string;
+  /** The names of its `inputs`. */
+  reads: string[];
+}
+
+/** One SELECT … WHERE … over a table of the lake. */
+export interface View {
+  /** The table itself has its name downstream. */
+  lakeName: TableName;
+  /** Changes when other settings would show other rows or columns. */
+  digest: string;
+  /** The lake's columns that are shown. */
+  outputs: { id: number; name: string; mask?: Mask }[];
+  filters: Expression[];
+  computed: (Expression & { name: string })[];
+  /** The columns that the expressions read, by the names that they use. One that is absent is added later. */
+  inputs: { name: string; column: Column; isAbsent: boolean }[];
+  /** Set if a rule names a column that the table lacks. */
+  problem?: { message: string; column: string; isMistyped: boolean; breaksRows: boolean };
+}
+
+/** A table's name in the lake, whatever it is called downstream. */
+export function lakeNameOf(table: TableName & Pick<Table, 'view' | 'source'>): TableName {
+  const { schema, name } = (table.source ?? table).view?.lakeName ?? table;
+  return { schema, name };
 }
 
 /** For people. Two tables can share it, since names may hold dots. */
@@ -76,6 +112,12 @@ const DUCKDB_TYPES: Record<string, string> = {
   variant: 'VARIANT',
   geometry: 'GEOMETRY',
 };
+
+/** DuckLake's name for one of DuckDB's scalar types. */
+export function lakeTypeOf(duckdbName: string): string | undefined {
+  const [found] = Object.entries(DUCKDB_TYPES).find(([type, name]) => name === duckdbName && type !== 'null') ?? [];
+  return found ?? (decimalOf({ type: normalType(duckdbName) }) && normalType(duckdbName));
+}
 
 /** One spelling for each type, whichever writer named it. */
 export function normalType(type: string): string {

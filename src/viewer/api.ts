@@ -10,7 +10,7 @@ import { LakeReader, type ReaderOptions, type Reading } from '../read/reader.js'
 import { rawEvents } from '../read/staging.js';
 import type { CatalogLocation } from '../source/catalog/location.js';
 import type { Snapshot } from '../source/position.js';
-import { nameKey } from '../source/schema.js';
+import { lakeNameOf, nameKey, type TableName } from '../source/schema.js';
 import { parseJson } from '../util/json.js';
 import { Mutex } from '../util/mutex.js';
 import { gridColumns, gridRow } from './grid.js';
@@ -154,8 +154,8 @@ export class ViewerApi {
   }
 
   async #history(query: z.output<typeof historyQuery>): Promise<unknown> {
-    const table = { schema: query.schema, name: query.table };
-    const snapshotId = await this.#histories.read((reading) => this.#whereSelected(reading, nameKey(table), query.id));
+    const key = nameKey({ schema: query.schema, name: query.table });
+    const { table, snapshotId } = await this.#histories.read((reading) => this.#whereSelected(reading, key, query.id));
     const changes: unknown[] = [];
     let toSkip = query.page * HISTORY_A_PAGE;
     for await (const staged of rowHistory(this.#histories, { table, filter: { cells: query.cells, snapshotId } })) {
@@ -172,10 +172,14 @@ export class ViewerApi {
   }
 
   /** The commit, or the snapshot before it, at which the settings select the table. Others are not the page's to show. */
-  async #whereSelected({ lake, planner }: Reading, key: string, id: number): Promise<number> {
+  async #whereSelected(
+    { lake, planner }: Reading,
+    key: string,
+    id: number,
+  ): Promise<{ table: TableName; snapshotId: number }> {
     for (const snapshot of await lake.snapshots({ until: id, newestFirst: true, limit: 2 })) {
-      if ((await planner(this.settings.tables).tablesAt(snapshot.id)).some((table) => nameKey(table) === key))
-        return snapshot.id;
+      const shown = (await planner(this.settings.tables).tablesAt(snapshot.id)).find((table) => nameKey(table) === key);
+      if (shown) return { table: lakeNameOf(shown), snapshotId: snapshot.id };
     }
     throw new LakewakeError('TABLE_UNKNOWN', `Snapshot ${id} has no such table.`, {
       remedy: 'Choose a commit from the list.',

@@ -15,7 +15,8 @@ interface Flags extends ReadingFlags {
 const CONFLICTS_SHOWN = 20;
 
 function describeConflict({ table, snapshot, rows, examples }: Undo['conflicts'][number]): string {
-  const which = `${counted(rows, 'row')} of ${table}: ${examples.join(', ')}${rows > examples.length ? ' and more' : ''}`;
+  const named = examples.length ? `: ${examples.join(', ')}${rows > examples.length ? ' and more' : ''}` : '';
+  const which = `${counted(rows, 'row')} of ${table}${named}`;
   if (!snapshot) return printable(`Not found as the commits left them: ${which}`);
   return printable(`Snapshot ${snapshot.id}${snapshot.author ? ` by ${snapshot.author}` : ''} touched ${which}`);
 }

@@ -58,7 +58,12 @@ function tableLines({ table, rowsRead, isWhole, key, remark, sensitive }: TableP
     ...(key
       ? [`    ${key.isSure ? '' : '# '}key: ${list(key.columns)} # ${key.isSure ? '' : 'a guess: '}${evidence}`]
       : []),
-    ...(sensitive.length ? [`    # exclude_columns: ${list(sensitive)} # these look sensitive`] : []),
+    ...(sensitive.length
+      ? [
+          `    # exclude_columns: ${list(sensitive)} # these look sensitive`,
+          `    # mask: { ${sensitive.map((name) => `${scalar(name)}: hash`).join(', ')} } # or keep them so: hash, redact or nullify`,
+        ]
+      : []),
   ];
 }
 
@@ -107,6 +112,9 @@ export function settingsText(findings: Findings): { text: string; needed: string
     '  # secrets: # for data on S3',
     '  #   - { type: s3, key_id: "${S3_KEY}", secret: "${S3_SECRET}", region: eu-west-1 }',
     '',
+    ...(profile.tables.some(({ sensitive }) => sensitive.length)
+      ? ['# mask_key: "${MASK_KEY}" # a long random secret, for the hash mask', '']
+      : []),
     '# Later rules win. A table needs no key. With one, a changed row is one update, Postgres gets a primary key and',
     '# Kafka records get a key. It is your promise that no two rows will ever share it, so confirm each.',
     'tables:',

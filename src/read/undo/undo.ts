@@ -5,10 +5,10 @@ import { DBT_WORKING_TABLE, narrowRules, patternOf, type TableRule } from '../..
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import { snapshotTime, type Point, type Snapshot } from '../../source/position.js';
 import { noRows } from '../../source/rows/netting.js';
-import { alias, displayName, identityOf, nameKey, type Table } from '../../source/schema.js';
+import { alias, displayName, identityOf, lakeNameOf, nameKey, type Table } from '../../source/schema.js';
 import { counterpart, describeShapeChange } from '../column-changes.js';
 import { checkKey } from '../find-tables.js';
-import type { LakeReader, Reading, Rules } from '../reader.js';
+import type { LakeReader, Reading } from '../reader.js';
 import { hasRows } from '../staging.js';
 import { batchesBetween, snapshotBefore } from '../walk.js';
 import { Reversal, type Conflict, type Rewrite } from './reversal.js';
@@ -47,12 +47,22 @@ export function planUndo(reader: LakeReader, options: UndoOptions): Promise<Undo
     if (!previous) return { snapshot, conflicts: [], notes: [], script: undefined };
     const chosen = narrowRules(reader.settings.tables, [], options.key);
     if (options.key) await checkKey(reading, chosen, options.key);
-    const rules = await wholeTables(reading, chosen, snapshot);
+    const selected = await reading.planner(chosen).tablesAt(snapshot.id);
+    const rules = await wholeTables(reading, selected, snapshot);
     const present = (await lake.tablesAt(head)).map((table) => ({ ...table, key: [] }));
     const batch = await reading.planner(rules).between(previous.id, snapshot.id, { net: false });
     const workspace = new Workspace(session, 'memory');
     const jobs = await jobsOf(workspace, batch, present);
     const notes = notesOf(batch, jobs);
+    const now = await reading.planner(chosen).selectedAt(head.id);
+    const views = [...selected.map(({ source }) => source), ...now].filter((table) => !!table?.view);
+    const shaped = jobs.filter(({ reversal: { target } }) =>
+      views.some((table) => table?.id === target.id || (table && nameKey(lakeNameOf(table)) === nameKey(target))),
+    );
+    for (const { reversal } of shaped)
+      notes.push(
+        `The script puts back whole rows of ${displayName(reversal.target)}, with what the rules filter or mask.`,
+      );
 
     const pieces: Piece[] = [];
     if (jobs.length) {
@@ -78,9 +88,11 @@ export function planUndo(reader: LakeReader, options: UndoOptions): Promise<Undo
       }
     }
     const conflicts: Undo['conflicts'] = [];
+    const hidden = new Set(shaped.flatMap(({ reversal }) => reversal.conflicts));
     for (const conflict of jobs.flatMap(({ reversal }) => reversal.conflicts)) {
       conflicts.push({
         ...conflict,
+        ...(hidden.has(conflict) && { examples: [] }),
         snapshot: conflict.snapshotId === undefined ? undefined : await lake.resolve(conflict.snapshotId),
       });
     }
@@ -101,14 +113,14 @@ async function comparedWith({ lake }: Reading, snapshot: Snapshot, head: Snapsho
 }
 
 /** Rules for every table and column but dbt's working tables, whatever the settings leave out, with the keys that the settings give. */
-async function wholeTables({ lake, planner }: Reading, chosen: Rules, snapshot: Snapshot): Promise<TableRule[]> {
-  const keyed = (await planner(chosen).tablesAt(snapshot.id)).filter(({ key }) => key.length);
+async function wholeTables({ lake }: Reading, selected: Table[], snapshot: Snapshot): Promise<TableRule[]> {
+  const keyed = selected.map((table) => table.source ?? table).filter(({ key }) => key.length);
   const tables = [...(await lake.tablesAt(snapshot.id - 1)), ...(await lake.tablesAt(snapshot))];
   return [
     ...[...new Set(tables.filter(({ name }) => !DBT_WORKING_TABLE.test(name)).map(patternOf))].map((match) => ({
       match,
     })),
-    ...keyed.map((table) => ({ match: patternOf(table), key: table.key.map(({ name }) => name) })),
+    ...keyed.map((table) => ({ match: patternOf(lakeNameOf(table)), key: table.key.map(({ name }) => name) })),
   ];
 }
 

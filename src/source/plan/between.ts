@@ -47,7 +47,7 @@ export async function planBetween(context: PlanContext, { fromId, toId, net }: B
     to: { ...placeOf(lakeState, target), tables: [] },
     head: lakeState.head,
     snapshots: span.timeline.snapshots.slice(net ? -1 : 0),
-    parts: await partsOf(reader, span, computed, { collapse: net }),
-    shapeChanges: shapeChangesOf(touched),
+    parts: await partsOf(context, span, computed, { collapse: net }),
+    shapeChanges: await shapeChangesOf(context, touched),
   };
 }

@@ -34,7 +34,34 @@ export function canAlter(previous: Table, table: Table): boolean {
 }
 
 export function sameShape(a: Table, b: Table): boolean {
-  return JSON.stringify([a.schema, a.name, a.columns, a.key]) === JSON.stringify([b.schema, b.name, b.columns, b.key]);
+  const facts = ({ schema, name, columns, key, view }: Table): string =>
+    JSON.stringify([schema, name, columns, key, view?.digest, view?.inputs, view?.problem]);
+  return facts(a) === facts(b);
+}
+
+/** Whether rows that the lake has left alone may be shown otherwise, as when a filter's column has changed its type. */
+export function showsOtherwise(previous: Table, table: Table): boolean {
+  if (!previous.view && !table.view) return false;
+  const typeOf = (column: Column): unknown => [column.id, declaredType(column), fieldIds(column)];
+  const shared = (one: Table, other: Table): Column[] =>
+    one.columns.filter(({ id }) => other.columns.some((column) => column.id === id));
+  const facts = (one: Table, other: Table): string => {
+    const { filters = [], computed = [], inputs = [], outputs } = one.view ?? {};
+    const shown = shared(one, other).map((column) => {
+      const output = outputs ? outputs.find(({ id }) => id === column.id) : { mask: undefined };
+      return [column.id, !!output, output?.mask, output?.mask && typeOf(column)];
+    });
+    const expressions = [filters.map(({ text }) => text), computed.map(({ name, text }) => [name, text])];
+    return JSON.stringify([expressions, inputs.map(({ name, column }) => [name, typeOf(column)]), shown]);
+  };
+  return facts(previous, table) !== facts(table, previous);
+}
+
+/** Whether old rows get a value in a masked column, which a mirror's ALTER cannot work out. */
+export function addsMaskedDefault(previous: Table, { columns, view }: Table): boolean {
+  const isNew = (id: number): boolean => !previous.columns.some((column) => column.id === id);
+  const isMasked = (id: number): boolean => !!view?.outputs.some((output) => output.id === id && output.mask);
+  return columns.some(({ id, initialDefault }) => initialDefault !== null && isNew(id) && isMasked(id));
 }
 
 const ROUNDED_IN_PARQUET = new Set(['int128', 'uint128', 'interval', 'timetz']);

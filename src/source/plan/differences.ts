@@ -12,8 +12,10 @@ import { alias, duckdbType, identityOf, type Column, type Table } from '../schem
 import type { Selected } from '../shape.js';
 import type { Timeline } from '../timeline.js';
 import { wantedChanges } from './audit.js';
-import { sameShape } from './column-changes.js';
+import { sameShape, showsOtherwise } from './column-changes.js';
 import type { LakeState } from './lake-state.js';
+import type { PlanContext } from './plan-context.js';
+import { shownChanges, shownContents, shownTable, type Contents } from './shown.js';
 
 /** What one name stands for at the two ends of a range. */
 export interface TablePair {
@@ -45,7 +47,7 @@ export interface PairLifetimes extends TablePair {
 }
 
 function staysSame({ before, after }: TablePair): boolean {
-  return before?.table.id === after?.table.id;
+  return !!before && before.table.id === after?.table.id && !showsOtherwise(before.table, after.table);
 }
 
 export async function listPairs(lakeState: LakeState, span: Span, pairs: readonly TablePair[]): Promise<Listings> {
@@ -99,19 +101,17 @@ export async function computePairs(
   );
 }
 
-export function shapeChangesOf(pairs: readonly TablePair[]): ShapeChange[] {
-  return pairs
-    .map(({ before, after }) => ({ before: before?.table, after: after?.table }))
-    .filter(({ before, after }) => !before || !after || before.id !== after.id || !sameShape(before, after));
+export async function shapeChangesOf(context: PlanContext, pairs: readonly TablePair[]): Promise<ShapeChange[]> {
+  const changes: ShapeChange[] = [];
+  for (const pair of pairs) {
+    const before = pair.before && (await shownTable(context, pair.before.table));
+    const after = pair.after && (await shownTable(context, pair.after.table));
+    if (!before || !after || before.id !== after.id || !sameShape(before, after)) changes.push({ before, after });
+  }
+  return changes;
 }
 
-interface Side {
-  table: Table;
-  contents: string;
-  rows: number;
-}
-
-function wholeTable({ table, contents, rows }: Side, sign: 1 | -1, snapshotId: number): [Table, SignedRows] {
+function wholeTable({ table, contents, rows }: Contents, sign: 1 | -1, snapshotId: number): [Table, SignedRows] {
   return [
     table,
     { relation: signed(contents, sign, snapshotId), added: sign > 0 ? rows : 0, removed: sign < 0 ? rows : 0 },
@@ -121,8 +121,8 @@ function wholeTable({ table, contents, rows }: Side, sign: 1 | -1, snapshotId: n
 /** The rows of a name whose table came, went or was replaced. Two sets, if the old rows do not fit the new columns. */
 async function exchange(
   reader: RowReader,
-  gone: Side | undefined,
-  come: Side | undefined,
+  gone: Contents | undefined,
+  come: Contents | undefined,
   snapshotId: number,
 ): Promise<[Table, SignedRows][]> {
   const fitted =
@@ -135,12 +135,13 @@ async function exchange(
 
 /** The true difference under each name: for each snapshot, or with `collapse` for the span as a whole. */
 export async function partsOf(
-  reader: RowReader,
+  context: PlanContext,
   span: Span,
   computed: readonly PairLifetimes[],
   options: { collapse: boolean },
 ): Promise<StreamPart[]> {
-  const side = async (table: Table | undefined, lifetimes: RowLifetimes | undefined): Promise<Side | undefined> =>
+  const { reader } = context;
+  const side = async (table: Table | undefined, lifetimes: RowLifetimes | undefined): Promise<Contents | undefined> =>
     table && lifetimes && { table, contents: await reader.contents(lifetimes), rows: growthOf(lifetimes) };
   const drafts = [];
   for (const { before, after, changes, gone, come } of computed) {
@@ -153,10 +154,13 @@ export async function partsOf(
   await reader.publish();
   const parts: StreamPart[] = [];
   for (const { changed, gone, come } of drafts) {
-    for (const [table, unnetted] of changed ? [changed] : await exchange(reader, gone, come, span.to.snapshotId)) {
-      const rows = await reader.netted(unnetted, table);
+    const add = (table: Table, rows: SignedRows): void => {
       if (rows.added + rows.removed > 0) parts.push({ table, rows, isCopy: false, isResync: false });
-    }
+    };
+    if (changed) add(await shownTable(context, changed[0]), await shownChanges(context, ...changed));
+    const [was, is] = [gone && (await shownContents(context, gone)), come && (await shownContents(context, come))];
+    for (const [table, rows] of await exchange(reader, was, is, span.to.snapshotId))
+      add(table, await reader.netted(rows, table));
   }
   return parts;
 }

@@ -4,7 +4,7 @@ import { filesInRanges, hasUsableStats, type ColumnRanges } from '../catalog/fil
 import { computeLifetimes, lifetimesOf } from '../lifetimes/compute.js';
 import { listFiles } from '../lifetimes/listing.js';
 import type { Boundary } from '../position.js';
-import { alias, aliases, identityOf, type Table } from '../schema.js';
+import { alias, aliases, identityOf, type Column, type Table } from '../schema.js';
 import { readLakeState, type LakeState } from './lake-state.js';
 import type { PlanContext } from './plan-context.js';
 
@@ -27,9 +27,10 @@ async function keysAt(
 ): Promise<Relation> {
   const { lake, reader } = context;
   const { to } = at;
-  const table = { ...at.table, columns: at.table.key };
+  const table = at.table.source ?? { ...at.table, columns: at.table.key };
+  const isPlain = ({ id }: Column): boolean => !table.view?.outputs.find((output) => output.id === id)?.mask;
   const ranges: ColumnRanges[] = [];
-  for (const column of table.key.filter((one) => hasUsableStats(lakeState, table, one))) {
+  for (const column of table.key.filter((one) => isPlain(one) && hasUsableStats(lakeState, table, one))) {
     const stored = await reader.workspace.store(`SELECT min(value) AS low, max(value) AS high
       FROM (SELECT ${alias(column)} AS value, ntile(${MOST_RANGES}) OVER (ORDER BY value) AS tile FROM ${deleted}) GROUP BY tile`);
     ranges.push({ column, ranges: `FROM ${stored.table}` });
@@ -46,7 +47,7 @@ async function keysAt(
     for (const death of listing.mayBeMerged.has(file.id) ? deaths : []) death.at = 0;
   const keys = await reader.contents(lifetimes);
   await reader.publish();
-  return keys;
+  return (await context.shape.showRows(reader.workspace, table, { relation: keys, onlyKey: true })).relation;
 }
 
 /**

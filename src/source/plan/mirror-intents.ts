@@ -1,9 +1,9 @@
 import type { DropChange, ReconcileReason } from '../batch.js';
 import { withCounts, type Position, type Snapshot, type TableState } from '../position.js';
 import { displayName, nameKey, type Table } from '../schema.js';
-import { keyNames, tableOf, type Selected } from '../shape.js';
+import { keyNames, type Selected } from '../shape.js';
 import type { Timeline } from '../timeline.js';
-import { canAlter, roundedBy, sameShape } from './column-changes.js';
+import { addsMaskedDefault, canAlter, roundedBy, sameShape, showsOtherwise } from './column-changes.js';
 import type { LakeState } from './lake-state.js';
 import type { PlanContext } from './plan-context.js';
 import { checkExclusions, checkFits, warnOfUnknownColumn } from './settings-check.js';
@@ -48,6 +48,7 @@ function intentFor(
   const actions = move.timeline?.actionsOn(table.id);
   let reason = move.forced(table);
   if (!previous || !canAlter(previous, table)) reason ??= 'columns-changed';
+  else if (showsOtherwise(previous, table) || addsMaskedDefault(previous, table)) reason ??= 'columns-changed';
   if (actions && roundedBy(actions, table).length && !move.damaged?.has(table.id)) reason ??= 'rounded';
   if (reason || !previous) return { ...selected, kind: 'reconcile', previous, reason: reason ?? 'columns-changed' };
   return actions?.size || !sameShape(previous, table) ? { ...selected, kind: 'delta', previous, before } : undefined;
@@ -64,11 +65,11 @@ function warnOfKeyChange({ log }: PlanContext, previous: Table | undefined, { ta
 }
 
 /** With the same names and columns, only the tables that snapshots mention cost anything. */
-function intentsInPlace({ history }: LakeState, move: MirrorMove): MirrorIntents {
+function intentsInPlace({ shape }: PlanContext, { history }: LakeState, move: MirrorMove): MirrorIntents {
   const result: MirrorIntents = { untouched: [], intents: [], drops: [] };
   for (const state of move.states) {
     const table =
-      (move.anyForced || move.timeline?.actionsOn(state.id).size) && tableOf(history, state, move.target.id);
+      (move.anyForced || move.timeline?.actionsOn(state.id).size) && shape.asStored(history, state, move.target.id);
     const intent = table && intentFor(move, { table, state }, state, table);
     if (intent) result.intents.push(intent);
     else result.untouched.push(state);
@@ -77,7 +78,7 @@ function intentsInPlace({ history }: LakeState, move: MirrorMove): MirrorIntents
 }
 
 export function mirrorIntents(context: PlanContext, lakeState: LakeState, move: MirrorMove): MirrorIntents {
-  if (!move.reshaped) return intentsInPlace(lakeState, move);
+  if (!move.reshaped) return intentsInPlace(context, lakeState, move);
   const { history } = lakeState;
   const { position, states, target } = move;
   const selected = context.shape.at(history, target.id, states);
@@ -97,7 +98,7 @@ export function mirrorIntents(context: PlanContext, lakeState: LakeState, move: 
     const before = byName.get(name) ?? movable(table.id);
     if (before && !byName.has(name)) vacated.delete(table.id);
     const asStored = before && stored.get(nameKey(before));
-    const previous = asStored && position && tableOf(history, asStored, position.snapshotId);
+    const previous = asStored && position && context.shape.asStored(history, asStored, position.snapshotId);
     if (!position || (!before && move.forced(table) === 'first-copy')) checkFits(context, history, now);
     else warnOfKeyChange(context, previous, now);
     if (before?.id !== table.id) {

@@ -4,7 +4,7 @@ import { computeLifetimes, lifetimesOf } from '../lifetimes/compute.js';
 import { listFiles, type Listing } from '../lifetimes/listing.js';
 import type { Position } from '../position.js';
 import { checkTypes } from '../rows/row-reader.js';
-import { displayName, nameKey, type TableName } from '../schema.js';
+import { displayName, lakeNameOf, nameKey, type TableName } from '../schema.js';
 import { stateAfter, wantedChanges } from './audit.js';
 import { sameShape } from './column-changes.js';
 import {
@@ -17,12 +17,14 @@ import {
   startingSnapshot,
   type LakeState,
 } from './lake-state.js';
+import { changesOf, growthOfChange } from './mirror-changes.js';
 import { changedByMigration, isMigratedSince } from './migration.js';
 import { mirrorIntents, type MirrorIntents, type MirrorMove } from './mirror-intents.js';
 import { damageWithin, warnOfFlushDamage } from './flush-damage.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
 import { compareSettings } from './settings-check.js';
+import { withShownRows } from './shown.js';
 
 /** Bounds the time that a batch spends in the catalog. */
 const MOST_SNAPSHOTS = 20_000;
@@ -118,9 +120,15 @@ async function chooseMove(
     states,
     target,
     timeline,
-    reshaped: target.schemaVersion !== current.schemaVersion || restated || !!settings?.added.length,
+    reshaped:
+      target.schemaVersion !== current.schemaVersion ||
+      restated ||
+      !!settings?.added.length ||
+      !!settings?.changed.length,
     forced: (table) =>
-      command?.tables?.includes(displayName(table)) ? 'resync' : (reasons.get(nameKey(table)) ?? byId.get(table.id)),
+      [table, lakeNameOf(table)].some((name) => command?.tables?.includes(displayName(name)))
+        ? 'resync'
+        : (reasons.get(nameKey(table)) ?? byId.get(table.id)),
     anyForced,
     damaged: request.damaged,
   };
@@ -209,33 +217,10 @@ async function planMove(context: PlanContext, request: MirrorRequest): Promise<M
   }
   warnOfFlushDamage(context, damage);
 
-  const changes: MirrorChange[] = [...planned.drops];
-  for (const { intent, lifetimes, state } of entries) {
-    const { table } = intent;
-    if (intent.kind === 'delta') {
-      changes.push({
-        kind: 'delta',
-        table,
-        previous: intent.previous,
-        rows: await reader.changes(lifetimes, { collapse: true }),
-      });
-    } else {
-      const { previous, reason } = intent;
-      changes.push({
-        kind: 'reconcile',
-        table,
-        previous,
-        reason,
-        contents: await reader.contents(lifetimes),
-        rowCount: state.rows,
-      });
-    }
-  }
-  await reader.publish();
-  for (const change of changes)
-    if (change.kind === 'delta') change.rows = await reader.netted(change.rows, change.table);
+  const changes = [...planned.drops, ...(await changesOf(context, entries))];
   const steeredBy = request.command?.id ?? request.position?.steeredBy;
-  const to: Position = { ...placeOf(lakeState, move.target), tables, ...(steeredBy && { steeredBy }) };
+  const counted = withShownRows(tables, request.position?.tables ?? [], changes.flatMap(growthOfChange));
+  const to: Position = { ...placeOf(lakeState, move.target), tables: counted, ...(steeredBy && { steeredBy }) };
   return { kind: 'mirror', from: request.position, to, head: lakeState.head, changes: changes.filter(hasEffect) };
 }
 

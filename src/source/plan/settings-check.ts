@@ -3,7 +3,7 @@ import { LakewakeError } from '../../errors/error.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import { withCounts, type Position, type TableState } from '../position.js';
 import { displayName, nameKey } from '../schema.js';
-import type { Selected } from '../shape.js';
+import { refuseMistyped, type Selected } from '../shape.js';
 import type { PlanContext } from './plan-context.js';
 
 /** How today's settings differ from those that a position was reached with. */
@@ -11,7 +11,7 @@ export interface SettingsChanges {
   /** The position's states less the deselected, with their settings as they are now. */
   states: TableState[];
   added: Selected[];
-  changed: { state: TableState; what: 'key' | 'exclusions' }[];
+  changed: { state: TableState; what: 'key' | 'exclusions' | 'shape' }[];
 }
 
 /** Refuses settings that do not fit a table which they newly select or describe. */
@@ -43,6 +43,9 @@ export function compareSettings(context: PlanContext, history: SchemaHistory, po
   shape.mentionUnmatchedRules(history);
   const selected = shape.at(history, position.snapshotId, position.tables);
   const changes: SettingsChanges = { states: [], added: [], changed: [] };
+  const { snapshotId } = position;
+  const isThere = ({ id }: TableState): boolean =>
+    history.tableVersions.some((one) => one.id === id && one.begin <= snapshotId && snapshotId < one.end);
   for (const state of position.tables) {
     const now = selected.get(nameKey(state));
     selected.delete(nameKey(state));
@@ -52,14 +55,17 @@ export function compareSettings(context: PlanContext, history: SchemaHistory, po
         'This table is no longer selected. What the sink has of it stays, and goes stale.',
       );
     } else if (now?.table.id !== state.id || state.copy) {
-      // Expiry has removed the table, or its settings are taken when it is copied.
+      // Expiry has removed the table, `rename` has changed, or its settings are taken when it is copied.
       changes.states.push(state);
+      if (!state.copy && isThere(state)) changes.changed.push({ state, what: 'shape' });
     } else {
+      refuseMistyped(now.table);
       if (now.state.keySetting.join(';') !== state.keySetting.join(';')) checkFits(context, history, now);
       else warnOfUnknownColumn(context, history, now);
       const updated = withCounts(now.state, state);
       changes.states.push(isDeepStrictEqual(updated, state) ? state : updated);
       if (excludedIds(updated) !== excludedIds(state)) changes.changed.push({ state, what: 'exclusions' });
+      else if (updated.shape?.digest !== state.shape?.digest) changes.changed.push({ state, what: 'shape' });
       else if (updated.key.join() !== state.key.join()) changes.changed.push({ state, what: 'key' });
     }
   }

@@ -13,6 +13,7 @@ import { boundaryOf, placeOf, type Ahead, type LakeState } from './lake-state.js
 import { deletedLiveKeys } from './live-keys.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
+import { withShownRows } from './shown.js';
 import { deadRowsInSplit, splitIfBig } from './split.js';
 import type { Completion } from './stream-copy.js';
 import { chooseSnapshots, DEFAULT_BATCH_ROWS, endWithin } from './stream-span.js';
@@ -99,7 +100,7 @@ export async function draftAdvance(
   request: PlanRequest,
   { base, current, timeline: ahead }: Ahead & { base: Position },
 ): Promise<Completion<StreamBatch | Shorten>> {
-  const { reader, audit, log } = context;
+  const { audit, log } = context;
   const from = boundaryOf(base);
   const limit = request.batchRows ?? DEFAULT_BATCH_ROWS;
   const tableIds = base.tables.map(({ id }) => id);
@@ -145,13 +146,16 @@ export async function draftAdvance(
     warnOfRounding(context, span, computed);
     warnOfFlushDamage(context, await damageWithin(context, timeline, ending));
 
+    const parts = await partsOf(context, span, computed, { collapse: false });
+    const growths = parts.map(({ table, rows }) => ({ table, by: rows.added - rows.removed }));
     const isAtHead = target.id === lakeState.head.id;
     const to: Position = {
       ...placeOf(lakeState, target),
-      tables: tables.map((state) => (state.copy && isAtHead ? { ...state, copy: 'again' } : state)),
+      tables: withShownRows(tables, base.tables, growths).map((state) =>
+        state.copy && isAtHead ? { ...state, copy: 'again' } : state,
+      ),
       ...(base.steeredBy && { steeredBy: base.steeredBy }),
     };
-    const parts = await partsOf(reader, span, computed, { collapse: false });
     const remaining = new Map(ending.map((state) => [nameKey(state), state.id]));
     for (const part of request.checksDeletes ? parts : []) {
       if (remaining.get(nameKey(part.table)) === part.table.id)
@@ -159,7 +163,8 @@ export async function draftAdvance(
     }
     const snapshots = [...timeline.snapshots];
     const range = { from: request.position, to, head: lakeState.head };
-    const batch: StreamBatch = { kind: 'stream', ...range, snapshots, parts, shapeChanges: shapeChangesOf(changed) };
+    const shapeChanges = await shapeChangesOf(context, changed);
+    const batch: StreamBatch = { kind: 'stream', ...range, snapshots, parts, shapeChanges };
     return splitIfBig(batch, request.batchRows, { base, ending });
   };
 }

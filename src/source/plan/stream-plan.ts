@@ -1,7 +1,14 @@
 import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
 import type { StreamBatch } from '../batch.js';
-import { awaitingCopy, type Position, type SinkCommand, type Snapshot, type TableState } from '../position.js';
+import {
+  awaitingCopy,
+  lakeNameIn,
+  type Position,
+  type SinkCommand,
+  type Snapshot,
+  type TableState,
+} from '../position.js';
 import { displayName, nameKey } from '../schema.js';
 import { latestAllowed, lookAhead, placeOf, readLakeState, retained, startingSnapshot } from './lake-state.js';
 import type { LakeState } from './lake-state.js';
@@ -105,7 +112,11 @@ async function draftCommand(
   const halfDelivered = new Set(split?.parts.map((part) => nameKey(tableOfPart(part))));
   const resynced = new Map(
     [...(split?.tables ?? []), ...candidates]
-      .filter((state) => named.includes(displayName(state)) || halfDelivered.has(nameKey(state)))
+      .filter(
+        (state) =>
+          [state, lakeNameIn(state)].some((name) => named.includes(displayName(name))) ||
+          halfDelivered.has(nameKey(state)),
+      )
       .map((state) => [nameKey(state), awaitingCopy(state, 'at-head')]),
   );
   return () =>
@@ -115,17 +126,22 @@ async function draftCommand(
     });
 }
 
+const CHANGED = {
+  key: ['KEY_CHANGED', '`key`'],
+  exclusions: ['EXCLUSIONS_CHANGED', '`exclude_columns`'],
+  shape: ['SHAPE_CHANGED', 'shape'],
+} as const;
+
 /** The position under today's settings. A stream cannot take back what it has sent, so most changes stop it. */
 function underTodaysSettings(context: PlanContext, { history }: LakeState, position: Position): Position {
   const { states, added, changed } = compareSettings(context, history, position);
   for (const { state, what } of changed) {
     const table = displayName(state);
-    const setting = what === 'key' ? 'key' : 'exclude_columns';
-    const message = `The \`${setting}\` of ${table} is not what its earlier events had.`;
-    throw new LakewakeError(what === 'key' ? 'KEY_CHANGED' : 'EXCLUSIONS_CHANGED', message, {
+    const [code, setting] = CHANGED[what];
+    throw new LakewakeError(code, `The ${setting} of ${table} is not what its earlier events had.`, {
       table,
       snapshot: position.snapshotId,
-      remedy: `Run ${onSink(`resync ${table}`)}, or put the setting back.`,
+      remedy: `Run ${onSink(`resync ${displayName(lakeNameIn(state))}`)}, or put the setting back.`,
     });
   }
   // While a batch is half delivered, its parts must stay the same, so a new table waits.
@@ -142,7 +158,9 @@ async function draft(context: PlanContext, lakeState: LakeState, request: Stream
   if (command) return draftCommand(context, lakeState, request, [position, command]);
 
   const { split, ...unsplit } = position;
-  if (split && ![...split.tables, ...split.parts.map(tableOfPart)].some((table) => context.shape.selects(table)))
+  const halfSent = new Set(split?.parts.map((part) => nameKey(tableOfPart(part))));
+  const inSplit = [...(split?.tables ?? []), ...position.tables.filter((state) => halfSent.has(nameKey(state)))];
+  if (split && !inSplit.some((state) => context.shape.selects(state)))
     return () => Promise.resolve(moveOnly(lakeState, request, underTodaysSettings(context, lakeState, unsplit)));
   const ahead = await lookAhead(lakeState, position, {
     until: split?.snapshotId ?? until,

@@ -1,8 +1,8 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
-import type { TableState } from '../position.js';
+import { withCounts, type TableState } from '../position.js';
 import { displayName, nameKey } from '../schema.js';
-import { keyNames, tableOf } from '../shape.js';
+import { keyNames } from '../shape.js';
 import { sameShape } from './column-changes.js';
 import type { Span, TablePair } from './differences.js';
 import type { PlanContext } from './plan-context.js';
@@ -46,10 +46,10 @@ export function pairTables(
       result.untouched.push(state);
       continue;
     }
-    const table = tableOf(history, state, from.snapshotId);
+    const table = context.shape.asStored(history, state, from.snapshotId);
     const after = selected ? now : table && { table, state };
     if (!hasActions && table && after?.table.id === table.id && sameShape(table, after.table))
-      result.untouched.push({ ...state, excluded: after.state.excluded });
+      result.untouched.push(withCounts(after.state, state));
     else if (table || after) result.touched.push({ before: table && { table, state }, after });
   }
   for (const after of selected?.values() ?? []) {

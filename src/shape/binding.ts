@@ -1,0 +1,85 @@
+import type { SchemaHistory } from '../source/catalog/schema-history.js';
+import type { ShapeState, TableState } from '../source/position.js';
+import { nameKey, type Column, type LakeTable } from '../source/schema.js';
+
+export interface Bound {
+  column: Column;
+  /** `later`: it is added after the snapshot, so the rows there show its default. */
+  presence: 'present' | 'later' | 'dropped';
+}
+
+/** Finds the columns that rules name, through renames of a column and replacements of its table. */
+export class Binding {
+  /** What was found, to be remembered. */
+  readonly found: ShapeState['columns'] = {};
+
+  constructor(
+    private readonly history: SchemaHistory,
+    private readonly table: LakeTable,
+    private readonly snapshotId: number,
+    private readonly earlier: readonly TableState[],
+  ) {}
+
+  /** `name` is in lower case. Undefined if the table has never had such a column. */
+  find(name: string): Bound | undefined {
+    const { id: tableId } = this.table;
+    const remembered = this.earlier.flatMap(({ id, shape }) =>
+      shape && Object.hasOwn(shape.columns, name) ? { tableId: id, ...shape.columns[name]! } : [],
+    );
+    const names = [name, ...remembered.map((one) => one.name), ...this.#namesInPredecessors(name)];
+    const ids = [
+      ...remembered.filter((one) => one.tableId === tableId).map(({ id }) => id),
+      ...names.flatMap((one) => this.#idsCalled(tableId, one)),
+    ];
+    const candidates = ids.flatMap((id) => this.#bound(id) ?? []);
+    const [bound] = [...candidates.filter(({ presence }) => presence === 'present'), ...candidates];
+    if (bound) this.found[name] = { id: bound.column.id, name: bound.column.name.toLowerCase() };
+    return bound;
+  }
+
+  /** Whether any table that has had one of this table's names has had the column. If not, the name is mistyped. */
+  wasEverKnown(name: string): boolean {
+    if (this.earlier.some(({ shape }) => shape && Object.hasOwn(shape.columns, name))) return true;
+    return [this.table.id, ...this.#namesakes()].some((id) => this.#idsCalled(id, name).length > 0);
+  }
+
+  #bound(columnId: number): Bound | undefined {
+    const { history, table, snapshotId } = this;
+    const present = history.columnsAt(table.id, snapshotId).find(({ id }) => id === columnId);
+    if (present) return { column: present, presence: 'present' };
+    const [first] = history.columnVersions(table.id).filter(({ id }) => id === columnId);
+    const column = first && history.columnsAt(table.id, first.begin).find(({ id }) => id === columnId);
+    return column && { column, presence: first.begin > snapshotId ? 'later' : 'dropped' };
+  }
+
+  /** The one that has had the name last comes first. */
+  #idsCalled(tableId: number, name: string): number[] {
+    return this.history
+      .columnVersions(tableId)
+      .filter((version) => version.parentId === null && version.name.toLowerCase() === name)
+      .sort((a, b) => b.begin - a.begin)
+      .map(({ id }) => id);
+  }
+
+  #namesakes(): number[] {
+    const { tableVersions } = this.history;
+    const names = new Set(tableVersions.filter(({ id }) => id === this.table.id).map(nameKey));
+    return tableVersions.filter((one) => one.id !== this.table.id && names.has(nameKey(one))).map(({ id }) => id);
+  }
+
+  /** What the column came to be called in the tables that this one has replaced. */
+  #namesInPredecessors(name: string): string[] {
+    const names = [name];
+    for (const tableId of this.#namesakes().filter((id) => id < this.table.id)) {
+      const [id] = names.flatMap((one) => this.#idsCalled(tableId, one));
+      const versions = this.history.columnVersions(tableId).filter((version) => version.id === id);
+      names.unshift(
+        ...versions
+          .sort((a, b) => b.begin - a.begin)
+          .slice(0, 1)
+          .map((last) => last.name.toLowerCase()),
+      );
+    }
+    return [...new Set(names)];
+  }
+}
