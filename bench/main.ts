@@ -9,6 +9,7 @@ import { bulk } from './scenarios/bulk.js';
 import { catchUp } from './scenarios/catch-up.js';
 import { hugeCommits, idle } from './scenarios/footprint.js';
 import { latency } from './scenarios/latency.js';
+import { shaping } from './scenarios/shaping.js';
 import { largeCatalog, largeTable, manyTables } from './scenarios/small-changes.js';
 import { SINK_KINDS, type SinkKind } from './sinks.js';
 import { setStage, tidily, type Stage } from './stage.js';
@@ -23,6 +24,7 @@ function forEachSink(name: string, scenario: (stage: Stage, kind: SinkKind) => P
 
 const SCENARIOS: Record<string, Scenario> = {
   ...forEachSink('bulk', bulk),
+  ...forEachSink('shaping', shaping),
   'catch-up': catchUp,
   latency,
   'large-table': largeTable,

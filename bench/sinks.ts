@@ -19,7 +19,7 @@ export interface BenchSink {
   kind: SinkKind;
   settings: NonNullable<SettingsInput['sinks']>[string];
   /** Throws unless a mirror has the table's rows, or a topic has this many events. */
-  assertArrived(lake: TestLake, events: number, table?: string): Promise<void>;
+  assertArrived(lake: TestLake, events: number, table?: string, where?: string): Promise<void>;
 }
 
 const totals = (table: string) => `SELECT concat(count(*), ' ', sum(id), ' ', sum(qty)) AS totals FROM ${table}`;
@@ -28,8 +28,8 @@ function mirror(kind: SinkKind, settings: BenchSink['settings'], read: (sql: str
   return {
     kind,
     settings,
-    assertArrived: async (lake, _, table = 'orders') =>
-      assert.deepEqual(await read(totals(table)), await lake.rows(totals(table))),
+    assertArrived: async (lake, _, table = 'orders', where = 'true') =>
+      assert.deepEqual(await read(totals(table)), await lake.rows(`${totals(table)} WHERE ${where}`)),
   };
 }
 

@@ -10,6 +10,7 @@ import * as extensions from './commands/extensions.js';
 import * as forget from './commands/forget.js';
 import * as history from './commands/history.js';
 import * as init from './commands/init.js';
+import * as lineage from './commands/lineage.js';
 import * as log from './commands/log.js';
 import * as pause from './commands/pause.js';
 import * as resume from './commands/resume.js';
@@ -59,7 +60,7 @@ const COMMANDS: Record<string, { register(program: Command): void }[]> = {
   'Get started:': [demo, init, extensions],
   'Deliver changes:': [run, tail],
   'Look into the past:': [log, history, diff, undo, ui],
-  'Operate:': [check, status, verify, pause, resume, resync, rewind, forget],
+  'Operate:': [check, status, verify, lineage, pause, resume, resync, rewind, forget],
 };
 
 export function createProgram(): Command {

@@ -128,6 +128,12 @@ export class NotRehearsed extends Error {
   override readonly name = 'NotRehearsed';
 }
 
+/** Where data lies, as OpenLineage names it. It holds no credential. */
+export interface Dataset {
+  namespace: string;
+  name: string;
+}
+
 interface DriverOf<B extends Batch> {
   /** A mirror gets the net change of a range. A stream gets each snapshot's. */
   kind: B['kind'];
@@ -137,6 +143,8 @@ interface DriverOf<B extends Batch> {
   checksDeletes?: boolean;
   /** Set if the destination holds one offset. No two sinks of a pipeline may then have the same text here. */
   destination?: string;
+  /** Where a table goes, for `lineage`. */
+  datasetOf?(table: TableName, sink: string): Dataset;
   open(context: SinkContext): Promise<Sink<B>>;
   /** Tries what `open` and `apply` will need for these tables, and changes nothing. */
   check?(context: SinkContext, tables: Table[]): Promise<Finding[]>;

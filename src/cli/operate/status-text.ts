@@ -1,7 +1,6 @@
-import stringWidth from 'string-width';
 import type { SinkStatus, Status } from '../../control/status.js';
 import type { Command, LoggedCommand } from '../../offsets/record.js';
-import { counted, formatDuration, formatTime, printable, type Colors } from '../terminal/text.js';
+import { aligned, counted, formatDuration, formatTime, printable, type Colors } from '../terminal/text.js';
 
 const COMMANDS_SHOWN = 5;
 
@@ -16,12 +15,6 @@ function formatCommand({ command, tables, snapshot_id }: Command): string {
 function lagOf({ lag_snapshots, lag_seconds, state }: SinkStatus): string {
   if (state === 'new') return '-';
   return lag_snapshots ? `${counted(lag_snapshots, 'snapshot')}, ${formatDuration(lag_seconds * 1000)}` : 'none';
-}
-
-function aligned(rows: string[][]): string[] {
-  const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => stringWidth(row[column] ?? '')))) ?? [];
-  const padded = (cell: string, column: number): string => cell + ' '.repeat((widths[column] ?? 0) - stringWidth(cell));
-  return rows.map((row) => row.map(padded).join('  ').trimEnd());
 }
 
 /** What is wrong or under way, since when, and what to run next. Each note is a fact and, maybe, advice. */

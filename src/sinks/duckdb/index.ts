@@ -2,6 +2,7 @@ import { parse } from 'node:path';
 import type { z } from 'zod';
 import { scoped, stop } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
+import { displayName } from '../../source/schema.js';
 import { realPath, resolvePath } from '../../util/local-path.js';
 import { defineSink, type ParsedTarget, type SinkPlace } from '../sink-type.js';
 import type { MirrorDriver } from '../sink.js';
@@ -28,6 +29,7 @@ export function duckdbDriver(
   return {
     kind: 'mirror',
     destination: realPath(options.path),
+    datasetOf: (table) => ({ namespace: `duckdb:${options.path}`, name: displayName(table) }),
     open: async (context) => (await import('./duckdb-mirror.js')).DuckdbMirror.open(context, options),
     check: async (context, tables) => (await import('./inspection.js')).checkMirror(context, options, tables),
     rehearse: async (context) => (await import('./rehearsal.js')).rehearseMirror(context, options),

@@ -2,6 +2,7 @@ import { LakewakeError } from '../../errors/error.js';
 import type { StreamDriver } from '../sink.js';
 import { defineSink, type ParsedTarget, type SinkPlace } from '../sink-type.js';
 import { kafkaCodes } from './codes.js';
+import { Names } from './names.js';
 import { kafkaSettings, type KafkaOptions, type KafkaSettings } from './settings.js';
 
 function parseTarget(text: string): ParsedTarget {
@@ -27,6 +28,10 @@ export function kafkaDriver(settings: KafkaSettings, place: SinkPlace): StreamDr
       return pace.batchRows;
     },
     checksDeletes: !settings.trust_keys,
+    datasetOf: (table, sink) => ({
+      namespace: `kafka://${settings.brokers[0]}`,
+      name: new Names(options, sink).topicOf(table),
+    }),
     open: async (context) => (await import('./kafka-sink.js')).openKafka(options, context, pace),
     check: async (context, tables) => (await import('./check.js')).checkKafka(options, context, tables),
     rehearse: async (context) => (await import('./rehearsal.js')).rehearseKafka(options, context),

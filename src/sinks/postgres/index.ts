@@ -1,8 +1,10 @@
 import { parseConnectionString } from '../../postgres/connection-string.js';
 import type { Batch } from '../../source/batch.js';
-import type { Sink, SinkContext, SinkDriver } from '../sink.js';
+import type { TableName } from '../../source/schema.js';
+import type { Dataset, Sink, SinkContext, SinkDriver } from '../sink.js';
 import { defineSink, type ParsedTarget, type SinkPlace } from '../sink-type.js';
 import { postgresCodes } from './codes.js';
+import { changelogPlace, mirrorPlace, placeName } from './names.js';
 import type { openSink } from './open.js';
 import { postgresSettings, type PostgresSettings } from './settings.js';
 
@@ -18,6 +20,12 @@ function parseTarget(text: string): ParsedTarget {
   return { label: `postgres-${database}`, identity: [...address, database].join('\0'), settings: { url } };
 }
 
+function datasetOf(table: TableName, settings: PostgresSettings): Dataset {
+  const [host, port, database] = parseTarget(settings.url ?? '').identity.split('\0');
+  const place = settings.mode === 'changelog' ? changelogPlace(settings) : mirrorPlace(table, settings);
+  return { namespace: `postgres://${host}:${port}`, name: `${database}.${placeName(place)}` };
+}
+
 export function postgresDriver(settings: PostgresSettings, { baseFolder }: SinkPlace): SinkDriver {
   const target = { settings, baseFolder };
   const opening = async <B extends Batch>(
@@ -30,6 +38,7 @@ export function postgresDriver(settings: PostgresSettings, { baseFolder }: SinkP
     ...(settings.mode === 'changelog'
       ? { kind: 'stream', open: async (context) => opening((await import('./changelog.js')).openChangelog, context) }
       : { kind: 'mirror', open: async (context) => opening((await import('./mirror.js')).openMirror, context) }),
+    datasetOf: (table) => datasetOf(table, settings),
     check: async (context, tables) => (await import('./check.js')).check(target, await asOwner(context), tables),
     rehearse: async (context) => (await import('./rehearsal.js')).rehearse(target, await asOwner(context)),
     inspect: async (context) => (await import('./inspect.js')).inspect(target, context),

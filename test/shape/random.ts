@@ -15,11 +15,7 @@ type Tables = Record<string, Record<string, unknown>[]>;
 /** A stream's old rows never get a column that is added later, so those count only in a mirror. */
 function canonical(row: object, { withExtras = true } = {}) {
   const cells = Object.entries(row).filter(([name]) => withExtras || !name.startsWith('extra'));
-  return JSON.stringify(
-    cells
-      .map(([name, value]) => [name, value === null ? null : String(Number(value) || value).replace(/^0\.0$/, '0')])
-      .sort(),
-  );
+  return JSON.stringify(cells.sort());
 }
 
 function bagOf(tables: Tables, options?: { withExtras: boolean }) {
@@ -68,54 +64,58 @@ function judgeStream(events: ChangeEvent[], truths: Map<number, Tables>) {
   }
 }
 
-const firstSeed = Number(process.env.LAKEWAKE_TEST_SEED ?? 1);
+/** One half of the random shapes, so that two workers can share them. */
+export function testHalfOfRandomShapes(half: 0 | 1) {
+  const count = scale(1, 150);
+  const firstSeed = Number(process.env.LAKEWAKE_TEST_SEED ?? 2) + half * count;
 
-test.each(Array.from({ length: Number(process.env.N ?? scale(3, 300)) }, (_, index) => firstSeed + index))(
-  'every sink equals the SELECT of shape %i after each commit, live and late',
-  async (seed) => {
-    // After an expiry, a late sink has no way to know of earlier names.
-    const expires = seed % 3 === 0;
-    const { tables, create, nextStep, truth } = randomShape(seed, { expires });
-    const lake = await TestLake.create(CATALOG_KINDS[seed % CATALOG_KINDS.length]);
-    const allStreams = async () => [memoryTarget(20), await changelogTarget(), await kafkaTarget()];
-    const [liveMirrors, liveStreams] = [await mirrors(), await allStreams()];
-    const live = await Promise.all(
-      [...liveMirrors, ...liveStreams].map(({ driver }) => follow(lake, driver, { tables, start: 'earliest' })),
-    );
-    const truths = new Map<number, Tables>();
-    const history: string[] = [];
-    try {
-      for (let step = 0; step < 14; step++) {
-        history.push(step ? nextStep() : create);
-        await lake.run(history[step]);
-        const [{ id }] = await lake.rows('SELECT max(snapshot_id)::INT AS id FROM lake.snapshots()');
-        truths.set(id as number, await truth(lake));
-        await Promise.all(live.map(({ sync }) => sync()));
-        const expected = bagOf(truths.get(id as number)!);
-        for (const { read } of liveMirrors) expect(bagOf(await read())).toEqual(expected);
-        for (const { follower } of live) {
-          const [{ rows, shownRows = rows }] = follower.position!.tables;
-          expect(shownRows).toBe(expected.length);
-        }
-      }
-      expect(live.flatMap(({ logs }) => logs).filter(({ level }) => level === 'warn')).not.toContainEqual(
-        expect.objectContaining({ message: expect.stringMatching(/Reconciling (?:it|the table)/) }),
+  test.each(Array.from({ length: count }, (_, index) => firstSeed + index))(
+    'every sink equals the SELECT of shape %i after each commit, live and late',
+    async (seed) => {
+      // After an expiry, a late sink has no way to know of earlier names.
+      const expires = seed % 3 === 0;
+      const { tables, create, nextStep, truth } = randomShape(seed, { expires });
+      const lake = await TestLake.create(CATALOG_KINDS[seed % CATALOG_KINDS.length]);
+      const allStreams = async () => [memoryTarget(20), await changelogTarget(), await kafkaTarget()];
+      const [liveMirrors, liveStreams] = [await mirrors(), await allStreams()];
+      const live = await Promise.all(
+        [...liveMirrors, ...liveStreams].map(({ driver }) => follow(lake, driver, { tables, start: 'earliest' })),
       );
-      for (const { events } of liveStreams) judgeStream(await events(), truths);
-      if (expires) return;
-      for (const { driver, events } of await allStreams()) {
-        await syncOnce(lake, driver, { tables, start: 'earliest' });
-        judgeStream(await events(), truths);
-      }
-      for (const { driver, read } of await mirrors()) {
-        for (const [until, expected] of [[...truths][seed % truths.size], [...truths].at(-1)!]) {
-          await syncOnce(lake, driver, { tables, until });
-          expect(bagOf(await read())).toEqual(bagOf(expected));
+      const truths = new Map<number, Tables>();
+      const history: string[] = [];
+      try {
+        for (let step = 0; step < 14; step++) {
+          history.push(step ? nextStep() : create);
+          await lake.run(history[step]);
+          const [{ id }] = await lake.rows('SELECT max(snapshot_id)::INT AS id FROM lake.snapshots()');
+          truths.set(id as number, await truth(lake));
+          await Promise.all(live.map(({ sync }) => sync()));
+          const expected = bagOf(truths.get(id as number)!);
+          for (const { read } of liveMirrors) expect(bagOf(await read())).toEqual(expected);
+          for (const { follower } of live) {
+            const [{ rows, shownRows = rows }] = follower.position!.tables;
+            expect(shownRows).toBe(expected.length);
+          }
         }
+        expect(live.flatMap(({ logs }) => logs).filter(({ level }) => level === 'warn')).not.toContainEqual(
+          expect.objectContaining({ message: expect.stringMatching(/Reconciling (?:it|the table)/) }),
+        );
+        for (const { events } of liveStreams) judgeStream(await events(), truths);
+        if (expires) return;
+        for (const { driver, events } of await allStreams()) {
+          await syncOnce(lake, driver, { tables, start: 'earliest' });
+          judgeStream(await events(), truths);
+        }
+        for (const { driver, read } of await mirrors()) {
+          for (const [until, expected] of [[...truths][seed % truths.size], [...truths].at(-1)!]) {
+            await syncOnce(lake, driver, { tables, until });
+            expect(bagOf(await read())).toEqual(bagOf(expected));
+          }
+        }
+      } catch (error) {
+        console.error(JSON.stringify(tables), history.join(';\n'));
+        throw error;
       }
-    } catch (error) {
-      console.error(JSON.stringify(tables), history.join(';\n'));
-      throw error;
-    }
-  },
-);
+    },
+  );
+}

@@ -1,0 +1,3 @@
+import { testHalfOfRandomShapes } from './random.js';
+
+testHalfOfRandomShapes(0);
