@@ -34,6 +34,6 @@ async function kafkaTarget(): Promise<StreamTarget> {
 }
 
 describe('the sink contract', () => testSinkContract(kafkaTarget));
-describe('histories, read back with kcat', () => testHistories(kafkaTarget));
+describe('histories, read back with kcat', () => testHistories(kafkaTarget, { first: 1, of: 2 }));
 describe('random histories', () =>
   testRandomHistories({ live: [kafkaTarget], late: [kafkaTarget] }, { count: scale(2, 50), offset: 5000 }));

@@ -49,7 +49,7 @@ test('with one line in the registry it compiles, and the command can use it', as
   expect(await node('dist/cli/bin.cjs', 'run', '--once', ...flags)).toMatchObject({ code: 0 });
   expect(readdirSync(join(folder, 'events'))).toHaveLength(4);
   expect(new Set(eventsIn(join(folder, 'events')).map(({ after }) => after.range)).size).toBe(25_000);
-  expect((await node('dist/cli/bin.cjs', 'init', ...flags, '-o', '-')).stdout).toContain(
-    '  files: { type: jsonl, path: events }',
+  expect((await node('dist/cli/bin.cjs', 'init', ...flags, '-o', '-')).stdout).toMatch(
+    /^ {2}events-[\da-f]{6}: \{ type: jsonl, path: events \}/m,
   );
 });

@@ -61,9 +61,10 @@ test('SIGTERM does not wait for the time-out', async () => {
   await daemon.logged(/^Copied/);
   let isDuckdbHeld = false;
   relay.onRequest = (chunk) => {
-    isDuckdbHeld ||= /BEGIN|SELECT 1\0|COPY/.test(chunk.toString('latin1'));
-    return never;
+    isDuckdbHeld ||= /BEGIN TRANSACTION|SELECT 1\0|COPY/.test(chunk.toString('latin1'));
+    return isDuckdbHeld && never;
   };
+  await lake.run('DELETE FROM orders WHERE id = 1');
   await until(() => isDuckdbHeld, "a call of DuckDB's to hang");
   const { code, signal } = await daemon.kill();
   expect(signal ?? code).toBe('execve' in process ? 0 : 'SIGTERM');

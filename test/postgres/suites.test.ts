@@ -7,10 +7,10 @@ import { changelogTarget, mirrorTarget } from './support/targets.js';
 
 describe('the Postgres mirror', () => {
   testSinkContract(mirrorTarget);
-  testHistories(mirrorTarget);
+  testHistories(mirrorTarget, { first: 0, of: 2 });
 });
 
 describe('the Postgres change log', () => testSinkContract(changelogTarget));
 
 describe('both', () =>
-  testRandomHistories({ live: [mirrorTarget, changelogTarget], late: [mirrorTarget] }, { count: scale(8, 100) }));
+  testRandomHistories({ live: [mirrorTarget, changelogTarget], late: [mirrorTarget] }, { count: scale(4, 100) }));

@@ -1,3 +1,3 @@
 import { testHistoriesOn } from './histories.js';
 
-testHistoriesOn('postgres');
+testHistoriesOn('postgres', { first: 0, of: 2 });

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { jsonLines, lakewake } from '../support/cli.js';
-import { canPlay, loadHistories } from '../support/history.js';
+import { historiesFor } from '../support/history.js';
 import type { CatalogKind } from '../support/lake.js';
 import { judgeEvents, judgeLateMarks, play } from '../support/play.js';
 import { Replay } from '../support/replay.js';
 import { duckdbTarget, memoryTarget } from '../support/targets.js';
 
-/** Every history, live into a stream and a mirror, and late into a mirror and through `lakewake tail`. */
-export function testHistoriesOn(kind: CatalogKind) {
-  for (const history of loadHistories().filter((one) => canPlay(one, kind))) {
+/** Each history, live into a stream and a mirror, and late into a mirror and through `lakewake tail`. */
+export function testHistoriesOn(kind: CatalogKind, share?: { first: number; of: number }) {
+  for (const history of historiesFor(kind, share)) {
     test(history.name, async () => {
       const { chronicle, retained } = await play(history, kind, {
         live: [memoryTarget, duckdbTarget],

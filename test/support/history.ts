@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import type { TableRule } from '../../src/shape/rules.js';
 import type { CatalogKind } from './lake.js';
+import { scale } from './scale.js';
 
 export interface Counts {
   c: number;
@@ -70,4 +71,9 @@ export function loadHistories() {
 /** SQLite lets no second writer commit while the first has a transaction open. */
 export function canPlay(history: History, kind: CatalogKind) {
   return !kind.startsWith('sqlite') || !history.lines.some((line) => line.bySecondWriter);
+}
+
+/** The histories for a catalog. A long run plays them all, and a short one every `of`-th, from the `first`. */
+export function historiesFor(kind: CatalogKind, { first = 0, of = 1 } = {}) {
+  return loadHistories().filter((history, index) => canPlay(history, kind) && (index - first) % scale(of, 1) === 0);
 }
