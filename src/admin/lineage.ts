@@ -40,7 +40,7 @@ function namespaceOf(location: CatalogLocation): string {
 function flowOf(sink: SinkSettings, source: TableFlow['source'], table: Table): TableFlow {
   const { outputs = [], computed = [], filters = [], inputs = [] } = table.source?.view ?? {};
   const read = (names: string[]): string[] =>
-    inputs.filter(({ name }) => names.includes(name)).map(({ column }) => column.name);
+    source.table.columns.flatMap(({ id, name }) => inputs.some((input) => input.column.id === id && names.includes(input.name)) ? name : []);
   const columns = table.columns.map((column): ColumnFlow => {
     const inLake = source.table.columns.find(({ id }) => id === column.id);
     if (inLake) return { column, from: [inLake.name], mask: outputs.find(({ id }) => id === column.id)?.mask };
