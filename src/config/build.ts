@@ -77,6 +77,7 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
     const message = `latest is for streams only, and the mirror ${name} needs every row. Give it start: copy.`;
     throw sink.start ? refuse('start', message) : draft.refuse([{ path: ['start'], message }]);
   }
+  if (sink.before && driver.kind !== 'stream') throw refuse('before', 'this is for streams only.');
   const { settle: quietMs, settle_max: maxMs } = sink;
   if (quietMs && driver.kind !== 'mirror') throw refuse('settle', 'this is for mirrors only.');
   if (maxMs !== undefined && quietMs === undefined) throw refuse('settle_max', 'this needs settle.');
@@ -92,6 +93,7 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
     tables: own ? ownRules(general, own) : general,
     start,
     ...(sink.on_table_error && { onTableError: sink.on_table_error }),
+    ...(sink.before && { before: sink.before }),
     ...(quietMs ? { settle: { quietMs, maxMs: maxMs ?? quietMs * SETTLE_MAX_FACTOR } } : {}),
   };
 }

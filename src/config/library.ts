@@ -49,28 +49,33 @@ export function defineSettings(input: SettingsInput, baseFolder: string = proces
   return buildSettings(draft, baseFolder);
 }
 
+/** A mistyped value would send whole rows. */
+function isBefore(value: unknown): boolean {
+  return value === undefined || value === 'full' || value === 'key';
+}
+
 /** The settings with one more sink. It takes their `tables`, and starts with a copy, unless told otherwise. */
 export function withSink(
   settings: Settings,
   name: string,
   driver: SinkDriver,
-  options: Partial<Pick<SinkSettings, 'tables' | 'start' | 'settle' | 'onTableError'>> = {},
+  options: Partial<Pick<SinkSettings, 'tables' | 'start' | 'settle' | 'onTableError' | 'before'>> = {},
 ): Settings {
-  const { start = 'copy', settle, onTableError } = options;
+  const { start = 'copy', settle, onTableError, before } = options;
   const tables = options.tables ? ownRules(settings.tables, options.tables) : settings.tables;
   const problem =
     plainName.safeParse(name).error?.issues[0]?.message ??
     (settings.sinks.some((sink) => sink.name === name) && 'there is a sink of that name already');
   const misfit =
     driver.kind === 'mirror'
-      ? start === 'latest' && 'a mirror cannot start at latest'
-      : settle && 'settle is for mirrors only';
+      ? (start === 'latest' && 'a mirror cannot start at latest') || (before && 'before is for streams only')
+      : (settle && 'settle is for mirrors only') || (!(isBefore(before) && isBefore(driver.before)) && 'before is full or key');
   if (problem || misfit) throw new LakewakeError('SETTINGS_INVALID', `The sink ${name}: ${problem || misfit}.`);
   return {
     ...settings,
     sinks: [
       ...settings.sinks,
-      { name, type: 'custom', driver: withOwnErrors(driver), tables, start, settle, onTableError },
+      { name, type: 'custom', driver: withOwnErrors(driver), tables, start, settle, onTableError, before },
     ],
   };
 }

@@ -39,6 +39,9 @@ const anySink = z.object({
   on_table_error: oneOf(['stop', 'hold'])
     .optional()
     .describe('hold leaves a table that cannot be delivered where it is, and goes on with the others. Default: stop.'),
+  before: oneOf(['full', 'key'])
+    .optional()
+    .describe("For a stream: whether an event's before has the whole row, or its key's columns alone. Default: full."),
   settle: duration.optional().describe('For a mirror: wait until the lake has been quiet for this long.'),
   settle_max: duration.optional().describe('The longest that settle holds changes back. Default: 12 times settle.'),
 });

@@ -1,4 +1,5 @@
 import { LakewakeError } from '../errors/error.js';
+import type { Before } from '../events/before.js';
 import type { TableRule } from '../shape/rules.js';
 import type { SinkDriver } from '../sinks/sink.js';
 import type { LakeSettings } from '../source/settings.js';
@@ -17,6 +18,8 @@ export interface SinkSettings {
   start: Start;
   /** Whether a table that cannot be delivered stops the sink, which is the default, or is held. */
   onTableError?: 'stop' | 'hold';
+  /** For a stream. The default is `full`. */
+  before?: Before;
   /** For a mirror: wait until the lake has been quiet for `quietMs`, but no longer than `maxMs`. */
   settle?: { quietMs: number; maxMs: number };
 }

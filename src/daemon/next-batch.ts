@@ -1,5 +1,6 @@
 import type { SinkSettings } from '../config/settings.js';
 import { hasCode } from '../errors/error.js';
+import { withKeysBefore } from '../events/before.js';
 import { plannerFor } from '../shape/selection.js';
 import { Diverged } from '../sinks/sink.js';
 import type { Batch } from '../source/batch.js';
@@ -127,13 +128,15 @@ export class BatchPlanner {
     return plannerFor(this.lake, this.sink.tables, { log: this.log, subset });
   }
 
-  #plan(
+  async #plan(
     planner: Planner,
     given: Pick<PlanRequest, 'position'> & Partial<PlanRequest>,
     repairs: readonly Repair[],
   ): Promise<Batch | undefined> {
-    const { driver, start } = this.sink;
+    const { driver, start, before } = this.sink;
     const request = { start, batchRows: driver.batchRows, checksDeletes: driver.checksDeletes, ...given };
-    return driver.kind === 'mirror' ? planner.planMirror(request, repairs) : planner.planStream(request);
+    if (driver.kind === 'mirror') return planner.planMirror(request, repairs);
+    const batch = await planner.planStream(request);
+    return batch && [before, driver.before].includes('key') ? withKeysBefore(this.lake.engine, batch) : batch;
   }
 }

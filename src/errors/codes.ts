@@ -121,6 +121,10 @@ const tableCodes = scoped('table', {
     'Two live rows share a configured key, or the key holds a NULL.',
     `Mend the rows in the lake, or change \`key\`; then run ${onSink('resync')} for the table.`,
   ),
+  KEY_MISSING: stop(
+    'A stream has `before: key`, and a row was changed or deleted in a table that has no key.',
+    `Give the table a \`key\` and run ${onSink('resync')} for it, or leave it out with a \`tables\` rule.`,
+  ),
   VALUE_UNSUPPORTED: stop(
     'The sink or format cannot hold a value or type exactly.',
     `Leave the column out with \`exclude_columns\`, or mend the value and run ${onSink('resync')}.`,

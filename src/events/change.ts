@@ -1,5 +1,5 @@
 import { snapshotTime, type Snapshot } from '../source/position.js';
-import type { Table } from '../source/schema.js';
+import type { Column, Table } from '../source/schema.js';
 import { parseRow, type Row } from './cells.js';
 import type { Op } from './format.js';
 
@@ -9,6 +9,8 @@ export interface RawEvent {
   table: Table;
   op: Op;
   before: string | null;
+  /** Those of `before`, if they are not the table's. */
+  beforeColumns?: Column[];
   after: string | null;
   json: string;
 }
@@ -47,7 +49,7 @@ export async function* changesOf(chunks: AsyncIterable<RawEvent[]>): AsyncGenera
 }
 
 function toChange({ snapshot, table, op, json, ...images }: RawEvent, endsSnapshot: boolean): Change {
-  const before = images.before === null ? null : parseRow(table.columns, images.before);
+  const before = images.before === null ? null : parseRow(images.beforeColumns ?? table.columns, images.before);
   const after = images.after === null ? null : parseRow(table.columns, images.after);
   const key = table.key.length
     ? Object.fromEntries(table.key.map(({ name }) => [name, (after ?? before)![name]!]))

@@ -3,6 +3,7 @@ import { ownRange, type StreamBatch, type StreamPart } from '../source/batch.js'
 import type { Snapshot } from '../source/position.js';
 import type { Column, TableName } from '../source/schema.js';
 import { version } from '../util/version.js';
+import { beforeColumns } from './before.js';
 import type { CopyMark, Op, RowFormatter } from './format.js';
 import { jsonRow } from './json-values.js';
 import { afterOf, beforeOf, inEventOrder, ofSubject, pairRows } from './pairing.js';
@@ -39,13 +40,14 @@ export function endsCopy(batch: StreamBatch, part: StreamPart): boolean {
 export function imagesOf(part: StreamPart, formatRow: RowFormatter): string {
   const { table, rows } = part;
   const none = 'CAST(NULL AS VARCHAR)';
-  const image = (valueOf: (column: Column) => string, count: number, absentFrom: Op): string => {
+  const image = (columns: Column[], valueOf: (column: Column) => string, count: number, absentFrom: Op): string => {
     if (count === 0) return none;
-    const json = formatRow(table.columns, valueOf);
+    const json = formatRow(columns, valueOf);
     return rows.added > 0 && rows.removed > 0 ? `CASE WHEN _op <> '${absentFrom}' THEN ${json} END` : json;
   };
   const key = table.key.length ? ofSubject(part, (valueOf) => formatRow(table.key, valueOf)) : none;
-  return `${key} AS _key, ${image(beforeOf, rows.removed, 'c')} AS _before, ${image(afterOf, rows.added, 'd')} AS _after`;
+  const before = image(beforeColumns(part), beforeOf, rows.removed, 'c');
+  return `${key} AS _key, ${before} AS _before, ${image(table.columns, afterOf, rows.added, 'd')} AS _after`;
 }
 
 export interface EventOptions {

@@ -4,6 +4,7 @@ import { literal, unionAll, type Relation } from '../engine/sql.js';
 import { bytesOf, numbersOf, readAhead } from '../engine/vectors.js';
 import type { StreamPart } from '../source/batch.js';
 import type { Column } from '../source/schema.js';
+import { beforeColumns } from './before.js';
 import { imagesOf } from './envelope.js';
 import type { EventFormat, EventRow, Op } from './format.js';
 import { jsonRow } from './json-values.js';
@@ -44,9 +45,10 @@ function faultOf(part: StreamPart, { format, checksKeys }: QueryOptions): string
     const isNull = ofSubject(part, (valueOf) => `${valueOf(column)} IS NULL`);
     when(isNull, 'null-key', column);
   }
-  const images = [...(part.rows.removed ? [beforeOf] : []), ...(part.rows.added ? [afterOf] : [])];
+  const inBefore = new Set(part.rows.removed ? beforeColumns(part).map(({ id }) => id) : []);
   for (const column of columns) {
     const isKey = key.some(({ id }) => id === column.id);
+    const images = [...(inBefore.has(column.id) ? [beforeOf] : []), ...(part.rows.added ? [afterOf] : [])];
     for (const valueOf of images) when(format.isLost(column, valueOf(column), isKey), 'non-finite', column);
   }
   if (cases.length === 0) return 'CAST(NULL AS VARCHAR)';

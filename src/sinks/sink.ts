@@ -1,5 +1,6 @@
 import type { Engine } from '../engine/engine.js';
 import type { Relation } from '../engine/sql.js';
+import type { Before } from '../events/before.js';
 import type { Owner } from '../offsets/cursor.js';
 import type { Batch, MirrorBatch, StreamBatch } from '../source/batch.js';
 import type { Position } from '../source/position.js';
@@ -135,6 +136,8 @@ interface DriverOf<B extends Batch> {
   batchRows?: number;
   /** For a stream: set if a delete removes its key downstream, so that no other live row may have that key. */
   checksDeletes?: boolean;
+  /** For a stream: `key` has the effect of that setting, whatever the sink's settings say. */
+  before?: Before;
   /** Set if the destination holds one offset. No two sinks of a pipeline may then have the same text here. */
   destination?: string;
   open(context: SinkContext): Promise<Sink<B>>;

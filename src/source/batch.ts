@@ -95,6 +95,8 @@ export interface StreamPart {
   isResync: boolean;
   /** For a driver with `checksDeletes`: the keys that are deleted while another row has them, as `_snapshot` and `c<id>`. */
   deletedLiveKeys?: Relation;
+  /** Set if an event may show only the key of a -1 row. `rows` still has every column. */
+  before?: 'key';
 }
 
 /** A name whose table appeared, went, was replaced or changed columns, in the batch's only snapshot. */

@@ -3,6 +3,7 @@ import { PassThrough, Readable } from 'node:stream';
 import { Workspace } from '../../engine/workspace.js';
 import { onSink } from '../../errors/codes.js';
 import { errorFields, hasCode, LakewakeError } from '../../errors/error.js';
+import { beforeColumns, type Before } from '../../events/before.js';
 import { changesOf, type Change, type RawEvent } from '../../events/change.js';
 import { decodeCursor, encodeCursor } from '../../offsets/cursor.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
@@ -32,7 +33,7 @@ export type Abortable = [options: { signal: AbortSignal }];
 const EVENTS_AT_ONCE = 1000;
 
 /** Makes a sink of a destination, for those who need not work in SQL. */
-export function eventSink(destination: EventDestination<Abortable>): StreamDriver {
+export function eventSink(destination: EventDestination<Abortable>, { before }: { before?: Before } = {}): StreamDriver {
   async function open(context: SinkContext): Promise<Sink<StreamBatch>> {
     const stored = await asSinkCode(() => destination.cursor({ signal: context.signal }));
     const position = stored === undefined ? undefined : decodeCursor(context.owner, stored);
@@ -41,7 +42,7 @@ export function eventSink(destination: EventDestination<Abortable>): StreamDrive
     const apply = (batch: StreamBatch): Promise<EventCount[]> => sink.apply(batch).finally(() => transport.endCall());
     return { ...sink, apply: (batch) => withStaged(context, batch, apply) };
   }
-  return { kind: 'stream', open };
+  return { kind: 'stream', before, open };
 }
 
 /** Reads a batch's rows first, so that no fault of the lake comes after `commit` has seen a change. */
@@ -87,12 +88,13 @@ class ObjectTransport implements Transport {
     this.#call = undefined;
   }
 
-  channel({ table }: StreamPart, { origin }: PartStart): ByteChannel {
+  channel(part: StreamPart, { origin }: PartStart): ByteChannel {
+    const shape = { table: part.table, beforeColumns: beforeColumns(part) };
     const text = (bytes: Uint8Array | null): string | null => bytes && Buffer.from(bytes).toString();
     return {
       send: ({ snapshot, op, before, after }, value) => {
         const images = { before: text(before), after: text(after), json: Buffer.concat(value).toString() };
-        this.#events.push({ snapshot: origin.snapshots.get(snapshot)!, table, op, ...images });
+        this.#events.push({ snapshot: origin.snapshots.get(snapshot)!, ...shape, op, ...images });
       },
     };
   }

@@ -31,11 +31,12 @@ export function withOwnErrors(driver: SinkDriver): SinkDriver {
       close: () => sink.close(),
     };
   };
-  const { kind, batchRows, checksDeletes, destination } = driver;
+  const { kind, batchRows, checksDeletes, before, destination } = driver;
   return {
     kind,
     batchRows,
     checksDeletes,
+    before,
     destination,
     open,
     check: driver.check?.bind(driver),

@@ -1,6 +1,7 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
 import { literal, type Relation } from '../../engine/sql.js';
 import { bytesOf, numbersOf, readAhead } from '../../engine/vectors.js';
+import { beforeColumns } from '../../events/before.js';
 import { envelopeEncoder } from '../../events/debezium-format.js';
 import type { EventRow } from '../../events/format.js';
 import type { StreamPart } from '../../source/batch.js';
@@ -22,9 +23,10 @@ interface StaleKey {
   row: Uint8Array | null;
 }
 
-function staleKeyQuery(destination: Destination, { table, rows }: StreamPart, inTopic: TopicRows): Relation {
+function staleKeyQuery(destination: Destination, part: StreamPart, inTopic: TopicRows): Relation {
+  const { table, rows } = part;
   // A column may have been excluded since, and must not be sent again.
-  const names = `CAST([${table.columns.map((column) => literal(column.name)).join(', ')}] AS VARCHAR[])`;
+  const names = `CAST([${beforeColumns(part).map((column) => literal(column.name)).join(', ')}] AS VARCHAR[])`;
   const others = `list_distinct(list_filter(json_keys(_row), lambda name: NOT list_contains(${names}, name)))`;
   const removal = `to_json(map_from_entries(list_transform(${others}, lambda name: (name, CAST(NULL AS INTEGER)))))`;
   const live = `ANTI JOIN (SELECT ${keyBytes(destination, table)} AS _key FROM (${rows.relation})) USING (_key)`;

@@ -1,9 +1,10 @@
 import { literal, type Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
+import { beforeColumns } from '../../events/before.js';
 import { formatValue } from '../../events/json-values.js';
 import { ownRange, type StreamBatch, type StreamPart } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
-import { alias, displayName, type Column, type Table } from '../../source/schema.js';
+import { alias, displayName, type Column } from '../../source/schema.js';
 import type { Sink } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
 import { jsonbField, jsonbText, type Field } from './cells.js';
@@ -57,7 +58,8 @@ export async function prepareTable(workspace: Workspace, position: Position | un
   }
 }
 
-function eventFields({ snapshots }: StreamBatch, table: Table, nul: string | undefined): Field[] {
+function eventFields({ snapshots }: StreamBatch, part: StreamPart, nul: string | undefined): Field[] {
+  const { table } = part;
   const text = (name: string, sql: string): Field => ({ name, type: 'text', text: sql, binary: sql });
   const json = (name: string, columns: Column[], replacement: string | undefined): Field =>
     jsonbField(name, jsonbText(`_${name}`, columns, replacement));
@@ -80,7 +82,7 @@ function eventFields({ snapshots }: StreamBatch, table: Table, nul: string | und
     text('table_name', literal(table.name)),
     text('op', '_op'),
     json('key', table.key, undefined),
-    json('before', table.columns, nul),
+    json('before', beforeColumns(part), nul),
     json('after', table.columns, nul),
   ];
 }
@@ -88,11 +90,12 @@ function eventFields({ snapshots }: StreamBatch, table: Table, nul: string | und
 export async function append(
   workspace: Workspace,
   batch: StreamBatch,
-  { table, rows }: StreamPart,
+  part: StreamPart,
   relation: Relation,
 ): Promise<number> {
   const { transfer, settings } = workspace;
-  const fields = eventFields(batch, table, settings.replace_nul);
+  const { table, rows } = part;
+  const fields = eventFields(batch, part, settings.replace_nul);
   const target = `${quoted(changelogPlace(settings))} (${fields.map(({ name }) => name).join(', ')})`;
   try {
     return await transfer.copy(target, { fields, relation, count: rows.added + rows.removed });
