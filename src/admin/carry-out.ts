@@ -30,20 +30,24 @@ export async function untilPaused(store: OffsetStore, owner: Owner, pause: Comma
 /**
  * Gives a `resync` or `rewind`, and resolves when it is done: by the instance that runs the sink, or else by this
  * process, which goes no further than `until`. With `offsets: none` it is always this process, and that fences the other.
+ * Gives the sink's record as it then is.
  */
 export async function carryOut(
   settings: Settings,
   sink: SinkSettings,
   { order, until, log, signal }: CommandOptions & { order: Order; until: number | undefined },
-): Promise<void> {
+): Promise<SinkRecord | undefined> {
   const owner = { name: settings.name, sink: sink.name };
   const alone = { ...settings, sinks: [sink], http: undefined };
-  await withLakeView(alone, { log, signal }, async (view) => {
+  return withLakeView(alone, { log, signal }, async (view) => {
     const store = await view.store();
     const command = await give(store, owner, order);
     for (;;) {
       const { record, instance } = await lookUp(store, owner);
-      if (!record?.pending) return refuseHeld(record, order);
+      if (!record?.pending) {
+        refuseHeld(record, order);
+        return record;
+      }
       if (signal?.aborted) {
         const remedy = settings.offsets === 'none' ? 'Run the command again.' : undefined;
         throw new LakewakeError('COMMAND_PENDING', `The ${order.command} of sink ${sink.name} is not done.`, {

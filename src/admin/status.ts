@@ -4,6 +4,7 @@ import { sinkContext } from '../control/sink-context.js';
 import { statusOf, type Status } from '../control/status.js';
 import { explain } from '../errors/error.js';
 import { newRecord, offsetCopyOf, recordedError, type SinkRecord } from '../offsets/record.js';
+import { asUnselected } from '../sinks/leftovers.js';
 import { withInspection, type CommandOptions } from './inspect.js';
 
 const COMMANDS_SHOWN = 10;
@@ -31,7 +32,11 @@ async function askSinks(
       const context = sinkContext(settings, sink, lake, options);
       const record = newRecord(context.owner, now);
       try {
-        return await withInspection(sink, context, ({ position }) => ({ ...record, ...offsetCopyOf(position) }));
+        return await withInspection(sink, context, async (inspection) => ({
+          ...record,
+          ...offsetCopyOf(inspection.position),
+          unselected: asUnselected((await inspection.leftovers?.(inspection.position)) ?? []),
+        }));
       } catch (error) {
         // What it needs is unknown, so nothing may be called safe to expire.
         return { ...record, needed_snapshot_id: 0, error: recordedError(explain(error)) };

@@ -2,11 +2,13 @@ import { requireSinks, type Settings, type SinkSettings } from '../config/settin
 import { withLakeView } from '../control/lake-view.js';
 import { sinkContext } from '../control/sink-context.js';
 import { explain, LakewakeError } from '../errors/error.js';
+import type { Unselected } from '../offsets/record.js';
 import { plannerFor } from '../shape/selection.js';
+import { asUnselected, type Leftover } from '../sinks/leftovers.js';
 import type { Inspection } from '../sinks/sink.js';
 import { Positions } from '../source/behind.js';
 import type { Lake } from '../source/lake.js';
-import type { TableName } from '../source/schema.js';
+import { displayName, type TableName } from '../source/schema.js';
 import { nap } from '../util/alarm.js';
 import type { Logger } from '../util/logger.js';
 import { carryOut } from './carry-out.js';
@@ -21,6 +23,10 @@ export interface SinkVerdict {
   tables: TableVerdict[];
   /** The same again, after a repair. */
   afterRepair?: { snapshotId?: number; tables: TableVerdict[] };
+  /** The tables that the sink no longer follows and, in the end, still has rows of. They are no difference. */
+  unselected: Unselected[];
+  /** Those that were dropped. */
+  pruned?: string[];
   /** Why it could not be compared, or repaired. */
   error?: LakewakeError;
   /** Why it need not be. */
@@ -32,13 +38,19 @@ export interface SinkVerdict {
 export interface VerifyOptions extends CommandOptions {
   /** Reconcile the tables of a mirror that differ, and compare again. */
   repair?: boolean;
+  /** With `repair`: also drop the tables that lakewake made and that are no longer selected. */
+  prune?: boolean;
 }
 
-type Look = Omit<SinkVerdict, 'sink' | 'ok' | 'afterRepair'>;
+interface Look extends Pick<SinkVerdict, 'snapshotId' | 'tables' | 'error' | 'skipped'> {
+  leftovers?: Leftover[];
+}
 
 /** Maintenance can remove a file or a snapshot under a comparison, and a running sink moves past a doubtful one. */
 const TRIES = 4;
 const BETWEEN_TRIES_MS = 500;
+
+const STILL_FOLLOWED = 'The instance that runs the sink has other settings, or is an earlier release. Restart it.';
 
 /** Compares each sink with the lake at the sink's own snapshot. Writers and daemons may go on meanwhile. */
 export async function verify(settings: Settings, options: VerifyOptions): Promise<SinkVerdict[]> {
@@ -52,18 +64,39 @@ function faulty({ tables }: Look): string[] {
   return tables.filter(({ outcome }) => outcome === 'different' || outcome === 'unconfirmed').map(({ table }) => table);
 }
 
+function prunable(leftovers: Leftover[]): string[] {
+  return leftovers
+    .filter(({ kind }) => kind === 'table')
+    .map(displayName)
+    .sort();
+}
+
 async function verifySink(settings: Settings, sink: SinkSettings, options: VerifyOptions): Promise<SinkVerdict> {
-  const found = await lookPatiently(settings, sink, options);
-  const verdict = { sink: sink.name, ...found, ok: !found.error && !faulty(found).length };
+  const { leftovers = [], ...found } = await lookPatiently(settings, sink, options);
+  const unselected = asUnselected(leftovers);
+  const verdict = { sink: sink.name, ...found, unselected, ok: !found.error && !faulty(found).length };
   const tables = faulty({ tables: found.tables.filter(({ lakeAtFault }) => !lakeAtFault) });
-  if (!options.repair || !tables.length || sink.driver.kind !== 'mirror') return verdict;
+  const prune = options.prune ? prunable(leftovers) : [];
+  if (!options.repair || !(tables.length || prune.length) || sink.driver.kind !== 'mirror') return verdict;
+  const refusals = new Map<string, string | undefined>();
   try {
-    await carryOut(settings, sink, { ...options, order: { command: 'resync', tables }, until: found.snapshotId });
+    const order = { command: 'resync' as const, tables, ...(prune.length && { prune }) };
+    const record = await carryOut(settings, sink, { ...options, order, until: found.snapshotId });
+    for (const { table, refusal } of record?.unselected ?? []) refusals.set(table, refusal);
   } catch (error) {
-    return { ...verdict, error: explain(error) };
+    return { ...verdict, error: explain(error), ok: false };
   }
-  const { error, ...afterRepair } = await lookPatiently(settings, sink, options);
-  return { ...verdict, afterRepair, error, ok: !error && !faulty(afterRepair).length };
+  const { error, leftovers: left = leftovers, ...afterRepair } = await lookPatiently(settings, sink, options);
+  const unpruned = error ? [] : prunable(left).filter((table) => prune.includes(table));
+  for (const table of unpruned) refusals.set(table, refusals.get(table) ?? STILL_FOLLOWED);
+  return {
+    ...verdict,
+    afterRepair,
+    unselected: asUnselected(left, refusals),
+    ...(prune.length && { pruned: prune.filter((table) => !prunable(left).includes(table)) }),
+    error,
+    ok: !error && !faulty(afterRepair).length && !unpruned.length,
+  };
 }
 
 async function lookPatiently(settings: Settings, sink: SinkSettings, options: CommandOptions): Promise<Look> {
@@ -114,12 +147,14 @@ async function compare(lake: Lake, log: Logger, sink: SinkSettings, inspection: 
   const planner = plannerFor(lake, sink.tables, { log, subset });
   const verifier = new TableVerifier(lake, planner, inspection);
   const tables: TableVerdict[] = [];
-  for (const table of await planner.tablesAt(snapshotId, position)) tables.push(await verifier.verify(table));
+  const selected = await planner.tablesAt(snapshotId, position);
+  for (const table of selected) tables.push(await verifier.verify(table));
   for (const { table, held } of positions.behind) {
     const note = held ? `It is held, for ${held.code}.` : 'It is still being delivered.';
     tables.push({ table, outcome: 'skipped', note });
   }
   // An expiry during the scan takes rows away without an error.
   if (faulty({ tables }).length) await requireRetained();
-  return { snapshotId, tables };
+  // The position still has a table that was deselected since the sink last ran.
+  return { snapshotId, tables, leftovers: await inspection.leftovers?.({ ...position, tables: selected }) };
 }

@@ -69,7 +69,8 @@ export function withSink(
   const misfit =
     driver.kind === 'mirror'
       ? (start === 'latest' && 'a mirror cannot start at latest') || (before && 'before is for streams only')
-      : (settle && 'settle is for mirrors only') || (!(isBefore(before) && isBefore(driver.before)) && 'before is full or key');
+      : (settle && 'settle is for mirrors only') ||
+        (!(isBefore(before) && isBefore(driver.before)) && 'before is full or key');
   if (problem || misfit) throw new LakewakeError('SETTINGS_INVALID', `The sink ${name}: ${problem || misfit}.`);
   return {
     ...settings,

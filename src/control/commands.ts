@@ -6,7 +6,7 @@ import type { OffsetStore } from '../offsets/store.js';
 import type { Position, SinkCommand } from '../source/position.js';
 import { describeHolder, liveHolder } from './holder.js';
 
-export type Order = Pick<Command, 'command' | 'tables' | 'snapshot_id'>;
+export type Order = Pick<Command, 'command' | 'tables' | 'prune' | 'snapshot_id'>;
 
 function whoAmI(): string {
   try {
@@ -20,7 +20,8 @@ function whoAmI(): string {
 /** Two resyncs become one. Otherwise the later request replaces the earlier. */
 function merged(earlier: Command | undefined, later: Command): Command {
   if (earlier?.command !== 'resync' || later.command !== 'resync') return later;
-  return { ...later, tables: earlier.tables && later.tables && [...new Set([...earlier.tables, ...later.tables])] };
+  const tables = earlier.tables && later.tables && [...new Set([...earlier.tables, ...later.tables])];
+  return { ...later, tables, prune: later.prune ?? earlier.prune };
 }
 
 function commanded(record: SinkRecord, command: Command): SinkRecord | undefined {

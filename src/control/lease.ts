@@ -15,6 +15,7 @@ export type Report = Partial<
     | 'needed_snapshot_id'
     | 'copying'
     | 'behind'
+    | 'unselected'
     | 'state'
     | 'error'
     | 'heeded'

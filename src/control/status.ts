@@ -1,6 +1,13 @@
 import type { Settings } from '../config/settings.js';
 import { literal } from '../engine/sql.js';
-import { oldestOf, type Command, type LoggedCommand, type RecordedError, type SinkRecord } from '../offsets/record.js';
+import {
+  oldestOf,
+  type Command,
+  type LoggedCommand,
+  type RecordedError,
+  type SinkRecord,
+  type Unselected,
+} from '../offsets/record.js';
 import { couldBeSameLake } from '../source/catalog/lake-identity.js';
 import type { Lake } from '../source/lake.js';
 import { snapshotTime, type Snapshot } from '../source/position.js';
@@ -42,6 +49,8 @@ export interface SinkStatus {
   /** The lags above leave these tables out. */
   held: (TableStatus & { error: RecordedError })[];
   copying: TableStatus[];
+  /** As of the sink's last look. */
+  unselected: Unselected[];
   paused: Command | null;
   pending: Command | null;
   /** `near`: its lag is half of `expire_older_than`. `expired`: the snapshot that it needs is gone. */
@@ -85,6 +94,7 @@ function ofThisLake(record: SinkRecord, lake: Lake): SinkRecord {
     snapshot_time: undefined,
     needed_snapshot_id: undefined,
     behind: undefined,
+    unselected: undefined,
   };
 }
 
@@ -130,6 +140,7 @@ export async function statusOf(
       last_error: record?.error ?? null,
       held,
       copying,
+      unselected: record?.unselected ?? [],
       paused: record?.paused ?? null,
       pending: record?.pending ?? null,
       expiry: (await hasExpired(lake, head, record?.snapshot_id)) ? 'expired' : near ? 'near' : null,

@@ -1,6 +1,7 @@
 import type { Settings, SinkSettings } from '../config/settings.js';
 import { sinkContext } from '../control/sink-context.js';
 import { explain } from '../errors/error.js';
+import type { Command } from '../offsets/record.js';
 import type { Diverged, EventCount, Sink, SinkContext } from '../sinks/sink.js';
 import { emptyBatch, type Batch } from '../source/batch.js';
 import { Positions, widened } from '../source/behind.js';
@@ -10,6 +11,7 @@ import { displayName, type TableName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 import { BackgroundCopy } from './background-copy.js';
 import { Holds, TableHeld } from './holds.js';
+import { Leftovers } from './leftovers.js';
 import { BatchPlanner, largeCopiesOf, sparesSomeTable, withRepairs } from './next-batch.js';
 
 export interface FollowerOptions extends Partial<
@@ -45,6 +47,7 @@ type Move = (repairs: Diverged[]) => Promise<Delivered | undefined>;
  * Its steps go by turns to most tables together, and to one that stands behind them.
  */
 export class Follower {
+  leftovers!: Leftovers;
   readonly #holds: Holds;
   readonly #planner: BatchPlanner;
   readonly #background = new BackgroundCopy();
@@ -76,6 +79,7 @@ export class Follower {
       const onProgress = (rowsDone: number): void =>
         follower.#inHand && options.onProgress?.({ batch: follower.#inHand, rowsDone });
       follower.#sink = await sink.driver.open(sinkContext(settings, sink, lake, { ...options, signal, onProgress }));
+      follower.leftovers = new Leftovers(follower.#sink, log);
       follower.#stored = follower.#sink.position;
       follower.#positions = Positions.of(follower.#stored);
       return follower;
@@ -121,6 +125,13 @@ export class Follower {
       if (this.#stored) await this.#sink.idle?.(this.#stored);
       return undefined;
     });
+  }
+
+  /** Looks for leftover tables, and prunes those that `pending` names. Says whether there is anything new to report. */
+  async tendLeftovers(pending: Command | undefined): Promise<boolean> {
+    if (!this.#stored || !this.leftovers.isDue(this.#stored, pending)) return false;
+    await this.#background.betweenTurns(() => this.leftovers.tend(this.#stored!, pending));
+    return true;
   }
 
   /** Makes all that is committed visible. Call it before a clean stop. */

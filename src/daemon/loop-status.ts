@@ -81,12 +81,20 @@ export class LoopStatus {
   }
 
   /** Keeps the lake's copy of the offset current. `planned` is the snapshot of the batch in hand. */
-  reportOffset({ lake, position, copiedSnapshotId }: Follower, planned?: number): void {
-    // A resync is done when its copy is.
-    const doneCommand = position && !isUnfinished(position) ? position.steeredBy : undefined;
+  reportOffset({ lake, position, copiedSnapshotId, leftovers }: Follower, planned?: number): void {
+    // A resync is done when its copy is, and its pruning.
+    const pending = this.lease?.record?.pending;
+    const isToPrune = pending?.prune && pending.id !== leftovers.prunedFor;
+    const doneCommand = position && !isUnfinished(position) && !isToPrune ? position.steeredBy : undefined;
     const copy = offsetCopyOf(position, oldestOf(planned, copiedSnapshotId));
     const behind = copy.behind?.map((one) => ({ ...one, error: one.error && this.#inFull(one.table, one.error) }));
     this.lease?.report({ lake_id: lake.id, ...copy, behind, doneCommand });
+  }
+
+  reportLeftovers(follower: Follower): void {
+    const { unselected } = follower.leftovers;
+    this.lease?.report({ unselected: unselected.length ? unselected : undefined });
+    this.reportOffset(follower);
   }
 
   /** The cursor has only the code of what holds a table. Its message is in this run's memory, or was recorded earlier. */

@@ -110,6 +110,7 @@ export class SinkLoop {
   /** Delivers one batch, if there is one that may be delivered. */
   async #step(follower: Follower, goal: Goal | undefined): Promise<Next> {
     const { log, settings } = this.options;
+    if (await follower.tendLeftovers(this.status.lease?.record?.pending)) this.status.reportLeftovers(follower);
     const command = dueCommand(this.status.lease?.record, follower.position);
     const limit = await nextLimit(follower, { goal, quietPeriod: this.#quietPeriod, hasCommand: !!command });
     const startedMs = performance.now();

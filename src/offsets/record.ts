@@ -27,6 +27,8 @@ const command = z.object({
   at: time,
   by: z.string(),
   tables: z.array(z.string()).optional(),
+  /** Leftover tables to drop after a `resync`. An earlier release could not read a new kind of command, and skips this. */
+  prune: z.array(z.string()).optional(),
   snapshot_id: z.int().optional(),
 });
 
@@ -41,6 +43,15 @@ const error = z.object({
   column: z.string().optional(),
   key: z.string().optional(),
   snapshot: z.int().optional(),
+});
+
+const unselected = z.object({
+  table: z.string(),
+  kind: z.enum(['table', 'adopted', 'topic']),
+  /** Its name in the sink. */
+  place: z.string(),
+  /** Why it was not pruned. */
+  refusal: z.string().optional(),
 });
 
 const sinkRecord = z.object({
@@ -60,6 +71,7 @@ const sinkRecord = z.object({
   error: error.optional(),
   /** The tables that do not stand at `snapshot_id`. One with an error is held, and one without is being copied. */
   behind: z.array(z.object({ table: z.string(), snapshot_id: z.int().optional(), error: error.optional() })).optional(),
+  unselected: z.array(unselected).optional(),
   lease: z.object({ holder, until: time }).optional(),
   /** The `pause` in force. */
   paused: command.optional(),
@@ -76,6 +88,8 @@ export type Holder = z.infer<typeof holder>;
 /** Something that a person told a sink to do. */
 export type Command = z.infer<typeof command>;
 export type RecordedError = z.infer<typeof error>;
+/** A table that a sink no longer follows, and still has rows of. */
+export type Unselected = z.infer<typeof unselected>;
 export type LoggedCommand = z.infer<typeof loggedCommand>;
 /** The lake's copy of one sink's offset, with its lease and what it was told to do. It never decides where to resume. */
 export type SinkRecord = z.infer<typeof sinkRecord>;

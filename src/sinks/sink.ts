@@ -7,6 +7,7 @@ import type { Position } from '../source/position.js';
 import type { Table, TableName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 import type { Finding } from './findings.js';
+import type { Followed, Leftover } from './leftovers.js';
 
 export interface SinkContext {
   owner: Owner;
@@ -76,6 +77,10 @@ export interface Sink<B extends Batch = Batch> {
     /** Like `apply`, for a batch whose positions are those of one table. A stream's is split. */
     copy(batch: B, turns: BackgroundTurns): Promise<EventCount[]>;
   };
+  /** What it still has of tables that its position lacks. It is asked again when the position's names change. */
+  leftovers?(position: Followed): Promise<Leftover[]>;
+  /** Drops a leftover of the kind `table`, fenced like `apply`. If it cannot, it says why and stays open. */
+  prune?(table: TableName): Promise<string | undefined>;
   /** Called after each poll that found nothing to do, for heartbeats and the like. */
   idle?(position: Position): Promise<void>;
   /** Called before a clean stop, to make all that is committed visible. */
@@ -110,6 +115,8 @@ export interface Inspection {
     table: Table,
     lakeRows: Relation,
   ): Promise<{ differences: Relation } | { mismatch: string } | { skipped: string }>;
+  /** What the sink still has of tables other than these. */
+  leftovers?(followed: Followed): Promise<Leftover[]>;
   close(): Promise<void>;
 }
 

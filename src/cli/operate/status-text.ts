@@ -2,6 +2,7 @@ import stringWidth from 'string-width';
 import type { SinkStatus, Status } from '../../control/status.js';
 import type { Command, LoggedCommand } from '../../offsets/record.js';
 import { counted, formatDuration, formatTime, printable, type Colors } from '../terminal/text.js';
+import { unselectedNote } from './unselected-text.js';
 
 const COMMANDS_SHOWN = 5;
 
@@ -9,8 +10,9 @@ function since(time: string): string {
   return `${formatTime(new Date(time))} (${formatDuration(Math.max(0, Date.now() - Date.parse(time)))} ago)`;
 }
 
-function formatCommand({ command, tables, snapshot_id }: Command): string {
-  return [command, tables ?? snapshot_id ?? []].flat().join(' ');
+function formatCommand({ command, tables, prune, snapshot_id }: Command): string {
+  const main = prune && tables?.length === 0 ? [] : [command, tables ?? snapshot_id ?? []].flat().join(' ');
+  return [main, prune ? `prune ${prune.join(' ')}` : []].flat().join(', ');
 }
 
 function lagOf({ lag_snapshots, lag_seconds, state }: SinkStatus): string {
@@ -45,6 +47,7 @@ function notesOn(sink: SinkStatus, status: Status): [fact: string, advice?: stri
     ]);
   }
   for (const { table } of sink.copying) notes.push([`${table} is being copied, and the other tables go on.`]);
+  for (const one of sink.unselected) notes.push(unselectedNote(one, flags));
   if (state === 'down' && sink.updated_at) {
     notes.push([`no instance has run it since ${since(sink.updated_at)}.`, `Start \`lakewake run\`. ${retire}`]);
   } else if (state === 'idle' && sink.lag_snapshots && sink.behind_since) {

@@ -2,6 +2,7 @@ import type { Surplus, TableVerdict } from '../../admin/table-verifier.js';
 import type { SinkVerdict } from '../../admin/verify.js';
 import { redact } from '../../errors/secrets.js';
 import { counted, formatCount, printable, type Colors } from '../terminal/text.js';
+import { unselectedNote } from './unselected-text.js';
 
 const LONGEST_ROW = 2000;
 
@@ -47,7 +48,7 @@ function advice({ sink, tables, afterRepair }: SinkVerdict, isMirror: boolean): 
 }
 
 export function verdictLines(verdict: SinkVerdict, isMirror: boolean, colors: Colors): string[] {
-  const { sink, snapshotId, tables, afterRepair, error, skipped, ok } = verdict;
+  const { sink, snapshotId, tables, afterRepair, unselected, pruned = [], error, skipped, ok } = verdict;
   const name = colors.bold(printable(sink));
   const section = (title: string, verdicts: TableVerdict[]): string[] => [
     `${name} ${title}${verdicts.length ? '' : ' no table is selected.'}`,
@@ -59,6 +60,11 @@ export function verdictLines(verdict: SinkVerdict, isMirror: boolean, colors: Co
     ...(afterRepair?.snapshotId === undefined
       ? []
       : section(`repaired, at snapshot ${afterRepair.snapshotId}:`, afterRepair.tables)),
+    ...pruned.map((table) => `  ${printable(table)}: ${colors.green('pruned')}`),
+    ...unselected.flatMap((one) => {
+      const [fact, remedy] = unselectedNote(one, `--sink ${sink}`);
+      return [`  ${colors.yellow(printable(fact))}`, `    ${printable(remedy)}`];
+    }),
   ];
   if (error) {
     return [
@@ -67,5 +73,6 @@ export function verdictLines(verdict: SinkVerdict, isMirror: boolean, colors: Co
       `  ${printable(error.remedy)}`,
     ];
   }
-  return ok ? lines : [...lines, `  ${printable(advice(verdict, isMirror))}`];
+  const agrees = (afterRepair?.tables ?? tables).every(({ outcome }) => outcome === 'equal' || outcome === 'skipped');
+  return ok || agrees ? lines : [...lines, `  ${printable(advice(verdict, isMirror))}`];
 }

@@ -33,7 +33,10 @@ export type Abortable = [options: { signal: AbortSignal }];
 const EVENTS_AT_ONCE = 1000;
 
 /** Makes a sink of a destination, for those who need not work in SQL. */
-export function eventSink(destination: EventDestination<Abortable>, { before }: { before?: Before } = {}): StreamDriver {
+export function eventSink(
+  destination: EventDestination<Abortable>,
+  { before }: { before?: Before } = {},
+): StreamDriver {
   async function open(context: SinkContext): Promise<Sink<StreamBatch>> {
     const stored = await asSinkCode(() => destination.cursor({ signal: context.signal }));
     const position = stored === undefined ? undefined : decodeCursor(context.owner, stored);

@@ -26,6 +26,8 @@ export function withOwnErrors(driver: SinkDriver): SinkDriver {
         return sink.pinnedSnapshotId;
       },
       apply: (batch) => asSinkCode(() => sink.apply(batch)),
+      leftovers: (position) => asSinkCode(() => sink.leftovers?.(position) ?? []),
+      prune: sink.prune && ((table) => asSinkCode(() => sink.prune?.(table))),
       idle: (position) => asSinkCode(() => sink.idle?.(position)),
       flush: () => asSinkCode(() => sink.flush?.()),
       close: () => sink.close(),

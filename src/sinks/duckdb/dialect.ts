@@ -63,9 +63,8 @@ export class DuckdbDialect implements MirrorDialect {
     this.#session = workspace.session;
   }
 
-  async dropTable(table: TableName): Promise<void> {
-    if (this.inventory.occupant(table) === 'ours') await this.#session.run(`DROP TABLE ${mirrorTable(table)}`);
-    await this.inventory.forget(table);
+  dropTable(table: TableName): Promise<void> {
+    return this.inventory.drop(table);
   }
 
   async renameTable(from: TableName, to: TableName): Promise<void> {

@@ -5,12 +5,14 @@ import { Workspace } from '../../engine/workspace.js';
 import { briefly, codeOf, hasCode, LakewakeError } from '../../errors/error.js';
 import type { MirrorBatch, MirrorChange } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
-import { contains, nameKey } from '../../source/schema.js';
+import { contains, nameKey, type TableName } from '../../source/schema.js';
+import { mayDifferInNames, type Leftover } from '../leftovers.js';
 import { MirrorWriter } from '../mirror/mirror-writer.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
 import { checkClaim, claim, readOwnPosition, refuseCatalog, storePosition, type Claim } from './bookkeeping.js';
 import { DuckdbDialect, HasEqualRows } from './dialect.js';
 import { Inventory } from './inventory.js';
+import { leftoversOf, prune } from './leftovers.js';
 import { hasDatabase, MIRROR, moveIntoPlace, swapInCopy, withFile, workingCopyOf, writtenFile } from './mirror-file.js';
 import type { MirrorOptions } from './settings.js';
 
@@ -49,6 +51,8 @@ async function createDatabase(session: Session, path: string, signal: AbortSigna
  */
 export class DuckdbMirror implements Sink<MirrorBatch> {
   readonly #withEqualRows = new Set<string>();
+  /** Looked up while the file is held anyway, so that no reader is disturbed for them. */
+  #leftovers: Leftover[] = [];
   #unpublished: boolean;
   #publishedAtMs = -Infinity;
 
@@ -78,11 +82,14 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
     if (!hasDatabase(path)) await createDatabase(session, path, signal);
     const opened = await withFile(session, { path, signal }, async () => {
       const position = await readOwnPosition(session, context);
-      return { position, claim: await session.transaction(() => claim(session, context)) };
+      const claimed = await session.transaction(() => claim(session, context));
+      return { position, claim: claimed, leftovers: position ? await leftoversOf(session, position) : [] };
     });
     // A working copy from a time with `publish_every` would go stale.
     if (path === options.path) await rm(workingCopyOf(path), { force: true });
-    return new DuckdbMirror(context, options, session, opened.claim, opened.position);
+    const mirror = new DuckdbMirror(context, options, session, opened.claim, opened.position);
+    mirror.#leftovers = opened.leftovers;
+    return mirror;
   }
 
   async apply(batch: MirrorBatch): Promise<EventCount[]> {
@@ -100,6 +107,18 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
     this.#unpublished = true;
     await this.idle();
     return events;
+  }
+
+  leftovers(): Promise<Leftover[]> {
+    return Promise.resolve(this.#leftovers);
+  }
+
+  async prune(table: TableName): Promise<string | undefined> {
+    const refusal = await this.#withClaimedFile([], () => prune(this.session, table));
+    if (refusal) return refusal;
+    this.#leftovers = this.#leftovers.filter((other) => nameKey(other) !== nameKey(table));
+    [this.#unpublished, this.#publishedAtMs] = [true, -Infinity];
+    return undefined;
   }
 
   async idle(): Promise<void> {
@@ -153,6 +172,8 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
       return counts;
     });
     this.claim.batches++;
+    if (this.#leftovers.length || mayDifferInNames(batch.from, batch.to))
+      this.#leftovers = await leftoversOf(session, batch.to);
     return events;
   }
 }

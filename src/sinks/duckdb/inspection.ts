@@ -9,6 +9,7 @@ import type { Inspection, SinkContext } from '../sink.js';
 import { readOwnPosition, readPosition, refuseCatalog } from './bookkeeping.js';
 import { tableExistsError } from './dialect.js';
 import { Inventory } from './inventory.js';
+import { leftoversOf } from './leftovers.js';
 import { hasDatabase, holdFile, withFile, writtenFile } from './mirror-file.js';
 import { differenceTo, hasColumns } from './mirror-rows.js';
 import type { MirrorOptions } from './settings.js';
@@ -75,6 +76,7 @@ export async function inspectMirror(context: SinkContext, options: MirrorOptions
   return {
     position,
     close,
+    leftovers: (followed) => leftoversOf(session, followed),
     async compare(table, lakeRows) {
       inventory ??= await new Inventory(session).take();
       if (inventory.occupant(table) !== 'ours') return { mismatch: 'The mirror does not have this table.' };

@@ -2,7 +2,7 @@ import type { Session } from '../../engine/session.js';
 import { literal } from '../../engine/sql.js';
 import { nameKey, type TableName } from '../../source/schema.js';
 import { hasBookkeeping, TABLES } from './bookkeeping.js';
-import { MIRROR } from './mirror-file.js';
+import { MIRROR, mirrorTable } from './mirror-file.js';
 
 /** DuckDB's names ignore the case of ASCII letters, and of no others. */
 export function foldedName(table: TableName): string {
@@ -46,6 +46,12 @@ export class Inventory {
 
   indexesOn(table: TableName): string[] {
     return this.#indexes.get(foldedName(table)) ?? [];
+  }
+
+  /** Drops the table, if lakewake created it. */
+  async drop(table: TableName): Promise<void> {
+    if (this.occupant(table) === 'ours') await this.session.run(`DROP TABLE ${mirrorTable(table)}`);
+    await this.forget(table);
   }
 
   /** Records that lakewake has no table of this name any more. */

@@ -1,6 +1,7 @@
 import { literal, type Relation } from '../../engine/sql.js';
 import type { Position } from '../../source/position.js';
 import { alias, type Table } from '../../source/schema.js';
+import type { Followed, Leftover } from '../leftovers.js';
 import type { Inspection, SinkContext } from '../sink.js';
 import { connect, keyBytes, type Destination } from './destination.js';
 import { OffsetTopic, offsetTopicLost, type StoredOffset } from './offset-topic.js';
@@ -68,6 +69,10 @@ class KafkaInspection implements Inspection {
         WHERE l._key IS NULL OR ${differs(table, entry?.changed)})
       WHERE _side._row IS NOT NULL`,
     };
+  }
+
+  leftovers(followed: Followed): Promise<Leftover[]> {
+    return this.#registry.leftovers(followed);
   }
 
   async close(): Promise<void> {

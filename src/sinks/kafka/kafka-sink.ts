@@ -5,6 +5,7 @@ import { ownRange, type StreamBatch, type StreamPart } from '../../source/batch.
 import type { Position } from '../../source/position.js';
 import { displayName, nameKey } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
+import type { Followed, Leftover } from '../leftovers.js';
 import type { Sink, SinkContext } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
 import type { ByteChannel, PartStart, Transport } from '../stream/transport.js';
@@ -70,7 +71,8 @@ async function fenceAndRead(destination: Destination): Promise<Opened> {
 export async function openKafka(options: KafkaOptions, context: SinkContext, pace: Pace): Promise<Sink<StreamBatch>> {
   const destination = await connect(options, context);
   try {
-    return streamSink(context, new KafkaTransport(destination, await fenceAndRead(destination), pace));
+    const transport = new KafkaTransport(destination, await fenceAndRead(destination), pace);
+    return { ...streamSink(context, transport), leftovers: (position) => transport.leftovers(position) };
   } catch (error) {
     destination.cluster.close();
     throw error;
@@ -175,6 +177,10 @@ class KafkaTransport implements Transport, Output {
     this.#offsetTopic.add(this.producer, position, this.#registry);
     await this.producer.commit();
     if (completed) this.#batch = undefined;
+  }
+
+  leftovers(position: Followed): Promise<Leftover[]> {
+    return this.#registry.leftovers(position);
   }
 
   async idle(position: Position): Promise<void> {

@@ -26,7 +26,9 @@ interface StaleKey {
 function staleKeyQuery(destination: Destination, part: StreamPart, inTopic: TopicRows): Relation {
   const { table, rows } = part;
   // A column may have been excluded since, and must not be sent again.
-  const names = `CAST([${beforeColumns(part).map((column) => literal(column.name)).join(', ')}] AS VARCHAR[])`;
+  const names = `CAST([${beforeColumns(part)
+    .map((column) => literal(column.name))
+    .join(', ')}] AS VARCHAR[])`;
   const others = `list_distinct(list_filter(json_keys(_row), lambda name: NOT list_contains(${names}, name)))`;
   const removal = `to_json(map_from_entries(list_transform(${others}, lambda name: (name, CAST(NULL AS INTEGER)))))`;
   const live = `ANTI JOIN (SELECT ${keyBytes(destination, table)} AS _key FROM (${rows.relation})) USING (_key)`;

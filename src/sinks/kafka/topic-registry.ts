@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { onSink } from '../../errors/codes.js';
-import { LakewakeError } from '../../errors/error.js';
+import { hasCode, LakewakeError } from '../../errors/error.js';
 import { ownRange, type ShapeChange, type StreamBatch } from '../../source/batch.js';
 import { declaredType, displayName, nameKey, type Table, type TableName } from '../../source/schema.js';
+import { notFollowed, type Followed, type Leftover } from '../leftovers.js';
 import type { Destination } from './destination.js';
 import { shortHash } from './names.js';
 
@@ -39,6 +40,19 @@ export class TopicRegistry {
 
   of(table: TableName): TopicEntry | undefined {
     return this.#entries.get(nameKey(table));
+  }
+
+  /** The topics that are still there of tables which are not followed. A dropped table's rows were all deleted. */
+  async leftovers(followed: Followed): Promise<Leftover[]> {
+    const leftovers = notFollowed([...this.#entries.values()], followed).flatMap(({ schema, name, written }) =>
+      written ? { schema, name, kind: 'topic' as const, place: written.topic, isEmpty: false } : [],
+    );
+    if (!leftovers.length) return [];
+    const found = await this.destination.topics.find(leftovers.map(({ place }) => place)).catch((error: unknown) => {
+      // The sink may have lost its rights to a topic that it no longer writes, which must not stop it.
+      if (!hasCode(error, 'KAFKA_DENIED')) throw error;
+    });
+    return leftovers.filter(({ place }) => !found || found.has(place));
   }
 
   /** Why new events of a table would not line up with its earlier ones. */

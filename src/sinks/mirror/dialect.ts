@@ -12,11 +12,12 @@ export interface Written {
 }
 
 /**
- * What a database must do to be a mirror, inside one open transaction. Names are the lake's. No method takes over
- * or drops a table that lakewake did not create: it throws `SINK_TABLE_EXISTS`.
+ * What a database must do to be a mirror, inside one open transaction. Names are the lake's. No method drops a
+ * table that lakewake did not create, or takes one over unasked: it throws `SINK_TABLE_EXISTS`.
  */
 export interface MirrorDialect {
-  dropTable(table: TableName): Promise<void>;
+  /** Gives `kept` for a table that was adopted. */
+  dropTable(table: TableName): Promise<'kept' | void>;
   /** Replaces a table of the new name that lakewake made and kept. */
   renameTable(from: TableName, to: TableName): Promise<void>;
   /** Types only widen here. Throws `Diverged` if the columns cannot be changed in place. */

@@ -41,8 +41,8 @@ export class MirrorWriter {
   async write(onDrop: OnDrop): Promise<EventCount[]> {
     const { changes } = this.batch;
     for (const change of changes.filter(({ kind }) => kind === 'drop')) {
-      if (onDrop === 'drop') await this.onTable(change, () => this.dialect.dropTable(change.table));
-      const message = onDrop === 'drop' ? 'Dropping a table, as the lake did' : 'Keeping a table that the lake dropped';
+      const isKept = onDrop === 'keep' || (await this.onTable(change, () => this.dialect.dropTable(change.table)));
+      const message = isKept ? 'Keeping a table that the lake dropped' : 'Dropping a table, as the lake did';
       this.context.log.info({ table: displayName(change.table) }, message);
     }
     const counts: EventCount[] = [];

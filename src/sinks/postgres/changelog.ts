@@ -14,6 +14,7 @@ import { findRefusedCell, isRefusedValue } from './faults.js';
 import { changelogPlace, placeName, quoted } from './names.js';
 import type { Opened } from './open.js';
 import { findOwn, ownTables, register } from './own-tables.js';
+import { Retention } from './retention.js';
 import { ensureSchema } from './store.js';
 import type { Workspace } from './workspace.js';
 
@@ -112,13 +113,19 @@ export async function append(
 /** Appends every event to one table, in the transaction of its offset. */
 export async function openChangelog({ workspace, store, position }: Opened): Promise<Sink<StreamBatch>> {
   await store.transaction(() => prepareTable(workspace, position));
-  return streamSink(workspace.context, {
+  const retention = await Retention.open(workspace, store);
+  const sink = streamSink(workspace.context, {
     position,
-    begin: (batch) => store.begin(batch),
+    async begin(batch) {
+      await retention?.sweepIfDue();
+      await store.begin(batch);
+    },
     channel: (part, { batch }) => ({
       load: (events) => store.within(() => append(workspace, batch, part, events)),
       shareDone: () => workspace.transfer.shareDone,
     }),
     commit: (reached) => store.commit(reached),
+    idle: async () => retention?.sweepIfDue(),
   });
+  return { ...sink, flush: async () => retention?.sweep() };
 }

@@ -1,12 +1,14 @@
 import { ident } from '../../engine/sql.js';
+import { hasCode } from '../../errors/error.js';
 import { contains, displayName, type Column, type Table } from '../../source/schema.js';
 import { failure, ok, problem, warning, type Finding } from '../findings.js';
 import type { SinkContext } from '../sink.js';
+import { assertFits } from './adoption.js';
 import type { Connection } from './connection.js';
 import { explainPostgres } from './explain-postgres.js';
 import { assertNamesFit, changelogPlace, mirrorPlace, OWN_SCHEMA, placeName, quoted, shortName } from './names.js';
 import type { Place } from './names.js';
-import { describe, objection, sharedPlace } from './own-tables.js';
+import { describe, objection, sharedPlace, type Found } from './own-tables.js';
 import { hasStore, readPosition } from './store.js';
 import { arrayElement } from './types.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';
@@ -46,22 +48,37 @@ async function checkGrants(postgres: Connection, server: Server, schemas: string
   return findings.length ? findings : [ok(`The role ${server.role} has the grants it needs.`)];
 }
 
+async function checkAdoption(workspace: Workspace, found: Found, table: Table): Promise<Finding> {
+  try {
+    await assertFits(workspace, found, table);
+  } catch (error) {
+    if (!hasCode(error, 'SINK_TABLE_EXISTS')) throw error;
+    return failed(error);
+  }
+  const fate = 'Its rows become those of the lake, and any that the lake lacks are deleted.';
+  return warning(`${placeName(found.place)} fits ${displayName(table)}, and will be adopted. ${fate}`);
+}
+
 async function checkPlace(
-  { postgres, context }: Workspace,
+  workspace: Workspace,
   place: Place,
   table: Table | undefined,
   isKnown: boolean,
 ): Promise<Finding[]> {
+  const { postgres, settings, context } = workspace;
   const found = await describe(postgres, place, isKnown);
   if (!found) return [];
-  const error = objection(found, context.owner, table);
+  const isForced = await postgres.run('SELECT WHERE row_security_active($1::oid)', [found.oid]);
+  const isToAdopt = table && settings.adopt && !found.madeFor;
+  if (isToAdopt && !isForced) return [await checkAdoption(workspace, found, table)];
+  const error = !isToAdopt && objection(found, context.owner, table);
   if (error) return [failed(error)];
   if (!(await postgres.run(`SELECT FROM pg_class WHERE oid = $1 AND pg_has_role(relowner, 'USAGE')`, [found.oid]))) {
     const remedy = `Make the sink's role its owner: ALTER TABLE ${quoted(place)} OWNER TO …`;
     return [problem(`${placeName(place)} is owned by another role.`, remedy)];
   }
   // A rehearsal finds this only while the table has changes to deliver.
-  if (!(await postgres.run('SELECT WHERE row_security_active($1::oid)', [found.oid]))) return [];
+  if (!isForced) return [];
   const remedy = `ALTER TABLE ${quoted(place)} NO FORCE ROW LEVEL SECURITY; or give the sink's role BYPASSRLS.`;
   return [problem(`${placeName(place)} forces row-level security on the sink's role.`, remedy)];
 }

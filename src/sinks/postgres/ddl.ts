@@ -83,11 +83,11 @@ export function staleKeyOf(found: Found, table: Table): Index | undefined {
   return key?.name.startsWith(KEY_PREFIX) && !hasKey(found, table) ? key : undefined;
 }
 
-export async function addKey({ postgres }: Workspace, place: Place, table: Table): Promise<void> {
+export async function addKey({ postgres }: Workspace, place: Place, table: Table, isAdopted = false): Promise<void> {
   const columns = table.key.map((column) => ident(columnName(column))).join(', ');
   await postgres.run(
-    `ALTER TABLE ${quoted(place)} ADD CONSTRAINT ${uniqueName(KEY_PREFIX)} PRIMARY KEY (${columns}),
-       REPLICA IDENTITY DEFAULT`,
+    `ALTER TABLE ${quoted(place)} ADD CONSTRAINT ${uniqueName(KEY_PREFIX)} PRIMARY KEY (${columns})
+     ${isAdopted ? '' : ', REPLICA IDENTITY DEFAULT'}`,
   );
 }
 

@@ -1,9 +1,10 @@
 import { LakewakeError } from '../../errors/error.js';
 import type { DeltaChange, MirrorChange, ReconcileChange } from '../../source/batch.js';
-import { displayName, type Table, type TableName } from '../../source/schema.js';
+import { displayName, nameKey, type Table, type TableName } from '../../source/schema.js';
 import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
 import type { MirrorDialect, Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
+import { adoptIfThere, findAdoptable } from './adoption.js';
 import { alterationsByName, alterationsOf, alterColumns, hasColumns, type Alteration } from './alter-columns.js';
 import {
   addKey,
@@ -40,13 +41,18 @@ export class PostgresDialect implements MirrorDialect {
 
   readonly sideEffects: SideEffects;
 
+  /** New names that a rename has not brought the table to, because one end is a user's table. */
+  readonly #notMoved = new Set<string>();
+
   constructor(private readonly workspace: Workspace) {
     this.sideEffects = new SideEffects(workspace);
   }
 
-  async dropTable(table: TableName): Promise<void> {
+  async dropTable(table: TableName): Promise<'kept' | undefined> {
     const found = await this.#findIfOwn(table);
+    if (found?.isAdopted) return 'kept';
     if (found) await dropTable(this.workspace, found);
+    return undefined;
   }
 
   async renameTable(from: TableName, to: TableName): Promise<void> {
@@ -54,7 +60,12 @@ export class PostgresDialect implements MirrorDialect {
     const place = mirrorPlace(to, this.workspace.settings);
     // Two lake schemas may map to one, so that the table stays where it is.
     if (!found || quoted(found.place) !== quoted(place)) {
-      const kept = await findOwn(this.workspace, place, to);
+      const adoptable = await findAdoptable(this.workspace, place);
+      const kept = adoptable ? undefined : await findOwn(this.workspace, place, to);
+      if (adoptable || kept?.isAdopted || found?.isAdopted) {
+        if (found && !found.isAdopted) await dropTable(this.workspace, found);
+        return void this.#notMoved.add(nameKey(to));
+      }
       if (kept) await dropTable(this.workspace, kept);
       if (found) await moveTable(this.workspace, found.place, place);
     }
@@ -81,11 +92,13 @@ export class PostgresDialect implements MirrorDialect {
 
   async reconcile(change: ReconcileChange): Promise<Written & { rows: number }> {
     const workspace = this.workspace;
-    const { table, previous, rowCount } = change;
+    const { table, rowCount } = change;
     assertNamesFit(table, workspace.settings);
     const place = mirrorPlace(table, workspace.settings);
     const copy = this.staged.get(change);
-    const before = !copy && (await findOwn(workspace, place, table));
+    const adopted = copy ? undefined : await adoptIfThere(workspace, place, table);
+    const previous = adopted || this.#notMoved.has(nameKey(table)) ? undefined : change.previous;
+    const before = !copy && (adopted ?? (await findOwn(workspace, place, table)));
     if (!before) {
       await (copy ? publishCopy(workspace, copy, place) : buildTable(workspace, place, change));
       await register(workspace, place, table, table.columns.map(columnName));
@@ -138,7 +151,7 @@ export class PostgresDialect implements MirrorDialect {
     if (table.key.length && !isKeyed) {
       await lockForDdl(workspace, place);
       await dropRowIndex(workspace, found);
-      await addKey(workspace, place, table);
+      await addKey(workspace, place, table, found.isAdopted);
     } else if (!table.key.length && !rowIndexOf(found) && rowCount) {
       await addRowIndex(workspace, place, [...found.columns.keys()]);
     }
@@ -149,7 +162,9 @@ export class PostgresDialect implements MirrorDialect {
   async #findAs(table: Table, expected: Table): Promise<Found> {
     const { settings } = this.workspace;
     assertNamesFit(table, settings);
-    const found = await findOwn(this.workspace, mirrorPlace(table, settings), table);
+    const place = mirrorPlace(table, settings);
+    if (this.#notMoved.has(nameKey(table)) || (await findAdoptable(this.workspace, place))) throw notInPlace(table);
+    const found = await findOwn(this.workspace, place, table);
     if (!found) throw new Diverged(table, `The mirror has no table for ${displayName(table)}.`);
     if (hasColumns(found, expected)) return found;
     throw new Diverged(table, `Someone changed the mirror's columns of ${displayName(table)}.`);

@@ -7,6 +7,7 @@ import type { Inspection, SinkContext } from '../sink.js';
 import { hasColumns } from './alter-columns.js';
 import { fieldsOf } from './cells.js';
 import { explainPostgres } from './explain-postgres.js';
+import { leftoversOf } from './leftovers.js';
 import { columnName, mirrorPlace, placeName, quoted } from './names.js';
 import { describe, objection, type Found } from './own-tables.js';
 import { bagDifference, mirrored, ownRows, staged } from './row-sql.js';
@@ -101,6 +102,10 @@ export async function inspect(target: Target, context: SinkContext): Promise<Ins
       compare: (table, lakeRows) =>
         compare(workspace, table, lakeRows).catch((error: unknown) => {
           throw explainPostgres(error, { table: displayName(table) });
+        }),
+      leftovers: (followed) =>
+        leftoversOf(workspace, followed).catch((error: unknown) => {
+          throw explainPostgres(error);
         }),
       close: () => workspace.close(),
     });

@@ -3,9 +3,11 @@ import type { MirrorBatch, ReconcileChange } from '../../source/batch.js';
 import type { Table } from '../../source/schema.js';
 import { MirrorWriter } from '../mirror/mirror-writer.js';
 import type { EventCount, Sink } from '../sink.js';
+import { assertFits, findAdoptable, prepareForAdoption } from './adoption.js';
 import { moveTable } from './ddl.js';
 import { PostgresDialect } from './dialect.js';
 import { copyDigest, discardCopy, stageCopy, stagedCopies, type StagedCopy } from './first-copy.js';
+import { leftoversOf, prune } from './leftovers.js';
 import { assertNamesFit, mirrorPlace, mirrorSchema, quoted } from './names.js';
 import type { Opened } from './open.js';
 import { findOwn, ownTables, sharedPlace } from './own-tables.js';
@@ -30,7 +32,9 @@ async function stageFirstCopy(
       assertNamesFit(table, workspace.settings);
       if (places.has(quoted(place))) throw sharedPlace(place, places.get(quoted(place)), table);
       places.set(quoted(place), table);
-      if (await findOwn(workspace, place, table)) continue;
+      const adoptable = await findAdoptable(workspace, place);
+      if (adoptable) await assertFits(workspace, adoptable, table);
+      if (adoptable || (await findOwn(workspace, place, table))) continue;
       const copy = earlier.get(copyDigest(workspace, batch, change));
       if (copy && earlier.delete(copy.digest)) copies.set(change, copy);
       else toStage.push(change);
@@ -88,6 +92,7 @@ function backgroundCopies({ workspace, store, target }: Opened): Sink<MirrorBatc
 /** Keeps tables in Postgres equal to the lake. A crash leaves the last commit, and perhaps staged tables of a first copy. */
 export async function openMirror(opened: Opened): Promise<Omit<Sink<MirrorBatch>, 'close'>> {
   const { workspace, store, position } = opened;
+  if (workspace.settings.adopt) await store.transaction(() => prepareForAdoption(workspace));
   const pinnedSnapshotId = await store.transaction(async () => {
     // The tables follow a change of `schemas`.
     for (const { place, table } of await ownTables(workspace)) {
@@ -109,5 +114,12 @@ export async function openMirror(opened: Opened): Promise<Omit<Sink<MirrorBatch>
     // A deferred foreign key refuses only at the commit.
     return committed.catch((error: unknown) => blameForeignKey(workspace, batch, error));
   }
-  return { position, pinnedSnapshotId, apply, background: backgroundCopies(opened) };
+  return {
+    position,
+    pinnedSnapshotId,
+    apply,
+    background: backgroundCopies(opened),
+    leftovers: (followed) => workspace.postgres.transaction(() => leftoversOf(workspace, followed)),
+    prune: (table) => prune(workspace, store, table),
+  };
 }

@@ -36,7 +36,13 @@ export async function openSink<B extends Batch>(
         copy: (batch, turns) => background.copy(batch, turns).catch(explained),
       },
       apply: (batch) => sink.apply(batch).catch(explained),
-      idle: () => store.watch().catch(explained),
+      idle: (position) =>
+        store
+          .watch()
+          .then(() => sink.idle?.(position))
+          .catch(explained),
+      flush: async () => sink.flush?.().catch(explained),
+      leftovers: async (followed) => (await sink.leftovers?.(followed).catch(explained)) ?? [],
       close: () => workspace.close(),
     };
   } catch (error) {

@@ -33,11 +33,18 @@ export interface Found {
   hooks: Hook[];
   /** Whether deleting a row would change another table, through a foreign key. */
   deletesCascade: boolean;
-  /** Undefined if lakewake did not create it. A change log has no lake table. */
+  /** A user made it, and a sink has taken it over. */
+  isAdopted: boolean;
+  /** Whether it stores values that are not the lake's. */
+  hasOwnColumns: boolean;
+  /** Undefined if no sink has it. A change log has no lake table. */
   madeFor: (Owner & { table: TableName | undefined }) | undefined;
 }
 
-interface FoundRow extends Pick<Found, 'oid' | 'columnsEver' | 'hooks' | 'deletesCascade'> {
+interface FoundRow extends Pick<
+  Found,
+  'oid' | 'columnsEver' | 'hooks' | 'deletesCascade' | 'isAdopted' | 'hasOwnColumns'
+> {
   columns: [string, string][] | null;
   indexes: Index[] | null;
   name: string | null;
@@ -48,6 +55,9 @@ interface FoundRow extends Pick<Found, 'oid' | 'columnsEver' | 'hooks' | 'delete
 
 const NO_REGISTRY = `(SELECT NULL::oid AS relation, NULL AS name, NULL AS sink, NULL AS lake_schema, NULL AS lake_table,
   NULL::text[] AS columns)`;
+
+/** The registry `r` of an earlier release lacks the column. */
+const IS_ADOPTED = `(to_jsonb(r) ->> 'adopted')::boolean IS TRUE AS "isAdopted"`;
 
 // Foreign keys are triggers too, of which those that only check are harmless. Type 3 is BEFORE, for each row.
 const HOOKS = `
@@ -61,7 +71,9 @@ const HOOKS = `
 /** Looks a relation up. With `hasStore` false, it does not expect lakewake's own tables to be there. */
 export async function describe(postgres: Connection, place: Place, hasStore = true): Promise<Found | undefined> {
   const [row] = await postgres.rows<FoundRow>(
-    `SELECT c.oid, c.relnatts AS "columnsEver", r.name, r.sink, r.lake_schema, r.lake_table,
+    `SELECT c.oid, c.relnatts AS "columnsEver", r.name, r.sink, r.lake_schema, r.lake_table, ${IS_ADOPTED},
+       EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+         AND attname <> ALL (r.columns)) AS "hasOwnColumns",
        (SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod)) ORDER BY attnum) FROM pg_attribute
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attname = ANY (r.columns)) AS columns,
        (SELECT json_agg(json_build_object(
@@ -88,6 +100,8 @@ export async function describe(postgres: Connection, place: Place, hasStore = tr
     columnsEver: row.columnsEver,
     hooks: row.hooks,
     deletesCascade: row.deletesCascade,
+    isAdopted: row.isAdopted,
+    hasOwnColumns: row.hasOwnColumns,
     madeFor: row.name === null ? undefined : { name: row.name, sink: row.sink, table },
   };
 }
@@ -99,7 +113,7 @@ export function objection(found: Found, owner: Owner, table: TableName | undefin
   const context = { table: table && displayName(table) };
   if (!madeFor) {
     const remedy = table
-      ? 'Rename or drop it, map the schema elsewhere with `schemas`, or skip the lake table with a `tables` rule.'
+      ? "Rename or drop it, map the schema elsewhere with `schemas`, or skip the lake table with a `tables` rule. To replace its rows with the lake's, set `adopt: true`."
       : 'Rename or drop it, or choose another `changelog_table`.';
     const message = `Postgres already has a table ${name}, and lakewake did not create it.`;
     return new LakewakeError('SINK_TABLE_EXISTS', message, { ...context, remedy });
@@ -144,20 +158,30 @@ export async function register(
   );
 }
 
-/** Every table that the sink made. It first forgets those that someone has dropped. */
-export async function ownTables({ postgres, context }: Workspace): Promise<{ place: Place; table?: TableName }[]> {
-  const owner = [context.owner.name, context.owner.sink];
+interface OwnTable extends Pick<Found, 'place' | 'isAdopted'> {
+  table?: TableName;
+}
+
+/** Every table that the sink made or adopted. It first forgets those that someone has dropped. */
+export async function ownTables(workspace: Workspace): Promise<OwnTable[]> {
+  const { postgres, context } = workspace;
   await postgres.run(
     `DELETE FROM _lakewake.tables WHERE name = $1 AND sink = $2 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)`,
-    owner,
+    [context.owner.name, context.owner.sink],
   );
-  const rows = await postgres.rows<Place & { lake_schema: string | null; lake_table: string }>(
-    `SELECT nspname AS schema, relname AS "table", lake_schema, lake_table
-     FROM _lakewake.tables JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
+  return listOwnTables(workspace);
+}
+
+/** The same, for a look that changes nothing. */
+export async function listOwnTables({ postgres, context }: Workspace): Promise<OwnTable[]> {
+  const rows = await postgres.rows<Place & Pick<FoundRow, 'lake_schema' | 'lake_table' | 'isAdopted'>>(
+    `SELECT nspname AS schema, relname AS "table", lake_schema, lake_table, ${IS_ADOPTED}
+     FROM _lakewake.tables r JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
      WHERE name = $1 AND sink = $2`,
-    owner,
+    [context.owner.name, context.owner.sink],
   );
-  return rows.map(({ schema, table, lake_schema, lake_table }) => ({
+  return rows.map(({ schema, table, lake_schema, lake_table, isAdopted }) => ({
+    isAdopted,
     place: { schema, table },
     table: lake_schema === null ? undefined : { schema: lake_schema, name: lake_table },
   }));

@@ -48,6 +48,7 @@ export async function rebuildTable(
   const isRenamed = (column: string): boolean =>
     alterations.some(({ kind, name }) => kind === 'rename' && name === column);
   const additions = [
+    ...(found.isAdopted ? ['the adopted table itself'] : []),
     ...(await additionsTo(workspace, found)),
     ...indexes.filter(({ columns }) => columns.some(isRenamed)).map(({ name }) => `index ${name}`),
   ];

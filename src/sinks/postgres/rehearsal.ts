@@ -5,6 +5,7 @@ import type { Position } from '../../source/position.js';
 import { MirrorWriter } from '../mirror/mirror-writer.js';
 import { NotRehearsed, type Rehearsal, type SinkContext } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
+import { prepareForAdoption } from './adoption.js';
 import { append, prepareTable } from './changelog.js';
 import { Connection } from './connection.js';
 import { moveTable } from './ddl.js';
@@ -88,6 +89,7 @@ class PostgresRehearsal implements Rehearsal {
   async #mirror(batch: MirrorBatch): Promise<void> {
     const { workspace } = this;
     const { postgres, settings, context } = workspace;
+    await prepareForAdoption(workspace);
     for (const { place, table } of await ownTables(workspace)) {
       if (!table || place.schema === mirrorSchema(table.schema, settings)) continue;
       const to = mirrorPlace(table, settings);

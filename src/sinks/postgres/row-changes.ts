@@ -23,7 +23,8 @@ async function update(workspace: Workspace, found: Found, table: Table, rows: St
   const target = ownRows(found.place);
   const cells = table.columns.map((column) => `${ident(columnName(column))} = ${staged(column)}`);
   const sql = `UPDATE ${target} SET ${cells.join(', ')} FROM ${source} s WHERE ${where}`;
-  const canTrade = !found.deletesCascade && found.indexes.some((index) => index.isUnique && !index.isPrimary);
+  const losesValues = found.deletesCascade || (found.isAdopted && found.hasOwnColumns);
+  const canTrade = !losesValues && found.indexes.some((index) => index.isUnique && !index.isPrimary);
   if (!canTrade) return postgres.run(sql, parameters);
   const updated = await postgres.attempt(['23505', '23P01'], sql, parameters);
   if (typeof updated === 'number') return updated;

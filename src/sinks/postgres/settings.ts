@@ -1,7 +1,9 @@
 import { z } from 'zod';
-import { duration, oneOf } from '../../util/setting-types.js';
+import { duration, flag, oneOf } from '../../util/setting-types.js';
 
-export const postgresSettings = z.strictObject({
+const LONGEST_RETAIN_MS = 36_500 * 864e5;
+
+const fields = z.strictObject({
   type: z.literal('postgres'),
   url: z
     .string()
@@ -17,6 +19,13 @@ export const postgresSettings = z.strictObject({
   on_drop: oneOf(['drop', 'keep'])
     .default('drop')
     .describe('For a mirror: what becomes of a table when the lake drops it.'),
+  adopt: flag
+    .optional()
+    .describe('For a mirror: take over an existing table whose columns fit, and make its rows those of the lake.'),
+  retain: duration
+    .refine((ms) => ms >= 1000 && ms <= LONGEST_RETAIN_MS, 'expected from 1s to 36500d')
+    .optional()
+    .describe('For a change log: delete the events of commits that are older than this, such as 90d. Default: never.'),
   changelog_table: z
     .string()
     .regex(/^[^.]+(\.[^.]+)?$/, 'expected table or schema.table')
@@ -31,5 +40,12 @@ export const postgresSettings = z.strictObject({
     .optional()
     .describe('Text to store in place of U+0000, which Postgres cannot hold. Unset, such a cell stops the sink.'),
 });
+
+export const postgresSettings = fields
+  .refine(({ mode, adopt }) => !adopt || mode === 'mirror', { path: ['adopt'], error: 'this is for mirrors only' })
+  .refine(({ mode, retain }) => retain === undefined || mode === 'changelog', {
+    path: ['retain'],
+    error: 'this needs mode: changelog',
+  });
 
 export type PostgresSettings = z.output<typeof postgresSettings>;

@@ -26,7 +26,7 @@ export const TABLES = `
     committed_at timestamptz NOT NULL, cursor text NOT NULL, PRIMARY KEY (name, sink));
   CREATE TABLE _lakewake.tables (
     relation regclass PRIMARY KEY, name text NOT NULL, sink text NOT NULL,
-    lake_schema text, lake_table text, columns text[] NOT NULL);
+    lake_schema text, lake_table text, columns text[] NOT NULL, adopted boolean);
   CREATE TABLE _lakewake.first_copies (
     relation regclass PRIMARY KEY, name text NOT NULL, sink text NOT NULL,
     snapshot_id bigint NOT NULL, digest text NOT NULL)`;
