@@ -86,3 +86,13 @@ test('without its offset, it refuses to log the same events again', async () => 
   await database.rows('DELETE FROM _lakewake.offsets');
   await expect(syncOnce({ mode })).rejects.toMatchObject({ code: 'OFFSET_DAMAGED' });
 });
+
+test('retain deletes the events of old commits, in any order of ids, while the lake is quiet', async () => {
+  const { database, syncOnce } = await lakeAndDatabase('CREATE TABLE t AS SELECT range AS id FROM range(25000)');
+  await syncOnce({ mode });
+  await database.rows(
+    `UPDATE _lakewake.changelog SET snapshot_time = now() - interval '1 day' * CASE id WHEN 5 THEN 89 ELSE 91 END`,
+  );
+  await syncOnce({ mode, retain: '90d' });
+  expect(await database.values('SELECT id::int FROM _lakewake.changelog')).toEqual([5]);
+});

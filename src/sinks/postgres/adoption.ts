@@ -100,12 +100,13 @@ async function misfitOfRest(
   }
   if (hasKey(found, table)) return undefined;
   const remedy = "Give the table a primary key, and set the lake table's `key` to the same columns.";
-  const primary = found.indexes.find(({ isPrimary }) => isPrimary)?.columns.join(', ');
+  const primary = found.indexes.find(({ isPrimary }) => isPrimary)?.columns;
   if (primary && table.key.length)
-    return { problem: `its primary key is (${primary}), not (${table.key.map(columnName).join(', ')})`, remedy };
+    return { problem: `its primary key is (${primary.join(', ')}), not (${table.key.map(columnName).join(', ')})`, remedy };
   const unkeyed = 'rows cannot be matched by a key';
   if (found.deletesCascade) return { problem: `${unkeyed}, so an update would cascade as a delete`, remedy };
-  if (!own[0] || !(await postgres.run(`SELECT FROM ${ownRows(found.place)} LIMIT 1`))) return undefined;
+  const isAtStake = primary?.every((name) => mirrored.has(name));
+  if (!own[0] || !(isAtStake || (await postgres.run(`SELECT FROM ${ownRows(found.place)} LIMIT 1`)))) return undefined;
   return { problem: `${unkeyed}, so its own column ${own[0].name} would lose values`, remedy, column: own[0].name };
 }
 
@@ -141,6 +142,18 @@ export async function adoptIfThere(workspace: Workspace, place: Place, table: Ta
   await postgres.run('UPDATE _lakewake.tables SET adopted = true WHERE relation = $1::oid', [found.oid]);
   context.log.info({ table: displayName(table) }, `Adopting ${placeName(place)}`);
   return findOwn(workspace, place, table);
+}
+
+/** Throws if an adopted table has lost the `key` that kept its updates from being deletes. */
+export function assertStillKeyed(found: Found, table: Table): void {
+  if (!found.isAdopted || table.key.length) return;
+  const hadKey = found.indexes.some(({ isPrimary, columns }) => isPrimary && columns.every((one) => found.columns.has(one)));
+  if (!found.deletesCascade && !(hadKey && found.hasOwnColumns)) return;
+  const message = `${displayName(table)} has no key, so an update would be a delete in the adopted ${placeName(found.place)}, and lose what hangs on the row.`;
+  throw new LakewakeError('SINK_REFUSED', message, {
+    table: displayName(table),
+    remedy: "Set the lake table's `key` to the columns of the primary key.",
+  });
 }
 
 /** A store that an earlier release made cannot yet say which tables are adopted. */

@@ -4,7 +4,7 @@ import { displayName, nameKey, type Table, type TableName } from '../../source/s
 import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
 import type { MirrorDialect, Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
-import { adoptIfThere, findAdoptable } from './adoption.js';
+import { adoptIfThere, assertStillKeyed, findAdoptable } from './adoption.js';
 import { alterationsByName, alterationsOf, alterColumns, hasColumns, type Alteration } from './alter-columns.js';
 import {
   addKey,
@@ -84,6 +84,7 @@ export class PostgresDialect implements MirrorDialect {
     const { table } = change;
     const found = await this.#findAs(table, table);
     if (staleKeyOf(found, table) || (table.key.length && !hasKey(found, table))) throw notInPlace(table);
+    assertStillKeyed(found, table);
     const apply = table.key.length ? applyKeyed : applyKeyless;
     const written = await this.sideEffects.duringChange(found, () => apply(this.workspace, found, change));
     if (written.removed === change.rows.removed) await requireAddedRows(this.workspace, found, change);
@@ -104,6 +105,7 @@ export class PostgresDialect implements MirrorDialect {
       await register(workspace, place, table, table.columns.map(columnName));
       return { added: rowCount, removed: 0, rows: rowCount };
     }
+    assertStillKeyed(before, table);
     // A broken key is tried again and again, so it is found before any row is sent.
     await assertKeyHolds(workspace, table, change.contents);
     const alterations =
