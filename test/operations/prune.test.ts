@@ -16,7 +16,8 @@ const create = (...names: string[]) => names.map((name) => `CREATE TABLE ${name}
 test('a running instance prunes only what it does not follow, and goes on past a refusal', async () => {
   const { lake, database } = await lakeAndDatabase(...create('a', 'b', 'kept', 'viewed'));
   const sinks = { app: { type: 'postgres' as const, url: database.url, on_drop: 'keep' } };
-  const selecting = (...tables: string[]) => defineSettings({ lake: lake.catalog, poll_interval: '20ms', tables, sinks });
+  const selecting = (...tables: string[]) =>
+    defineSettings({ lake: lake.catalog, poll_interval: '20ms', tables, sinks });
   await run(selecting('*'), { once: true });
   await database.rows('CREATE VIEW mine AS TABLE viewed');
   const [settings, stop] = [selecting('a', 'b', 'kept'), new AbortController()];

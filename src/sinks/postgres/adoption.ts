@@ -102,7 +102,10 @@ async function misfitOfRest(
   const remedy = "Give the table a primary key, and set the lake table's `key` to the same columns.";
   const primary = found.indexes.find(({ isPrimary }) => isPrimary)?.columns;
   if (primary && table.key.length)
-    return { problem: `its primary key is (${primary.join(', ')}), not (${table.key.map(columnName).join(', ')})`, remedy };
+    return {
+      problem: `its primary key is (${primary.join(', ')}), not (${table.key.map(columnName).join(', ')})`,
+      remedy,
+    };
   const unkeyed = 'rows cannot be matched by a key';
   if (found.deletesCascade) return { problem: `${unkeyed}, so an update would cascade as a delete`, remedy };
   const isAtStake = primary?.every((name) => mirrored.has(name));
@@ -147,7 +150,9 @@ export async function adoptIfThere(workspace: Workspace, place: Place, table: Ta
 /** Throws if an adopted table has lost the `key` that kept its updates from being deletes. */
 export function assertStillKeyed(found: Found, table: Table): void {
   if (!found.isAdopted || table.key.length) return;
-  const hadKey = found.indexes.some(({ isPrimary, columns }) => isPrimary && columns.every((one) => found.columns.has(one)));
+  const hadKey = found.indexes.some(
+    ({ isPrimary, columns }) => isPrimary && columns.every((one) => found.columns.has(one)),
+  );
   if (!found.deletesCascade && !(hadKey && found.hasOwnColumns)) return;
   const message = `${displayName(table)} has no key, so an update would be a delete in the adopted ${placeName(found.place)}, and lose what hangs on the row.`;
   throw new LakewakeError('SINK_REFUSED', message, {
