@@ -1,11 +1,13 @@
 import type { Engine } from '../engine/engine.js';
 import type { Relation } from '../engine/sql.js';
+import type { Before } from '../events/before.js';
 import type { Owner } from '../offsets/cursor.js';
 import type { Batch, MirrorBatch, StreamBatch } from '../source/batch.js';
 import type { Position } from '../source/position.js';
 import type { Table, TableName } from '../source/schema.js';
 import type { Logger } from '../util/logger.js';
 import type { Finding } from './findings.js';
+import type { Followed, Leftover } from './leftovers.js';
 
 export interface SinkContext {
   owner: Owner;
@@ -75,6 +77,10 @@ export interface Sink<B extends Batch = Batch> {
     /** Like `apply`, for a batch whose positions are those of one table. A stream's is split. */
     copy(batch: B, turns: BackgroundTurns): Promise<EventCount[]>;
   };
+  /** What it still has of tables that its position lacks. It is asked again when the position's names change. */
+  leftovers?(position: Followed): Promise<Leftover[]>;
+  /** Drops a leftover of the kind `table`, fenced like `apply`. If it cannot, it says why and stays open. */
+  prune?(table: TableName): Promise<string | undefined>;
   /** Called after each poll that found nothing to do, for heartbeats and the like. */
   idle?(position: Position): Promise<void>;
   /** Called before a clean stop, to make all that is committed visible. */
@@ -109,6 +115,8 @@ export interface Inspection {
     table: Table,
     lakeRows: Relation,
   ): Promise<{ differences: Relation } | { mismatch: string } | { skipped: string }>;
+  /** What the sink still has of tables other than these. */
+  leftovers?(followed: Followed): Promise<Leftover[]>;
   close(): Promise<void>;
 }
 
@@ -141,6 +149,8 @@ interface DriverOf<B extends Batch> {
   batchRows?: number;
   /** For a stream: set if a delete removes its key downstream, so that no other live row may have that key. */
   checksDeletes?: boolean;
+  /** For a stream: `key` has the effect of that setting, whatever the sink's settings say. */
+  before?: Before;
   /** Set if the destination holds one offset. No two sinks of a pipeline may then have the same text here. */
   destination?: string;
   /** Where a table goes, for `lineage`. */

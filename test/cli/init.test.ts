@@ -27,6 +27,7 @@ test('init suggests only keys that hold, and what it writes runs as it is', asyn
   expect(text).toContain('main.doubled # id has repeats or NULLs');
   expect(text).toContain('# key: [a_id, b_id] # a guess: unique in all 3 rows');
   expect(text).toContain('# exclude_columns: [api_token]');
+  expect(text).toContain('# mask: { api_token: hash }');
   expect(findSettings({}, {}, cwd).tables!.filter(({ key }) => key)).toMatchObject([
     { match: 'main.categories', key: ['category_id'] },
     { match: 'main."odd: #${name}.*"', key: ['ID'] },

@@ -53,7 +53,9 @@ test('a marker in every hidden value reaches no sink, log, metric, command or pa
   await lake.run(
     'CREATE TABLE staging (mail VARCHAR, cc VARCHAR, phone VARCHAR, land VARCHAR, age VARCHAR, bio VARCHAR)',
     `INSERT INTO staging VALUES ${rows(1)}`,
-    ...['mail TO email', 'cc TO card', 'land TO country', 'TO users'].map((what) => `ALTER TABLE staging RENAME ${what}`),
+    ...['mail TO email', 'cc TO card', 'land TO country', 'TO users'].map(
+      (what) => `ALTER TABLE staging RENAME ${what}`,
+    ),
   );
   const daemon = start('--log-level', 'debug');
   const settle = async (...statements: string[]) => {

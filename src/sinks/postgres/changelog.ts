@@ -1,9 +1,10 @@
 import { literal, type Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
+import { beforeColumns } from '../../events/before.js';
 import { formatValue } from '../../events/json-values.js';
 import { ownRange, type StreamBatch, type StreamPart } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
-import { alias, displayName, type Column, type Table } from '../../source/schema.js';
+import { alias, displayName, type Column } from '../../source/schema.js';
 import type { Sink } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
 import { jsonbField, jsonbText, type Field } from './cells.js';
@@ -13,6 +14,7 @@ import { findRefusedCell, isRefusedValue } from './faults.js';
 import { changelogPlace, placeName, quoted } from './names.js';
 import type { Opened } from './open.js';
 import { findOwn, ownTables, register } from './own-tables.js';
+import { Retention } from './retention.js';
 import { ensureSchema } from './store.js';
 import type { Workspace } from './workspace.js';
 
@@ -57,7 +59,8 @@ export async function prepareTable(workspace: Workspace, position: Position | un
   }
 }
 
-function eventFields({ snapshots }: StreamBatch, table: Table, nul: string | undefined): Field[] {
+function eventFields({ snapshots }: StreamBatch, part: StreamPart, nul: string | undefined): Field[] {
+  const { table } = part;
   const text = (name: string, sql: string): Field => ({ name, type: 'text', text: sql, binary: sql });
   const json = (name: string, columns: Column[], replacement: string | undefined): Field =>
     jsonbField(name, jsonbText(`_${name}`, columns, replacement));
@@ -80,7 +83,7 @@ function eventFields({ snapshots }: StreamBatch, table: Table, nul: string | und
     text('table_name', literal(table.name)),
     text('op', '_op'),
     json('key', table.key, undefined),
-    json('before', table.columns, nul),
+    json('before', beforeColumns(part), nul),
     json('after', table.columns, nul),
   ];
 }
@@ -88,11 +91,12 @@ function eventFields({ snapshots }: StreamBatch, table: Table, nul: string | und
 export async function append(
   workspace: Workspace,
   batch: StreamBatch,
-  { table, rows }: StreamPart,
+  part: StreamPart,
   relation: Relation,
 ): Promise<number> {
   const { transfer, settings } = workspace;
-  const fields = eventFields(batch, table, settings.replace_nul);
+  const { table, rows } = part;
+  const fields = eventFields(batch, part, settings.replace_nul);
   const target = `${quoted(changelogPlace(settings))} (${fields.map(({ name }) => name).join(', ')})`;
   try {
     return await transfer.copy(target, { fields, relation, count: rows.added + rows.removed });
@@ -109,13 +113,19 @@ export async function append(
 /** Appends every event to one table, in the transaction of its offset. */
 export async function openChangelog({ workspace, store, position }: Opened): Promise<Sink<StreamBatch>> {
   await store.transaction(() => prepareTable(workspace, position));
-  return streamSink(workspace.context, {
+  const retention = await Retention.open(workspace, store);
+  const sink = streamSink(workspace.context, {
     position,
-    begin: (batch) => store.begin(batch),
+    async begin(batch) {
+      await retention?.sweepIfDue();
+      await store.begin(batch);
+    },
     channel: (part, { batch }) => ({
       load: (events) => store.within(() => append(workspace, batch, part, events)),
       shareDone: () => workspace.transfer.shareDone,
     }),
     commit: (reached) => store.commit(reached),
+    idle: async () => retention?.sweepIfDue(),
   });
+  return { ...sink, flush: async () => retention?.sweep() };
 }
