@@ -90,7 +90,7 @@ test('a marker in every hidden value reaches no sink, log, metric, command or pa
     expect(code, stderr + stdout).toBe(0);
     seen[command[0]] = stdout + stderr;
   }
-  expect(seen.tail).toMatch(/"bio":"visible","is_adult":true.*"table":"staging"/);
+  expect(seen.tail).toMatch(/\+ main.staging .* bio="visible" is_adult=true/);
   const ui = startLakewake(['ui', '--port', '0'], { cwd: lake.folder });
   const [page] = await until(() => /http:\/\/127\.0\.0\.1:\d+\//.exec(ui.stdout), 'the page');
   const paths = [2, 4, 6, 7, 9, 10, 11].flatMap((id) => [`commit?id=${id}`, `rows?id=${id}&part=0`]);
