@@ -21,6 +21,7 @@ const markedColumns = z.array(
 const shape = z.strictObject({
   digest: z.string(),
   lakeName: z.object(tableName),
+  formerName: z.object(tableName).optional(),
   isFiltered: z.boolean(),
   ruledAs: z.array(z.object(tableName)),
   columns: z.record(z.string(), z.object({ id: z.int(), name: z.string() })),

@@ -1,4 +1,4 @@
-import type { SchemaHistory } from '../source/catalog/schema-history.js';
+import type { ColumnVersion, SchemaHistory } from '../source/catalog/schema-history.js';
 import type { ShapeState, TableState } from '../source/position.js';
 import { nameKey, type Column, type LakeTable } from '../source/schema.js';
 
@@ -12,6 +12,9 @@ export interface Bound {
 export class Binding {
   /** What was found, to be remembered. */
   readonly found: ShapeState['columns'] = {};
+
+  /** By a name that another column has now, the name of the column that was found. */
+  readonly shadowed = new Map<string, string>();
 
   constructor(
     private readonly history: SchemaHistory,
@@ -29,10 +32,12 @@ export class Binding {
     const names = [name, ...remembered.map((one) => one.name), ...this.#namesInPredecessors(name)];
     const ids = [
       ...remembered.filter((one) => one.tableId === tableId).map(({ id }) => id),
-      ...names.flatMap((one) => this.#idsCalled(tableId, one)),
+      ...names.flatMap((one) => this.#holderOf(one) ?? []),
     ];
     const candidates = ids.flatMap((id) => this.#bound(id) ?? []);
-    const [bound] = [...candidates.filter(({ presence }) => presence === 'present'), ...candidates];
+    const bound = candidates.find(({ presence }) => presence !== 'dropped') ?? candidates[0];
+    const namesake = this.table.columns.find((column) => column.name.toLowerCase() === name);
+    if (bound && namesake && namesake.id !== bound.column.id) this.shadowed.set(name, bound.column.name);
     if (bound) this.found[name] = { id: bound.column.id, name: bound.column.name.toLowerCase() };
     return bound;
   }
@@ -40,7 +45,7 @@ export class Binding {
   /** Whether any table that has had one of this table's names has had the column. If not, the name is mistyped. */
   wasEverKnown(name: string): boolean {
     if (this.earlier.some(({ shape }) => shape && Object.hasOwn(shape.columns, name))) return true;
-    return [this.table.id, ...this.#namesakes()].some((id) => this.#idsCalled(id, name).length > 0);
+    return [this.table.id, ...this.#namesakes()].some((id) => this.#versionsCalled(id, name).length > 0);
   }
 
   #bound(columnId: number): Bound | undefined {
@@ -52,13 +57,18 @@ export class Binding {
     return column && { column, presence: first.begin > snapshotId ? 'later' : 'dropped' };
   }
 
-  /** The one that has had the name last comes first. */
-  #idsCalled(tableId: number, name: string): number[] {
+  /** The column that has had the name last by the snapshot, or else the first to get it. */
+  #holderOf(name: string): number | undefined {
+    const versions = this.#versionsCalled(this.table.id, name);
+    return (versions.find(({ begin }) => begin <= this.snapshotId) ?? versions.at(-1))?.id;
+  }
+
+  /** The latest comes first. */
+  #versionsCalled(tableId: number, name: string): ColumnVersion[] {
     return this.history
       .columnVersions(tableId)
       .filter((version) => version.parentId === null && version.name.toLowerCase() === name)
-      .sort((a, b) => b.begin - a.begin)
-      .map(({ id }) => id);
+      .sort((a, b) => b.begin - a.begin);
   }
 
   #namesakes(): number[] {
@@ -71,7 +81,7 @@ export class Binding {
   #namesInPredecessors(name: string): string[] {
     const names = [name];
     for (const tableId of this.#namesakes().filter((id) => id < this.table.id)) {
-      const [id] = names.flatMap((one) => this.#idsCalled(tableId, one));
+      const [{ id } = {}] = names.flatMap((one) => this.#versionsCalled(tableId, one));
       const versions = this.history.columnVersions(tableId).filter((version) => version.id === id);
       names.unshift(
         ...versions

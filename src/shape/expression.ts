@@ -2,7 +2,7 @@ import { Engine } from '../engine/engine.js';
 import type { Session } from '../engine/session.js';
 import { literal } from '../engine/sql.js';
 
-/** What a `where` or `set` expression reads, by lower-case name. */
+/** What a `where` or `set` expression reads. Names are folded as DuckDB does it, in ASCII letters alone. */
 export interface Reads {
   columns: string[];
   /** Each is a lambda's parameter, or else a column before JSON's `->`. The parser cannot tell. */
@@ -36,7 +36,9 @@ function nodesOf(tree: unknown): Node[] {
 }
 
 function namesIn(tree: unknown): string[] {
-  return nodesOf(tree).flatMap(({ column_names }) => column_names?.[0]?.toLowerCase() ?? []);
+  return nodesOf(tree).flatMap(
+    ({ column_names }) => column_names?.[0]?.replace(/[A-Z]/g, (letter) => letter.toLowerCase()) ?? [],
+  );
 }
 
 async function parse(session: Session, select: string): Promise<Node> {

@@ -1,7 +1,8 @@
 import { LakewakeError } from '../errors/error.js';
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
+import type { TableState } from '../source/position.js';
 import { displayName, nameKey, type LakeTable, type TableName } from '../source/schema.js';
-import type { Rules } from './rules.js';
+import { DBT_WORKING_TABLE, type Rules } from './rules.js';
 
 /** A selected table, with its name downstream. */
 export interface Named {
@@ -11,6 +12,14 @@ export interface Named {
   formerName?: TableName;
   /** A table that has the same name downstream. */
   rival?: TableName;
+}
+
+/** What is known of the names that tables had before a snapshot. */
+export interface Memory {
+  history: SchemaHistory;
+  snapshotId: number;
+  earlierOf: (table: LakeTable) => TableState[];
+  pastNames: (table: LakeTable) => TableName[];
 }
 
 /** `table` or `schema.table`, each part bare or in double quotes. Undefined for anything else. */
@@ -41,47 +50,40 @@ export function sharedName({ table, name }: Named, rival: TableName): LakewakeEr
   return new LakewakeError('SETTINGS_INVALID', message, { table: displayName(name), remedy: 'Change `rename`.' });
 }
 
-/** By table id: a name that a shaping rule gives, that no table has now, and that this one was the last to stand for. */
-function formerNames(
-  rules: Rules,
-  { history, snapshotId }: { history: SchemaHistory; snapshotId: number },
-  tables: readonly LakeTable[],
-  pastNames: (table: LakeTable) => TableName[],
-): Map<number, TableName> {
-  const former = new Map<number, TableName>();
-  const taken = new Set(tables.map(nameKey));
-  const isNamed = (name: TableName): boolean => rules.verdictOn(name).shaping.some((rule) => rule.isExplicit);
-  for (const table of tables.toSorted((a, b) => b.id - a.id)) {
-    if (isNamed(table) || rules.verdictOn(table).outcome === 'working-table') continue;
-    const isToCome = (name: TableName): boolean =>
-      history.tableVersions.some(
-        (one) => one.id === table.id && one.begin > snapshotId && nameKey(one) === nameKey(name),
-      ) &&
-      !history.tableVersions.some(
-        (one) => one.id === table.id && one.begin <= snapshotId && nameKey(one) === nameKey(name),
-      );
-    const name = pastNames(table).findLast((one) => isNamed(one) && !taken.has(nameKey(one)) && !isToCome(one));
-    if (!name) continue;
-    taken.add(nameKey(name));
-    former.set(table.id, name);
+/** The id of the table that last had a name, or that has taken that one's place since. */
+function heirOf(history: SchemaHistory, snapshotId: number, name: TableName): number | undefined {
+  const versions = history.tableVersions.filter(({ begin }) => begin <= snapshotId);
+  let heir = versions.findLast((version) => nameKey(version) === nameKey(name));
+  for (const version of versions) {
+    if (!heir || version.begin < heir.end) continue;
+    const hasEnded = !versions.some(({ id, begin }) => id === heir?.id && begin >= heir.end);
+    if (version.id === heir.id || (hasEnded && nameKey(version) === nameKey(heir))) heir = version;
   }
-  return former;
+  return heir?.id;
+}
+
+/** A name that a shaping rule gives, that no table has now, and that this table was the last to stand for. */
+function formerNameOf(
+  rules: Rules,
+  { history, snapshotId, earlierOf, pastNames }: Memory,
+  table: LakeTable,
+): TableName | undefined {
+  const isNamed = (name: TableName): boolean => rules.verdictOn(name).shaping.some((rule) => rule.isExplicit);
+  if (isNamed(table) || DBT_WORKING_TABLE.test(table.name)) return undefined;
+  const stoodFor = earlierOf(table).flatMap(({ shape }) => (shape ? nameKey(shape.formerName ?? shape.lakeName) : []));
+  return pastNames(table).findLast((name) => {
+    const heir = isNamed(name) ? heirOf(history, snapshotId, name) : -1;
+    return heir === undefined ? stoodFor.includes(nameKey(name)) : heir === table.id;
+  });
 }
 
 /** Selects among the tables of one snapshot, and names them. */
-export function nameTables(
-  rules: Rules,
-  history: SchemaHistory,
-  snapshotId: number,
-  tables: readonly LakeTable[],
-  pastNames: (table: LakeTable) => TableName[],
-): Named[] {
-  const former = rules.hasShaping ? formerNames(rules, { history, snapshotId }, tables, pastNames) : undefined;
+export function nameTables(rules: Rules, memory: Memory, tables: readonly LakeTable[]): Named[] {
   const holders = new Map<string, TableName>();
   return tables.flatMap((table) => {
-    const formerName = former?.get(table.id);
+    const formerName = rules.hasShaping ? formerNameOf(rules, memory, table) : undefined;
     if (!isSelected(rules, table, formerName)) return [];
-    if (!former) return { table, name: table };
+    if (!rules.hasShaping) return { table, name: table };
     const name = (formerName && renamed(rules, formerName)) ?? renamed(rules, table) ?? table;
     const rival = holders.get(nameKey(name).toLowerCase());
     holders.set(nameKey(name).toLowerCase(), table);

@@ -26,7 +26,9 @@ export class RuledNames {
       const own = rules.verdictOn(version).shaping.length ? [version] : [];
       const found = version.begin > snapshotId ? this.#toCome : this.#byId;
       const carried = [...(this.#byId.get(version.id) ?? []), ...(this.#toCome.get(version.id) ?? [])];
-      const names = distinct([...carried, ...(byName.get(nameKey(version)) ?? []), ...own]);
+      // One with rules of its own only passes through a name that another table has used.
+      const inherited = this.#isNamed(carried) ? [] : (byName.get(nameKey(version)) ?? []);
+      const names = distinct([...carried, ...inherited, ...own]);
       byName.set(nameKey(version), names);
       found.set(version.id, names);
     }
@@ -35,12 +37,18 @@ export class RuledNames {
   /** Those that the table has had by now, or has inherited. `earlier` remember what expiry has taken from the catalog. */
   past(table: LakeTable, earlier: readonly TableState[]): TableName[] {
     const stillRuled = (name: TableName): boolean => this.rules.verdictOn(name).shaping.length > 0;
-    const remembered = earlier.flatMap(({ shape }) => shape?.ruledAs ?? []).filter(stillRuled);
-    return distinct([...remembered, ...(this.#byId.get(table.id) ?? [])]);
+    const ofStates = (isOwn: boolean): TableName[] =>
+      earlier.flatMap(({ id, shape }) => ((id === table.id) === isOwn && shape?.ruledAs.filter(stillRuled)) || []);
+    const inherited = this.#isNamed(ofStates(true)) ? [] : ofStates(false);
+    return distinct([...ofStates(true), ...inherited, ...(this.#byId.get(table.id) ?? [])]);
   }
 
   /** With those that it is yet to get, so that an older snapshot shows no more than a newer one. */
   ever(table: LakeTable, earlier: readonly TableState[]): TableName[] {
     return distinct([...this.past(table, earlier), ...(this.#toCome.get(table.id) ?? [])]);
+  }
+
+  #isNamed(names: readonly TableName[]): boolean {
+    return names.some((name) => this.rules.verdictOn(name).shaping.some((rule) => rule.isExplicit));
   }
 }

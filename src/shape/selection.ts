@@ -35,6 +35,7 @@ interface Lookups {
   past: Marks;
   /** With what later snapshots tell. */
   ever: Marks;
+  asDelivered: boolean;
 }
 
 /** Narrows a selection to the tables that stand at one position. */
@@ -74,9 +75,14 @@ class Selection implements Shape {
     this.#reads ??= await checkRules(this.#rules.shaping);
   }
 
-  at(history: SchemaHistory, snapshotId: number, states: readonly TableState[]): Map<string, Selected> {
+  at(
+    history: SchemaHistory,
+    snapshotId: number,
+    states: readonly TableState[],
+    { asDelivered = false } = {},
+  ): Map<string, Selected> {
     const { subset } = this.options;
-    const lookups = this.#lookups(history, snapshotId);
+    const lookups = { ...this.#lookups(history, snapshotId), asDelivered };
     const known = [...(subset?.exclusions() ?? []), ...states];
     const byName = new Map(known.map((state) => [nameKey(state), state]));
     const byLakeName = new Map(known.map((state) => [nameKey(lakeNameIn(state)), state]));
@@ -90,7 +96,7 @@ class Selection implements Shape {
     }
     const selected = new Map<string, Selected>();
     const pastNames = (table: LakeTable): TableName[] => lookups.names.past(table, earlierOf(table));
-    for (const named of nameTables(this.#rules, history, snapshotId, tables, pastNames)) {
+    for (const named of nameTables(this.#rules, { history, snapshotId, earlierOf, pastNames }, tables)) {
       const { table, name } = named;
       if (subset?.covers(name) === false) continue;
       if (named.rival) throw sharedName(named, named.rival);
@@ -102,8 +108,7 @@ class Selection implements Shape {
   }
 
   selects(state: TableState): boolean {
-    const ruledAs = state.shape?.ruledAs ?? [];
-    return [undefined, ...ruledAs].some((former) => isSelected(this.#rules, lakeNameIn(state), former));
+    return isSelected(this.#rules, lakeNameIn(state), state.shape?.formerName);
   }
 
   asStored(history: SchemaHistory, state: TableState, snapshotId: number): Table | undefined {
@@ -171,7 +176,7 @@ class Selection implements Shape {
     }
   }
 
-  #lookups(history: SchemaHistory, snapshotId: number): Lookups {
+  #lookups(history: SchemaHistory, snapshotId: number): Omit<Lookups, 'asDelivered'> {
     const marks = (at: number): Marks => ({
       excluded: new Exclusions(this.#rules, history, at, 'excluded'),
       masked: new Exclusions(this.#rules, history, at, 'masked'),
@@ -180,16 +185,18 @@ class Selection implements Shape {
     return { history, snapshotId, names, past: marks(snapshotId), ever: marks(Infinity) };
   }
 
-  /** A table that is yet to be delivered also hides what later renames show to be hidden. */
+  /** It also hides what later renames show to be hidden, unless the question is how the table was delivered. */
   #shape(lookups: Lookups, named: Named, earlier: TableState[], delivered: TableState | undefined): Selected {
     const {
       table: lakeTable,
       name: { schema, name },
     } = named;
     const { id } = lakeTable;
-    const marks = delivered ? lookups.past : lookups.ever;
+    const { formerName } = named;
+    const known = delivered && lookups.asDelivered ? 'past' : 'ever';
+    const marks = lookups[known];
     const [excluded, masked] = [marks.excluded.of(lakeTable, earlier), marks.masked.of(lakeTable, earlier)];
-    const ruledAs = lookups.names[delivered ? 'past' : 'ever'](lakeTable, earlier);
+    const ruledAs = lookups.names[known](lakeTable, earlier);
     const shown = lakeTable.columns.filter((column) => !excluded.some(({ columnId }) => columnId === column.id));
     if (shown.length === 0) {
       throw new LakewakeError('SETTINGS_INVALID', `Every column of ${displayName(lakeTable)} is excluded.`, {
@@ -218,7 +225,7 @@ class Selection implements Shape {
     };
     return {
       table: { id, schema, name, columns, key, ...(view && { view }) },
-      state: { ...state, ...(shape && { shape }) },
+      state: { ...state, ...(shape && { shape: { ...shape, ...(formerName && { formerName }) } }) },
       ...(keyProblem && { keyProblem }),
     };
   }
@@ -236,6 +243,10 @@ class Selection implements Shape {
     const binding = new Binding(history, table, snapshotId, earlier);
     const readsOf = (text: string): Reads => this.#reads!.get(text) as Reads;
     const { view, columns } = viewOf({ table, rules, binding, excluded, masked, readsOf });
+    for (const [name, now] of binding.shadowed) {
+      const message = `The rules name the column "${name}", and follow it to its new name "${now}". Another column has the old name, and a new sink would go by that. Bring the rules up to date.`;
+      this.#mention('warn', displayName(table), message);
+    }
     // A pattern's mask on a table without that column must not make a shape of it.
     if (
       rules.every((rule) => !rule.isExplicit && !rule.rename && !rule.columns) &&

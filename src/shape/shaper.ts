@@ -2,7 +2,7 @@ import type { DuckDBType } from '@duckdb/node-api';
 import { ident, type Relation } from '../engine/sql.js';
 import type { Workspace } from '../engine/workspace.js';
 import { onSink } from '../errors/codes.js';
-import { briefly, codeOf, LakewakeError } from '../errors/error.js';
+import { briefly, DuckdbError, LakewakeError } from '../errors/error.js';
 import { initialValue } from '../source/rows/projection.js';
 import {
   alias,
@@ -45,6 +45,18 @@ function conditionOf({ text }: Expression): string {
   return `CAST(${bracketed(text)} AS BOOLEAN)`;
 }
 
+/** It goes by the kind of DuckDB's error alone, since the rest may be any text of a row. */
+function mayQuoteValue(error: unknown): boolean {
+  return (
+    error instanceof DuckdbError && !/^(?:IO|HTTP|Out of Memory|INTERRUPT|INTERNAL|FATAL) Error/.test(error.message)
+  );
+}
+
+function failedOn(table: Table, origin: string, key?: string): LakewakeError {
+  const message = `The ${origin} fails on ${key ? `the row ${key}` : 'a row'} of ${displayName(table)}.`;
+  return new LakewakeError('EXPRESSION_FAILED', message, { table: displayName(table), key });
+}
+
 /** Applies views to tables and their rows, inside DuckDB. */
 export class Shaper {
   readonly #compiled = new Map<string, Compiled>();
@@ -76,10 +88,14 @@ export class Shaper {
       return { relation: select(String) };
     // Stored at once, so that no sink meets a failing expression, whose error would quote a true value.
     const stored = await workspace.store(select(String)).catch(async (error: unknown) => {
-      if (codeOf(error) !== 'UNEXPECTED' || /^(?:INTERRUPT|INTERNAL|FATAL)/i.test(briefly(error))) throw error;
+      if (!mayQuoteValue(error)) throw error;
+      // A damaged file is no fault of an expression.
+      await workspace.session.run(`SELECT max(hash(COLUMNS(*))) FROM (${relation})`);
       await this.#refuseFailingRow(workspace, compiled, rows);
       // DuckDB may have tried a filter on a deleted row, before it knew that row to be gone.
-      return workspace.store(select((sql) => `TRY(${sql})`));
+      return workspace.store(select((sql) => `TRY(${sql})`)).catch((again: unknown) => {
+        throw mayQuoteValue(again) ? failedOn(table, filters[0]?.origin ?? 'shape') : again;
+      });
     });
     return { relation: `SELECT * FROM ${stored.table}`, rows: stored.rows };
   }
@@ -100,13 +116,16 @@ export class Shaper {
     ];
     const key = table.key.map((column) => `${ident(column.name)} := ${values.get(column.id) as string}`);
     for (const { filter, sql, among } of tests) {
-      const [row] = await session.rows<{ key: string | null }>(
-        `SELECT ${key.length ? `to_json(struct_pack(${key.join(', ')}))::VARCHAR` : 'NULL'} AS key FROM (${rows})
+      const [row] = await session
+        .rows<{ key: string | null }>(
+          `SELECT ${key.length ? `to_json(struct_pack(${key.join(', ')}))::VARCHAR` : 'NULL'} AS key FROM (${rows})
          WHERE ${[`TRY(struct_pack(value := ${sql})) IS NULL`, ...among].join(' AND ')} LIMIT 1`,
-      );
-      if (!row) continue;
-      const message = `The ${filter.origin} fails on ${row.key ? `the row ${row.key}` : 'a row'} of ${displayName(table)}.`;
-      throw new LakewakeError('EXPRESSION_FAILED', message, { table: displayName(table), key: row.key ?? undefined });
+        )
+        .catch((error: unknown) => {
+          // TRY lets some errors through, such as that of an unknown time zone.
+          throw mayQuoteValue(error) ? failedOn(table, filter.origin) : error;
+        });
+      if (row) throw failedOn(table, filter.origin, row.key ?? undefined);
     }
   }
 
@@ -152,7 +171,7 @@ export class Shaper {
     refuseMistyped(source);
     const remedy = `Change the rule, or put the column back. A stream then needs ${onSink(`resync ${displayName(lakeName)}`)}.`;
     if (!this.options.lenient) throw new LakewakeError('SHAPE_BROKEN', problem.message, { ...context, remedy });
-    if (problem.breaksRows) this.options.log.warn(context, `${problem.message} None of its rows is shown.`);
+    if (problem.breaksRows) this.options.log.warn(context, `${problem.message} Its changes are not shown.`);
     return problem.breaksRows;
   }
 }

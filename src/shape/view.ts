@@ -50,7 +50,7 @@ class ViewBuilder {
   expression(text: string, rule: CompiledRule, setting: string): Expression {
     const { columns, maybeColumns } = this.sources.readsOf(text);
     for (const name of [...columns, ...maybeColumns]) {
-      const bound = this.sources.binding.find(name);
+      const bound = this.sources.binding.find(name.toLowerCase());
       if (!bound || bound.presence === 'dropped') {
         if (columns.includes(name)) this.#lacks(name, rule, setting, true);
       } else if (!this.inputs.some((input) => input.name === name)) {
@@ -61,16 +61,17 @@ class ViewBuilder {
     return { text, origin: `\`${setting}\` of ${describeRule(rule)}`, reads };
   }
 
-  /** A pattern's rule applies where it can. */
+  /** A pattern's rule applies where it can. A table that replaces another may have a masked column under any name. */
   #named(name: string, rule: CompiledRule, setting: string): Column | undefined {
     const bound = this.sources.binding.find(name);
-    if (rule.isExplicit && (!bound || bound.presence === 'dropped')) this.#lacks(name, rule, setting, false);
+    if (rule.isExplicit && (!bound || bound.presence === 'dropped'))
+      this.#lacks(name, rule, setting, setting === 'mask' && !bound);
     return bound?.presence === 'present' ? bound.column : undefined;
   }
 
   #lacks(name: string, rule: CompiledRule, setting: string, breaksRows: boolean): void {
     const { table, binding } = this.sources;
-    const isMistyped = !binding.wasEverKnown(name);
+    const isMistyped = !binding.wasEverKnown(name.toLowerCase());
     const has = table.columns.map((column) => column.name).join(', ');
     const message = `Table ${displayName(table)} ${isMistyped ? 'has no' : 'no longer has the'} column "${name}", which \`${setting}\` of ${describeRule(rule)} names. It has: ${has}.`;
     const earlier = this.problem;
@@ -108,7 +109,16 @@ export function viewOf(sources: ViewSources): { view: View; columns: Column[] } 
   const digest = createHash('sha256').update(JSON.stringify(settings)).digest('hex').slice(0, 16);
   const read = new Set([...outputs.map(({ id }) => id), ...inputs.map(({ column }) => column.id)]);
   return {
-    view: { lakeName: { schema: table.schema, name: table.name }, digest, outputs, filters, computed, inputs, problem },
+    view: {
+      lakeName: { schema: table.schema, name: table.name },
+      digest,
+      columnIds: table.columns.map(({ id }) => id),
+      outputs,
+      filters,
+      computed,
+      inputs,
+      problem,
+    },
     columns: table.columns.filter(({ id }) => read.has(id)),
   };
 }

@@ -85,7 +85,9 @@ export class Planner {
     const known = new Set(position?.tables.map(nameKey));
     await this.#context.shape.prepare();
     const selected = await this.#look(({ history }) => {
-      const all = [...this.#context.shape.at(history, snapshotId, position?.tables ?? []).values()];
+      const all = [
+        ...this.#context.shape.at(history, snapshotId, position?.tables ?? [], { asDelivered: true }).values(),
+      ];
       for (const one of all) if (!known.has(nameKey(one.table))) checkFits(this.#context, history, one);
       return Promise.resolve(all);
     });

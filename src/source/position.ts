@@ -13,6 +13,8 @@ export interface Exclusion {
 export interface ShapeState {
   digest: string;
   lakeName: TableName;
+  /** The name in its rule, if the lake has renamed it and no other table has had that name since. */
+  formerName?: TableName;
   isFiltered: boolean;
   /** The names whose rules hold for it. */
   ruledAs: TableName[];

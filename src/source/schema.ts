@@ -38,6 +38,8 @@ export interface View {
   lakeName: TableName;
   /** Changes when other settings would show other rows or columns. */
   digest: string;
+  /** Of all its columns in the lake. */
+  columnIds: number[];
   /** The lake's columns that are shown. */
   outputs: { id: number; name: string; mask?: Mask }[];
   filters: Expression[];

@@ -31,8 +31,16 @@ export interface ShownRows {
 export interface Shape {
   /** Await it before anything else. It refuses expressions that are unfit. */
   prepare(): Promise<void>;
-  /** The selected tables by `nameKey`. A table that is in `states` keeps its key's ids until the setting changes. */
-  at(history: SchemaHistory, snapshotId: number, states: readonly TableState[]): Map<string, Selected>;
+  /**
+   * The selected tables by `nameKey`. A table that is in `states` keeps its key's ids until the setting changes.
+   * With `asDelivered`, it also goes without the rules of the names that it is given after the snapshot.
+   */
+  at(
+    history: SchemaHistory,
+    snapshotId: number,
+    states: readonly TableState[],
+    options?: { asDelivered: boolean },
+  ): Map<string, Selected>;
   selects(state: TableState): boolean;
   /** A table as the sink that stored this state has it. Undefined if expiry has removed its columns. */
   asStored(history: SchemaHistory, state: TableState, snapshotId: number): Table | undefined;

@@ -42,6 +42,9 @@ export function sameShape(a: Table, b: Table): boolean {
 /** Whether rows that the lake has left alone may be shown otherwise, as when a filter's column has changed its type. */
 export function showsOtherwise(previous: Table, table: Table): boolean {
   if (!previous.view && !table.view) return false;
+  const isRevealed = ({ id }: { id: number }): boolean =>
+    !!previous.view?.columnIds.includes(id) && !previous.view.outputs.some((output) => output.id === id);
+  if ((table.view?.outputs ?? table.columns).some(isRevealed)) return true;
   const typeOf = (column: Column): unknown => [column.id, declaredType(column), fieldIds(column)];
   const shared = (one: Table, other: Table): Column[] =>
     one.columns.filter(({ id }) => other.columns.some((column) => column.id === id));

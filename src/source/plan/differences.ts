@@ -145,6 +145,11 @@ export async function partsOf(
     table && lifetimes && { table, contents: await reader.contents(lifetimes), rows: growthOf(lifetimes) };
   const drafts = [];
   for (const { before, after, changes, gone, come } of computed) {
+    // A sink stops here. A reader of history is warned, and must not be told that every row went.
+    if (context.lenient && [before, after].some((end) => end?.table.view?.problem?.breaksRows)) {
+      for (const end of [before, after]) if (end) await shownTable(context, end.table);
+      continue;
+    }
     drafts.push({
       changed: after && changes && ([after.table, await reader.changes(changes, options)] as [Table, SignedRows]),
       gone: await side(before?.table, gone),

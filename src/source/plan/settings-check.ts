@@ -41,7 +41,7 @@ function excludedIds({ excluded }: TableState): string {
 export function compareSettings(context: PlanContext, history: SchemaHistory, position: Position): SettingsChanges {
   const { shape, log } = context;
   shape.mentionUnmatchedRules(history);
-  const selected = shape.at(history, position.snapshotId, position.tables);
+  const selected = shape.at(history, position.snapshotId, position.tables, { asDelivered: true });
   const changes: SettingsChanges = { states: [], added: [], changed: [] };
   const { snapshotId } = position;
   const isThere = ({ id }: TableState): boolean =>
