@@ -74,7 +74,9 @@ function ofColumn(flow: TableFlow, name: string): TableFlow[] {
 /** `subject` is a table or a column, by its name in the lake or downstream. */
 function narrowed(flows: { flow: TableFlow; table: Table }[], subject: string): TableFlow[] {
   const ofTable = (match: string): TableFlow[] =>
-    flows.flatMap(({ flow, table }) => ([table, lakeNameOf(table)].some(compileRule({ match }).matches) ? flow : []));
+    flows.flatMap(({ flow, table }) =>
+      [table, lakeNameOf(table)].some((name) => compileRule({ match }).matches(name)) ? flow : [],
+    );
   const [, table = '', column = ''] = /^(.+)\.("(?:[^"]|"")+"|[^.]+)$/s.exec(subject) ?? [];
   const name = column.replace(/^"(.*)"$/s, '$1').replaceAll('""', '"');
   const found = ofTable(subject).length ? ofTable(subject) : ofTable(table).flatMap((flow) => ofColumn(flow, name));
