@@ -1,6 +1,7 @@
 import type { ColumnVersion, SchemaHistory } from '../source/catalog/schema-history.js';
 import type { ShapeState, TableState } from '../source/position.js';
 import { nameKey, type Column, type LakeTable } from '../source/schema.js';
+import { groupBy } from '../util/grouping.js';
 
 export interface Bound {
   column: Column;
@@ -45,7 +46,7 @@ export class Binding {
   /** Whether any table that has had one of this table's names has had the column. If not, the name is mistyped. */
   wasEverKnown(name: string): boolean {
     if (this.earlier.some(({ shape }) => shape && Object.hasOwn(shape.columns, name))) return true;
-    return [this.table.id, ...this.#namesakes()].some((id) => this.#versionsCalled(id, name).length > 0);
+    return [this.table.id, ...this.#namesakes(), ...this.#predecessors()].some((id) => this.#versionsCalled(id, name).length > 0);
   }
 
   #bound(columnId: number): Bound | undefined {
@@ -77,10 +78,22 @@ export class Binding {
     return tableVersions.filter((one) => one.id !== this.table.id && names.has(nameKey(one))).map(({ id }) => id);
   }
 
+  /** The tables that this one has replaced, and those that they replaced under any of their names. Oldest first. */
+  #predecessors(): number[] {
+    const earlier = this.history.tableVersions.filter(({ id }) => id <= this.table.id);
+    const [names, found] = [new Set<string>(), [] as number[]];
+    for (const [id, versions] of [...groupBy(earlier, (version) => version.id)].sort(([a], [b]) => b - a)) {
+      if (id !== this.table.id && !versions.some((version) => names.has(nameKey(version)))) continue;
+      for (const version of versions) names.add(nameKey(version));
+      if (id !== this.table.id) found.unshift(id);
+    }
+    return found;
+  }
+
   /** What the column came to be called in the tables that this one has replaced. */
   #namesInPredecessors(name: string): string[] {
     const names = [name];
-    for (const tableId of this.#namesakes().filter((id) => id < this.table.id)) {
+    for (const tableId of this.#predecessors()) {
       const [{ id } = {}] = names.flatMap((one) => this.#versionsCalled(tableId, one));
       const versions = this.history.columnVersions(tableId).filter((version) => version.id === id);
       names.unshift(

@@ -134,3 +134,16 @@ test('expressions read columns of any name', async () => {
   expect(await after()).toEqual({ t: [[8, 3]] });
   expect(JSON.stringify(await dumpMirror(path))).not.toContain('Änderung');
 });
+
+test('a new sink finds a renamed column through tables that were renamed and replaced in turn', async () => {
+  const { after } = await shaped(
+    [{ match: 't', mask: { email: 'redact' }, where: `email <> 'b'` }],
+    `CREATE TABLE t AS FROM (VALUES (1, 'a'), (2, 'b')) v(id, email)`,
+    'ALTER TABLE t RENAME email TO mail',
+    'ALTER TABLE t RENAME TO u',
+    'CREATE OR REPLACE TABLE u AS FROM u',
+    'ALTER TABLE u RENAME TO v',
+    'CREATE OR REPLACE TABLE v AS FROM v',
+  );
+  expect(await after()).toEqual({ v: [[1, '***']] });
+});
