@@ -46,7 +46,9 @@ export class Binding {
   /** Whether any table that has had one of this table's names has had the column. If not, the name is mistyped. */
   wasEverKnown(name: string): boolean {
     if (this.earlier.some(({ shape }) => shape && Object.hasOwn(shape.columns, name))) return true;
-    return [this.table.id, ...this.#namesakes(), ...this.#predecessors()].some((id) => this.#versionsCalled(id, name).length > 0);
+    return [this.table.id, ...this.#namesakes(), ...this.#predecessors()].some(
+      (id) => this.#versionsCalled(id, name).length > 0,
+    );
   }
 
   #bound(columnId: number): Bound | undefined {
