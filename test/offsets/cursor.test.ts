@@ -49,7 +49,7 @@ test('format 1 gives the same position', () => {
 test.for([
   ['"format":2', '"format":3', 'OFFSET_FORMAT_NEWER'],
   ['"name":"a"', '"name":"a","behind":{"snapshotId":1}', 'OFFSET_FORMAT_NEWER'],
-  ['"sink":{', '"sink":{"rows":1,', 'OFFSET_FORMAT_NEWER'],
+  ['"sink":{', '"sink":{"sampled":1,', 'OFFSET_FORMAT_NEWER'],
   ['"rows":3', '"rows":"3"', 'OFFSET_DAMAGED'],
   ['"format":2', '"format":0', 'OFFSET_DAMAGED'],
   ['{', '', 'OFFSET_DAMAGED'],
