@@ -7,6 +7,7 @@ import { beginRun } from '../test/services/shared.js';
 import { HEADING } from './report.js';
 import { bulk } from './scenarios/bulk.js';
 import { catchUp } from './scenarios/catch-up.js';
+import { avro, webhook } from './scenarios/consumers.js';
 import { hugeCommits, idle } from './scenarios/footprint.js';
 import { latency } from './scenarios/latency.js';
 import { shaping } from './scenarios/shaping.js';
@@ -25,6 +26,8 @@ function forEachSink(name: string, scenario: (stage: Stage, kind: SinkKind) => P
 const SCENARIOS: Record<string, Scenario> = {
   ...forEachSink('bulk', bulk),
   ...forEachSink('shaping', shaping),
+  avro,
+  webhook,
   'catch-up': catchUp,
   latency,
   'large-table': largeTable,

@@ -124,7 +124,8 @@ class Checker {
     const record = found?.record;
     // A resync of every table is leave to start afresh in a sink that has lost its own offset.
     const startsAfresh = record?.pending?.command === 'resync' && !record.pending.tables;
-    const known = { ...this.options, log, snapshotInLake: startsAfresh ? undefined : record?.snapshot_id, isRunning };
+    const snapshotInLake = startsAfresh ? undefined : record?.snapshot_id;
+    const known = { ...this.options, log, snapshotInLake, offsetStore: store, isRunning };
     const withContext = (work: (lake: Lake, context: SinkContext) => Promise<Finding[]>): Promise<void> =>
       this.#attempt(name, () => this.view.read((lake) => work(lake, sinkContext(this.settings, sink, lake, known))));
     const errorsBefore = errors();

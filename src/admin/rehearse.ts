@@ -12,7 +12,8 @@ import { Lake } from '../source/lake.js';
 import type { Position } from '../source/position.js';
 import type { CommandOptions } from './inspect.js';
 
-export interface RehearsalOptions extends CommandOptions, Pick<SinkContext, 'snapshotInLake' | 'isRunning'> {
+export interface RehearsalOptions
+  extends CommandOptions, Pick<SinkContext, 'snapshotInLake' | 'offsetStore' | 'isRunning'> {
   record: SinkRecord | undefined;
   limitMs: number;
 }

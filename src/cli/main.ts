@@ -65,7 +65,9 @@ const COMMANDS: Record<string, { register(program: Command): void }[]> = {
 
 export function createProgram(): Command {
   const program = new Command('lakewake')
-    .description('Change data capture for DuckLake: every insert, update and delete, to Kafka, Postgres or DuckDB.')
+    .description(
+      'Change data capture for DuckLake: every insert, update and delete, to Kafka, Postgres, DuckDB or a webhook.',
+    )
     .version(version)
     .addOption(
       new Option('--log-level <level>', 'the least that is logged').choices(LOG_LEVELS).env('LAKEWAKE_LOG_LEVEL'),

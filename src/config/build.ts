@@ -90,7 +90,10 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
     const message = `latest is for streams only, and the mirror ${name} needs every row. Give it start: copy.`;
     throw sink.start ? refuse('start', message) : draft.refuse([{ path: ['start'], message }]);
   }
-  if (sink.before && driver.kind !== 'stream') throw refuse('before', 'this is for streams only.');
+  for (const setting of ['before', 'on_new_default'] as const)
+    if (sink[setting] && driver.kind !== 'stream') throw refuse(setting, 'this is for streams only.');
+  if (driver.keepsOffsetInLake && checked.offsets === 'none')
+    throw refuse('type', `a ${sink.type} sink keeps its offset in the lake, so it needs offsets: lake.`);
   const { settle: quietMs, settle_max: maxMs } = sink;
   if (quietMs && driver.kind !== 'mirror') throw refuse('settle', 'this is for mirrors only.');
   if (maxMs !== undefined && quietMs === undefined) throw refuse('settle_max', 'this needs settle.');
@@ -107,6 +110,7 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
     start,
     ...(sink.on_table_error && { onTableError: sink.on_table_error }),
     ...(sink.before && { before: sink.before }),
+    ...(sink.on_new_default && { onNewDefault: sink.on_new_default }),
     ...(quietMs ? { settle: { quietMs, maxMs: maxMs ?? quietMs * SETTLE_MAX_FACTOR } } : {}),
   };
 }

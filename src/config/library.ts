@@ -73,9 +73,9 @@ export function withSink(
   settings: Settings,
   name: string,
   driver: SinkDriver,
-  options: Partial<Pick<SinkSettings, 'tables' | 'start' | 'settle' | 'onTableError' | 'before'>> = {},
+  options: Partial<Pick<SinkSettings, 'tables' | 'start' | 'settle' | 'onTableError' | 'before' | 'onNewDefault'>> = {},
 ): Settings {
-  const { start = 'copy', settle, onTableError, before } = options;
+  const { start = 'copy', settle, onTableError, before, onNewDefault } = options;
   const tables = options.tables ? ownRules(settings.tables, options.tables) : settings.tables;
   const problem =
     plainName.safeParse(name).error?.issues[0]?.message ??
@@ -90,7 +90,17 @@ export function withSink(
     ...settings,
     sinks: [
       ...settings.sinks,
-      { name, type: 'custom', driver: withOwnErrors(driver), tables, start, settle, onTableError, before },
+      {
+        name,
+        type: 'custom',
+        driver: withOwnErrors(driver),
+        tables,
+        start,
+        settle,
+        onTableError,
+        before,
+        onNewDefault,
+      },
     ],
   };
 }

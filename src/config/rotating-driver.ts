@@ -24,7 +24,11 @@ async function open(current: () => SinkDriver, context: SinkContext): Promise<Si
   const driver = current();
   const sink = (await driver.open(context)) as Sink<Batch>;
   const excuse = (error: unknown): never => {
-    if (!hasCode(error, 'KAFKA_AUTHENTICATION', 'KAFKA_TLS') || current() === driver) throw error;
+    if (
+      !hasCode(error, 'KAFKA_AUTHENTICATION', 'KAFKA_TLS', 'REGISTRY_DENIED', 'WEBHOOK_REFUSED') ||
+      current() === driver
+    )
+      throw error;
     throw new LakewakeError('SINK_UNAVAILABLE', `${error.message} The credentials have been rotated since.`, {
       remedy: 'Nothing. The next try uses the new ones.',
     });

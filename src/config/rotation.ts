@@ -5,7 +5,7 @@ import { rotatingDriver } from './rotating-driver.js';
 import type { Settings } from './settings.js';
 
 const CREDENTIAL_NAME =
-  /^(?:user(?:name)?|ca|cert)$|secret$|pass(?:word|phrase)|token|(?:^|_)key(?:_id)?$|connection_string|headers/i;
+  /^(?:user(?:name)?|ca|cert)$|secret$|pass(?:word|phrase)|token(?!_url)|(?:^|_)key(?:_id)?$|connection_string|headers/i;
 /** In a URL, in its parameters, or among libpq's keywords. */
 const CREDENTIALS_IN_TEXT =
   /(?<=:\/\/)[^/]*@|[?&](?:user|(?:ssl)?password)=[^&]*|\b(?:user|(?:ssl)?password)\s*=\s*(?:'(?:\\.|[^'\\])*'|\S*)/g;

@@ -54,6 +54,9 @@ const anySink = z.object({
   before: oneOf(['full', 'key'])
     .optional()
     .describe("For a stream: whether an event's before has the whole row, or its key's columns alone. Default: full."),
+  on_new_default: oneOf(['warn', 'resync'])
+    .optional()
+    .describe('For a stream: resync sends a table again when a column is added with a default. Default: warn.'),
   settle: duration.optional().describe('For a mirror: wait until the lake has been quiet for this long.'),
   settle_max: duration.optional().describe('The longest that settle holds changes back. Default: 12 times settle.'),
 });

@@ -20,6 +20,8 @@ export interface SinkSettings {
   onTableError?: 'stop' | 'hold';
   /** For a stream. The default is `full`. */
   before?: Before;
+  /** For a stream: what to do when a column is added with a default. The default is `warn`. */
+  onNewDefault?: 'warn' | 'resync';
   /** For a mirror: wait until the lake has been quiet for `quietMs`, but no longer than `maxMs`. */
   settle?: { quietMs: number; maxMs: number };
 }

@@ -13,7 +13,7 @@ export interface Target {
 export function parseTarget(text: string, workingFolder: string): Target {
   const [, scheme = 'duckdb', rest = text] = /^([a-z][a-z0-9+]+):(.*)$/is.exec(text) ?? [];
   const type = sinkTypeNamed(scheme);
-  const parsed = type && SINK_TYPES[type].target?.parse(rest, workingFolder);
+  const parsed = type && SINK_TYPES[type].target?.parse(rest, workingFolder, scheme);
   if (parsed) return { name: nameOf(parsed.label, parsed.identity), settings: { type, ...parsed.settings } };
   const forms = Object.values(SINK_TYPES).flatMap(({ target }) => target?.form ?? []);
   throw new LakewakeError('USAGE', `lakewake has no sink for ${scheme}: targets.`, {

@@ -21,6 +21,7 @@ export function sinkContext(
     leaseMs,
     holdsTables: sink.onTableError === 'hold',
     snapshotInLake: more.snapshotInLake,
+    offsetStore: more.offsetStore,
     onProgress: more.onProgress ?? (() => undefined),
     onAlive: more.onAlive,
     onThrottle: more.onThrottle,

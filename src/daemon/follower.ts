@@ -15,7 +15,7 @@ import { Leftovers } from './leftovers.js';
 import { BatchPlanner, largeCopiesOf, sparesSomeTable, withRepairs } from './next-batch.js';
 
 export interface FollowerOptions extends Partial<
-  Pick<SinkContext, 'snapshotInLake' | 'onAlive' | 'onThrottle' | 'isRunning'>
+  Pick<SinkContext, 'snapshotInLake' | 'offsetStore' | 'onAlive' | 'onThrottle' | 'isRunning'>
 > {
   settings: Settings;
   sink: SinkSettings;

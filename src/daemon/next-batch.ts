@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { SinkSettings } from '../config/settings.js';
 import { hasCode } from '../errors/error.js';
 import { withKeysBefore } from '../events/before.js';
@@ -106,8 +107,11 @@ export class BatchPlanner {
     try {
       const batch = await this.#plan(planner, request, repairs);
       // Taken at a later snapshot, the copy has the rows that were mended meanwhile.
-      if (!batch || !position || request.start === 'earliest' || !isUnsentFirstCopy(batch)) return batch;
-      const later = await this.#plan(planner, { ...request, position: undefined }, repairs);
+      if (!batch || !isUnsentFirstCopy(batch)) return batch;
+      // Where delivery is at least once, part of it may have arrived all the same.
+      const again = driver.keepsOffsetInLake && ({ command: { id: randomUUID(), kind: 'resync' } } as const);
+      if (request.start === 'earliest' || !(position || again)) return batch;
+      const later = await this.#plan(planner, { ...request, ...again, position: undefined }, repairs);
       return later && { ...later, from: position };
     } catch (error) {
       if (!hasCode(error, 'POINT_UNKNOWN')) throw error;
@@ -133,8 +137,9 @@ export class BatchPlanner {
     given: Pick<PlanRequest, 'position'> & Partial<PlanRequest>,
     repairs: readonly Repair[],
   ): Promise<Batch | undefined> {
-    const { driver, start, before } = this.sink;
-    const request = { start, batchRows: driver.batchRows, checksDeletes: driver.checksDeletes, ...given };
+    const { driver, start, before, onNewDefault = 'warn' } = this.sink;
+    const { batchRows, checksDeletes } = driver;
+    const request = { start, batchRows, checksDeletes, onNewDefault, ...given };
     if (driver.kind === 'mirror') return planner.planMirror(request, repairs);
     const batch = await planner.planStream(request);
     return batch && [before, driver.before].includes('key') ? withKeysBefore(this.lake.engine, batch) : batch;

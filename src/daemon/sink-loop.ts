@@ -5,7 +5,7 @@ import { Lease } from '../control/lease.js';
 import { errorFields, explain, LakewakeError } from '../errors/error.js';
 import type { SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
-import type { SinkContext } from '../sinks/sink.js';
+import { BatchTooLarge, type SinkContext } from '../sinks/sink.js';
 import { ownRange, type Batch } from '../source/batch.js';
 import type { Goal } from '../source/goal.js';
 import type { SinkCommand } from '../source/position.js';
@@ -129,7 +129,7 @@ export class SinkLoop {
   async #recover(thrown: unknown): Promise<Next> {
     const { settings, once } = this.options;
     const error = explain(thrown).forSink(this.name);
-    const isMoot = thrown instanceof TableHeld || this.#isMoot(error);
+    const isMoot = thrown instanceof TableHeld || thrown instanceof BatchTooLarge || this.#isMoot(error);
     await this.#closeFollower();
     if (isMoot) return 0;
     // With no lease to settle who goes on, two instances would fence each other for ever.
@@ -199,6 +199,7 @@ export class SinkLoop {
       holds: this.#holds,
       signal: this.#abandon.signal,
       snapshotInLake: startsAfresh ? undefined : record?.snapshot_id,
+      offsetStore: store,
       isRunning: isRunningIn(store, this.options.settings.name),
       onAlive: () => this.liveness.sign(),
       onProgress: (progress) => {

@@ -1,12 +1,8 @@
-import { child, contains, decimalOf, isNested, type Column } from '../source/schema.js';
-import { escaped, fieldOf, formatList, formatMap, formatStruct, objectOf, quoted } from './json-sql.js';
+import { child, decimalOf, isNested, type Column } from '../source/schema.js';
+import type { ConnectSchema } from './format.js';
+import { escaped, formatList, formatMap, formatStruct, objectOf, quoted } from './json-sql.js';
 import { formatValue, unknownType } from './json-values.js';
-
-/** A schema as Kafka Connect's JsonConverter writes it. */
-export interface ConnectSchema {
-  type: string;
-  [member: string]: unknown;
-}
+import { holdsNonFinite } from './non-finite.js';
 
 /** Whether lists, structs and maps keep their types, or become JSON text in the `debezium` format. */
 export type Nesting = 'native' | 'json';
@@ -141,16 +137,7 @@ export function connectRow(columns: readonly Column[], valueOf: (column: Column)
 }
 
 /** SQL for whether a value holds a NaN or an infinity that Connect cannot. Undefined if its type never does. */
-export function isNonFinite(column: Column, value: string, nesting: Nesting, depth = 0): string | undefined {
+export function isNonFinite(column: Column, value: string, nesting: Nesting): string | undefined {
   if (nesting === 'json' && isNested(column)) return undefined;
-  if (!contains(column, (part) => !isNested(part) && !!scalarOf(part).isBounded)) return undefined;
-  if (!isNested(column)) return `NOT isfinite(${value})`;
-  const item = `_item${depth}`;
-  const tests = column.children.map((part, index) => {
-    const inner = column.type === 'list' ? item : fieldOf(column.type === 'map' ? item : value, index);
-    return isNonFinite(part, inner, nesting, depth + 1);
-  });
-  const any = `(${tests.filter(Boolean).join(' OR ')})`;
-  if (column.type === 'struct') return any;
-  return `len(list_filter(${column.type === 'map' ? `map_entries(${value})` : value}, lambda ${item}: ${any})) > 0`;
+  return holdsNonFinite(column, value, (scalar) => !!scalarOf(scalar).isBounded);
 }

@@ -1,11 +1,9 @@
-import { child, decimalOf, type Column, type TableName } from '../source/schema.js';
-import { AFTER_MEMBER, BEFORE_MEMBER, sourceOf } from './envelope.js';
-import type { Encoder, EventFormat, Origin, Wrapping } from './format.js';
+import { child, decimalOf, type Column } from '../source/schema.js';
+import { envelopeEncoder } from './encoders.js';
+import type { EventFormat } from './format.js';
+import { JsonReader } from './json-reader.js';
 import { jsonRow } from './json-values.js';
 
-const NULL = Buffer.from('null');
-const AFTER = Buffer.from(AFTER_MEMBER);
-const BARE: Wrapping = ['', ''];
 const EXCERPT_CHARACTERS = 1000;
 
 /** The start of some text, for a message. */
@@ -28,29 +26,18 @@ function encodingOf(column: Column): unknown {
   return decimal ? `scale ${decimal.scale}` : type;
 }
 
-/** Puts Debezium's envelope around rows. What is the same for many events is made once, and never enters DuckDB. */
-export function envelopeEncoder(table: TableName, wrapping: Wrapping, { pipeline, snapshots }: Origin): Encoder {
-  const opening = Buffer.from(wrapping[0] + BEFORE_MEMBER);
-  let last = { snapshot: -1, op: '', mark: '', timeMs: 0, closing: NULL };
-  return ({ snapshot, op, before, after }, mark, timeMs) => {
-    if (last.snapshot !== snapshot || last.op !== op || last.mark !== mark || last.timeMs !== timeMs) {
-      const commit = snapshots.get(snapshot);
-      if (!commit) throw new Error(`A row names snapshot ${snapshot}, which its batch lacks.`);
-      const closing = `,"op":"${op}","ts_ms":${timeMs},"source":${sourceOf(pipeline, table, commit, mark)}}${wrapping[1]}`;
-      last = { snapshot, op, mark, timeMs, closing: Buffer.from(closing) };
-    }
-    return [opening, before ?? NULL, AFTER, after ?? NULL, last.closing];
+/** Debezium's events as plain JSON. */
+export function plainFormat(hasTransactions: boolean): EventFormat {
+  return {
+    formatRow: jsonRow,
+    recordKey: (_table, _subject, row) => row,
+    encoder: (table, _subject, origin) => envelopeEncoder(table, origin, { hasTransactions }),
+    keyText: excerpt,
+    keySignature: (table) => JSON.stringify(table.key.map((column) => [column.name, encodingOf(column)])),
+    isLost: () => undefined,
+    noticeEncoder: () => Promise.resolve((notice) => Buffer.from(JSON.stringify(notice))),
+    reader: () => new JsonReader(),
   };
 }
 
-/** Debezium's events as plain JSON. */
-export const debeziumFormat: EventFormat = {
-  formatRow: jsonRow,
-  recordKey: (_table, _subject, row) => row,
-  encoder: (table, _subject, origin) => envelopeEncoder(table, BARE, origin),
-  keyText: excerpt,
-  keySignature: (table) => JSON.stringify(table.key.map((column) => [column.name, encodingOf(column)])),
-  isLost: () => undefined,
-  valueWrapping: () => BARE,
-  wrapping: () => BARE,
-};
+export const debeziumFormat = plainFormat(false);

@@ -1,5 +1,5 @@
 import type { Snapshot } from '../source/position.js';
-import type { Column, Table } from '../source/schema.js';
+import type { Column, Table, TableName } from '../source/schema.js';
 
 export type Op = 'c' | 'u' | 'd' | 'r';
 
@@ -15,7 +15,7 @@ export interface EventRow {
   /** An index into the batch's `parts`. */
   part: number;
   op: Op;
-  /** The record's whole key. */
+  /** The record's whole key, unless the format has a `keyEncoder`. */
   key: Uint8Array | null;
   before: Uint8Array | null;
   after: Uint8Array | null;
@@ -23,29 +23,53 @@ export interface EventRow {
   fault: Uint8Array | null;
 }
 
+/** An event's place in its snapshot's transaction, under Debezium's names. Both orders count from 1. */
+export interface TransactionBlock {
+  id: string;
+  total_order: number;
+  data_collection_order: number;
+}
+
 /** The text that stands before and after a payload. */
 export type Wrapping = readonly [before: string, after: string];
 
+/** A type as Kafka Connect's JsonConverter writes it. It also describes records that are no events, in any format. */
+export interface ConnectSchema {
+  type: string;
+  optional?: boolean;
+  name?: string;
+  fields?: (ConnectSchema & { field: string })[];
+  items?: ConnectSchema;
+  [member: string]: unknown;
+}
+
 /**
- * How a table's signed rows become the keys and values of records. DuckDB encodes the rows, and `encoder` puts what
- * many events share around them. A `subject` is the name of a table's events, such as their topic.
+ * How a table's signed rows become the keys and values of records. DuckDB writes the rows as JSON, and `encoder` makes
+ * a value of them. A `subject` is the name of a table's events, such as their topic.
  */
 export interface EventFormat {
+  /** Await it before any other call that takes this table. `earlier` is the table as it was, if it has just changed. */
+  prepare?(table: Table, subject: string, earlier?: Table): Promise<void>;
   formatRow: RowFormatter;
-  /** SQL for the whole key of a record, given SQL for the key's columns as a row. */
+  /** SQL for `EventRow.key`, given SQL for the key's columns as a row. */
   recordKey(table: Table, subject: string, row: string): string;
+  /** Makes a record's key of `EventRow.key`. It is valid until the next call. */
+  keyEncoder?(table: Table, subject: string): (key: Uint8Array) => Uint8Array;
   encoder(table: Table, subject: string, origin: Origin): Encoder;
-  /** A record's key for people. */
+  /** `EventRow.key` for people. */
   keyText(key: Uint8Array): string;
   /** Two keys with equal values have equal bytes if their tables give the same text here. */
   keySignature(table: Table, subject: string): string;
   /** SQL for whether a value holds something that the format would lose, and must refuse. Undefined if none can. */
   isLost(column: Column, value: string, isKey: boolean): string | undefined;
-  /** What stands around each of a table's values. */
-  valueWrapping(table: Table, subject: string): Wrapping;
-  /** What stands around a struct with these fields, such as a heartbeat. */
-  wrapping(name: string, fields: Record<string, 'string' | 'int64'>): Wrapping;
+  /** The bytes that each of a table's values spends on its schema. */
+  schemaBytes?(table: Table, subject: string): number;
+  /** Encodes the keys or values of a topic that has no events, such as heartbeats. */
+  noticeEncoder(topic: string, role: Role, schema: ConnectSchema): Promise<(notice: object) => Uint8Array>;
+  reader(): EventReader;
 }
+
+export type Role = 'key' | 'value';
 
 /** Where a batch's events come from. */
 export interface Origin {
@@ -53,5 +77,17 @@ export interface Origin {
   snapshots: Map<number, Snapshot>;
 }
 
-/** Gives an event's value, in pieces that are valid for as long as the row's bytes. */
-export type Encoder = (row: EventRow, mark: CopyMark, timeMs: number) => Uint8Array[];
+/** Gives an event's value, in pieces that are valid until the next call, and no longer than the row's bytes. */
+export type Encoder = (row: EventRow, mark: CopyMark, timeMs: number, transaction?: TransactionBlock) => Uint8Array[];
+
+/** Reads a topic's records back. They may be of any earlier columns, and of any format that is JSON. */
+export interface EventReader {
+  /** Await it before these keys and values are read. */
+  learn?(encoded: (Buffer | null)[]): Promise<void>;
+  /** Gives the event as JSON in Debezium's envelope, and a number for the way that it was written. */
+  read(value: Buffer): [form: number, json: string];
+  /** Writes further events in such a way. */
+  encoder(form: number, table: TableName, origin: Origin): Encoder;
+  /** For a format with a `keyEncoder`: a JSON array of the key's signature and its columns. */
+  readKey?(key: Buffer): string | undefined;
+}

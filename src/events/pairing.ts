@@ -82,7 +82,7 @@ export function inEventOrder(part: StreamPart, pairs: Relation, { byValues }: { 
   if (rows.added + rows.removed <= 1) return pairs;
   const by = (columns: Column[]): string[] =>
     columns.map((column) => ofSubject(part, (valueOf) => sortable(column, valueOf(column))));
-  const terms = byValues ? [] : ['_snapshot'];
+  const terms = ['_snapshot'];
   if (rows.added > 0 && rows.removed > 0) terms.push(`CASE _op WHEN 'd' THEN 0 WHEN 'u' THEN 1 ELSE 2 END`);
   if (table.key.length === 0) terms.push(...(byValues ? by(table.columns) : ['_rowid']));
   else terms.push(...by(table.key));
@@ -90,5 +90,5 @@ export function inEventOrder(part: StreamPart, pairs: Relation, { byValues }: { 
   if (byValues && table.key.length > 0 && rows.removed > 1) {
     terms.push(`CASE WHEN _op = 'd' THEN ${jsonRow(table.columns, beforeOf)} END`);
   }
-  return terms.length ? `SELECT * FROM (${pairs}) ORDER BY ${terms.join(', ')}` : pairs;
+  return `SELECT * FROM (${pairs}) ORDER BY ${terms.join(', ')}`;
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
-/** A lock is held for well under a millisecond, so one this old belongs to a frozen or killed process. */
+/** A lock is held for a few milliseconds at most, so one this old belongs to a frozen or killed process. */
 const STALE_MS = 1000;
 
 export function errnoOf(error: unknown): string {
@@ -40,7 +40,7 @@ function breakIfStale(lock: string): void {
  * The lock is a folder, and belongs to whoever has the only file in it. That file is the draft of the new text, and
  * renaming it into place is the commit. So breaking a stale lock also takes away its owner's means to commit.
  */
-export function tryEdit(file: string, edit: () => string | undefined): boolean {
+export function tryEdit(file: string, edit: () => string | undefined, mustFlush = (): boolean => false): boolean {
   const lock = `${file}.lock`;
   const draft = join(lock, randomUUID());
   try {
@@ -54,7 +54,7 @@ export function tryEdit(file: string, edit: () => string | undefined): boolean {
     if (text === undefined) {
       rmSync(file, { force: true });
     } else {
-      writeFileSync(draft, text, { flag: 'r+' });
+      writeFileSync(draft, text, { flag: 'r+', flush: mustFlush() });
       renameSync(draft, file);
     }
     return true;

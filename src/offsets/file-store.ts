@@ -16,7 +16,7 @@ import { realPath } from '../util/local-path.js';
 import type { Owner } from './cursor.js';
 import { errnoOf, tolerating, tryEdit } from './file-lock.js';
 import { damagedRecord, decodeCommand, decodeRecord, type LoggedCommand, type SinkRecord } from './record.js';
-import type { Change, OffsetStore } from './store.js';
+import { changed, type Change, type OffsetStore } from './store.js';
 
 const COMMANDS_FILE = 'commands.jsonl';
 const LOCK_WAIT_MS = 10_000;
@@ -38,7 +38,7 @@ function readText(file: string): string | undefined {
  * One JSON file for each sink, in a folder beside the catalog file.
  *
  * Its I/O is synchronous, because long DuckDB queries can fill Node's thread pool and would keep a lease from being
- * renewed. Nothing is flushed to disk: after a power cut an older copy only protects more snapshots.
+ * renewed. Only a sink's whole offset is flushed to disk: after a power cut an older copy only protects more snapshots.
  */
 export class FileStore implements OffsetStore {
   readonly place: string;
@@ -86,10 +86,11 @@ export class FileStore implements OffsetStore {
         let record = change(seen, new Date());
         if (record === seen && (seen || !existsSync(file))) return record;
         this.#makeFolder();
-        const edited = tryEdit(file, () => {
-          record = change(read(), new Date());
+        const edit = (): string | undefined => {
+          record = changed(change, read(), existsSync(file), new Date());
           return record && `${JSON.stringify(record, undefined, 2)}\n`;
-        });
+        };
+        const edited = tryEdit(file, edit, () => !!record?.kept);
         if (edited) return record;
         await sleep(Math.random() * 20);
       }

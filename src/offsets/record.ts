@@ -72,6 +72,10 @@ const sinkRecord = z.object({
   /** The tables that do not stand at `snapshot_id`. One with an error is held, and one without is being copied. */
   behind: z.array(z.object({ table: z.string(), snapshot_id: z.int().optional(), error: error.optional() })).optional(),
   unselected: z.array(unselected).optional(),
+  /** The whole offset of a sink that cannot hold one, and who may move it. */
+  kept: z.object({ fence: z.string(), stream: z.string(), cursor: z.string().optional() }).optional(),
+  /** Set if it was written over a record that could not be read, and that may have had `kept`. */
+  replaces_damaged: z.boolean().optional(),
   lease: z.object({ holder, until: time }).optional(),
   /** The `pause` in force. */
   paused: command.optional(),
@@ -91,7 +95,7 @@ export type RecordedError = z.infer<typeof error>;
 /** A table that a sink no longer follows, and still has rows of. */
 export type Unselected = z.infer<typeof unselected>;
 export type LoggedCommand = z.infer<typeof loggedCommand>;
-/** The lake's copy of one sink's offset, with its lease and what it was told to do. It never decides where to resume. */
+/** The lake's copy of one sink's offset, with its lease and what it was told to do. Only `kept` decides where to resume. */
 export type SinkRecord = z.infer<typeof sinkRecord>;
 
 export function newRecord(owner: Owner, now: Date): SinkRecord {

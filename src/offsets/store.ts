@@ -4,6 +4,17 @@ import type { LoggedCommand, SinkRecord } from './record.js';
 /** Gives the new record, the same object to write nothing, or undefined to remove it. It may be called again. */
 export type Change = (record: SinkRecord | undefined, now: Date) => SinkRecord | undefined;
 
+/** What to write in the place of a record that may be there and damaged. */
+export function changed(
+  change: Change,
+  seen: SinkRecord | undefined,
+  isThere: boolean,
+  now: Date,
+): SinkRecord | undefined {
+  const record = change(seen, now);
+  return record && isThere && !seen ? { ...record, replaces_damaged: true } : record;
+}
+
 /**
  * Where the lake's copy of the offsets lives. No call holds a lock that a frozen process could keep, and none touches
  * anything that the lake's writers use. Times come from the store's clock, so that hosts need not agree.
@@ -15,6 +26,8 @@ export interface OffsetStore {
   list(): Promise<{ records: SinkRecord[]; now: Date }>;
   /** Reads and replaces one record atomically. A damaged one counts as missing. */
   update(owner: Owner, change: Change): Promise<SinkRecord | undefined>;
+  /** The same in one trip, for a change that needs no clock and always writes, if this process wrote the record last. */
+  overwrite?(owner: Owner, change: (record: SinkRecord | undefined) => SinkRecord): Promise<unknown>;
   logCommand(command: LoggedCommand): Promise<void>;
   /** The newest commands, of one sink or of all, newest first. */
   commands(limit: number, owner?: Owner): Promise<LoggedCommand[]>;

@@ -4,7 +4,7 @@ import { LakewakeError } from '../errors/error.js';
 import type { Owner } from './cursor.js';
 import { damagedRecord, decodeCommand, decodeRecord, refuseNewerFormat } from './record.js';
 import type { LoggedCommand, SinkRecord } from './record.js';
-import type { Change, OffsetStore } from './store.js';
+import { changed, type Change, type OffsetStore } from './store.js';
 
 // `record` is what lakewake reads. The columns before it repeat parts of it for people and expiry jobs.
 // No column may have a default: no client, and so no writer, can attach a Quack server that has a table with one.
@@ -38,6 +38,7 @@ export abstract class TableStore implements OffsetStore {
   protected readonly commandsTable: string;
   protected hasWritten = false;
   readonly #outagesWhileStopping: LakewakeError[] = [];
+  readonly #lastWritten = new Map<string, { revision: string; record: SinkRecord }>();
   /** SQL for the server's time. */
   protected abstract readonly clock: string;
 
@@ -76,13 +77,20 @@ export abstract class TableStore implements OffsetStore {
         const { rows, now } = await this.#select('name = $1 AND sink = $2', [owner.name, owner.sink]);
         const [row] = rows;
         const seen = row && this.#decode(row);
-        const record = change(seen, now);
+        const record = changed(change, seen, !!row, now);
         if (record === seen && (seen || !row)) return record;
         const { rowCount } = await this.#unlessRace(this.#swap(owner, row?.revision, record));
         this.hasWritten = true;
         if (rowCount) return record;
       }
     });
+  }
+
+  async overwrite(owner: Owner, change: (record: SinkRecord | undefined) => SinkRecord): Promise<void> {
+    const last = this.#lastWritten.get(JSON.stringify([owner.name, owner.sink]));
+    const swapped =
+      last && (await this.explained(() => this.#unlessRace(this.#swap(owner, last.revision, change(last.record)))));
+    if (!swapped?.rowCount) await this.update(owner, change);
   }
 
   logCommand(entry: LoggedCommand): Promise<void> {
@@ -129,16 +137,19 @@ export abstract class TableStore implements OffsetStore {
     }
   }
 
-  #swap(owner: Owner, revision: string | undefined, record: SinkRecord | undefined): Promise<Answer<object>> {
+  async #swap(owner: Owner, revision: string | undefined, record: SinkRecord | undefined): Promise<Answer<object>> {
     const key = [owner.name, owner.sink];
     const where = 'WHERE name = $1 AND sink = $2 AND revision';
     if (!record) return this.query(`DELETE FROM ${this.offsetsTable} ${where} = $3`, [...key, revision]);
     const { snapshot_id, snapshot_time, needed_snapshot_id, state, updated_at, format } = record;
     const shown = [snapshot_id, snapshot_time, needed_snapshot_id, state, updated_at, format];
-    const values = [...key, ...shown, JSON.stringify(record), randomUUID()];
-    return revision === undefined
+    const next = randomUUID();
+    const values = [...key, ...shown, JSON.stringify(record), next];
+    const answer = await (revision === undefined
       ? this.#insert(`INSERT INTO ${this.offsetsTable} (${WRITTEN}) VALUES (${VALUES}) ON CONFLICT DO NOTHING`, values)
-      : this.query(`UPDATE ${this.offsetsTable} SET (${WRITTEN}) = (${VALUES}) ${where} = $11`, [...values, revision]);
+      : this.query(`UPDATE ${this.offsetsTable} SET (${WRITTEN}) = (${VALUES}) ${where} = $11`, [...values, revision]));
+    if (answer.rowCount) this.#lastWritten.set(JSON.stringify(key), { revision: next, record });
+    return answer;
   }
 
   /** Creates the tables only when one is missing, so that a role without CREATE can use tables made for it. */

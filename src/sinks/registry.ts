@@ -2,3 +2,4 @@
 export { duckdb } from './duckdb/index.js';
 export { kafka } from './kafka/index.js';
 export { postgres } from './postgres/index.js';
+export { webhook } from './webhook/index.js';

@@ -30,8 +30,8 @@ export interface SinkType<Schema extends z.ZodObject = z.ZodObject, Code extends
   target?: {
     /** For people, such as `kafka://host:port`. */
     form: string;
-    /** `text` is what follows `TYPE:`. */
-    parse(text: string, workingFolder: string): ParsedTarget;
+    /** `text` is what follows `scheme:`. */
+    parse(text: string, workingFolder: string, scheme: string): ParsedTarget;
   };
   driver(settings: z.output<Schema>, place: SinkPlace): SinkDriver;
 }

@@ -2,6 +2,7 @@ import type { Engine } from '../engine/engine.js';
 import type { Relation } from '../engine/sql.js';
 import type { Before } from '../events/before.js';
 import type { Owner } from '../offsets/cursor.js';
+import type { OffsetStore } from '../offsets/store.js';
 import type { Batch, MirrorBatch, StreamBatch } from '../source/batch.js';
 import type { Position } from '../source/position.js';
 import type { Table, TableName } from '../source/schema.js';
@@ -20,6 +21,8 @@ export interface SinkContext {
   signal: AbortSignal;
   /** The snapshot in the lake's copy of the offset, if there is one. A sink without an offset is then not new. */
   snapshotInLake: number | undefined;
+  /** For a driver with `keepsOffsetInLake`. */
+  offsetStore?: OffsetStore;
   /** Set if a table that fails is left behind, and the others come again without it. */
   holdsTables?: boolean;
   /** The longest that a frozen instance may hold a lock. */
@@ -103,6 +106,11 @@ export class Diverged extends Error {
   }
 }
 
+/** The sink has lowered its `batchRows`, and wants the rest of the batch planned again. That is no outage. */
+export class BatchTooLarge extends Error {
+  override readonly name = 'BatchTooLarge';
+}
+
 /** A read-only view of a sink at one committed position. It fences nobody. */
 export interface Inspection {
   readonly position: Position;
@@ -151,6 +159,8 @@ interface DriverOf<B extends Batch> {
   checksDeletes?: boolean;
   /** For a stream: `key` has the effect of that setting, whatever the sink's settings say. */
   before?: Before;
+  /** Set if the destination cannot hold an offset. Delivery is then at least once. */
+  keepsOffsetInLake?: boolean;
   /** Set if the destination holds one offset. No two sinks of a pipeline may then have the same text here. */
   destination?: string;
   /** Where a table goes, for `lineage`. */

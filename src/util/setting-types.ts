@@ -36,6 +36,14 @@ export function oneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
 /** A boolean, which a substituted variable gives as text. */
 export const flag: z.ZodType<boolean> = z.union([z.boolean(), z.stringbool()]);
 
+export const httpUrl: z.ZodType<string> = z
+  .string()
+  .trim()
+  .refine(
+    (text) => /^https?:\/\//i.test(text) && URL.canParse(text),
+    'expected a URL such as https://example.org/path',
+  );
+
 /** A whole number, which a substituted variable gives as text. */
 export function integer(min: number, max: number): z.ZodType<number> {
   return z.preprocess(

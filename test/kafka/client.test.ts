@@ -4,10 +4,10 @@ import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { Engine } from '../../src/engine/engine.js';
 import { bytesOf, readAhead } from '../../src/engine/vectors.js';
 import { Cluster, parseAddress } from '../../src/sinks/kafka/client/cluster.js';
+import { COMPRESSIONS, loadCompressor, type Compression } from '../../src/sinks/kafka/client/compression.js';
 import { PartitionReader } from '../../src/sinks/kafka/client/partition-reader.js';
 import { partitionOf } from '../../src/sinks/kafka/client/partitioner.js';
 import { Producer } from '../../src/sinks/kafka/client/producer.js';
-import type { Compression } from '../../src/sinks/kafka/client/record-batch.js';
 import { Topics } from '../../src/sinks/kafka/client/topics.js';
 import { sharedKafka, uniquePrefix } from '../services/kafka.js';
 import { readSettled } from '../services/kcat.js';
@@ -60,7 +60,8 @@ test("kcat, Java's consumer and lakewake read the same committed records, in eac
   const sorted = (list: { key: string | null; value: string | null }[]) =>
     list.map(({ key, value }) => JSON.stringify([key, value])).sort();
   const names = [];
-  for (const compression of ['none', 'lz4', 'gzip'] as const) {
+  for (const compression of COMPRESSIONS) {
+    await loadCompressor(compression);
     const topic = await createTopic(3);
     const write = async (producer: Producer) => {
       for (const record of records) {

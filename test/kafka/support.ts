@@ -6,6 +6,7 @@ import { Engine } from '../../src/engine/engine.js';
 import { kafkaDriver } from '../../src/sinks/kafka/index.js';
 import { kafkaSettings } from '../../src/sinks/kafka/settings.js';
 import type { SinkContext } from '../../src/sinks/sink.js';
+import { groupBy } from '../../src/util/grouping.js';
 import { silentLogger } from '../../src/util/logger.js';
 import { sharedKafka, uniquePrefix } from '../services/kafka.js';
 import { listTopics, readSettled, type KafkaRecord } from '../services/kcat.js';
@@ -22,6 +23,7 @@ export interface Event {
   before: Row | null;
   after: Row | null;
   source: Row & { schema: string; table: string; snapshot_id: number };
+  transaction?: { id: string; total_order: number; data_collection_order: number } | null;
 }
 
 /** The events among records, in either format. */
@@ -77,6 +79,29 @@ export async function rowsOf(lake: TestLake, table: string) {
   return (await lake.rows(`FROM ${table}`)).map((row) => JSON.stringify(row)).sort();
 }
 
+/** Asserts that each BEGIN has its END, which counts exactly the events that name it. Gives the counts by id. */
+export async function expectWholeTransactions(sink: TestSink, tables: string[]) {
+  const events = (await Promise.all(tables.map((table) => sink.read(table)))).flatMap((records) => eventsIn(records));
+  const marks = (await sink.readTopic(`${sink.prefix}.transaction`)).map(({ value }) => JSON.parse(value!));
+  const ends = marks.filter(({ status }) => status === 'END');
+  expect(marks.map(({ status, id }) => status + id)).toEqual(ends.flatMap(({ id }) => [`BEGIN${id}`, `END${id}`]));
+  const byId = groupBy(events, ({ transaction }) => transaction?.id);
+  const inOrder = (orders: number[]) =>
+    orders.sort((a, b) => a - b).every((order, index) => order === index + 1) && orders.length;
+  for (const { id, event_count, data_collections } of ends) {
+    const own = byId.get(id) ?? [];
+    expect(inOrder(own.map(({ transaction }) => transaction!.total_order)), id).toBe(event_count);
+    const counts = [...groupBy(own, ({ source }) => `main.${source.table}`)].map(([data_collection, ofTable]) => ({
+      data_collection,
+      event_count: inOrder(ofTable.map(({ transaction }) => transaction!.data_collection_order)),
+    }));
+    expect(new Set(counts), id).toEqual(new Set(data_collections));
+    byId.delete(id);
+  }
+  expect([...byId.values()].flat().filter(({ op }) => op !== 'r')).toEqual([]);
+  return Object.fromEntries(ends.map(({ id, event_count }) => [id, event_count]));
+}
+
 /** What a driver's `check`, `inspect` and `open` take. */
 export async function contextFor(changes: Partial<SinkContext> = {}): Promise<SinkContext> {
   const engine = await Engine.open();
@@ -127,7 +152,11 @@ export class TestSink {
   }
 
   read(table: string) {
-    return readSettled(this.brokers, this.topic(table));
+    return this.readTopic(this.topic(table));
+  }
+
+  readTopic(topic: string) {
+    return readSettled(this.brokers, topic);
   }
 
   async position(context: SinkContext) {

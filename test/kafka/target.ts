@@ -1,12 +1,12 @@
 import { expect } from 'vitest';
-import { listTopics, readSettled } from '../services/kcat.js';
+import { listTopics } from '../services/kcat.js';
 import { parseExactly } from '../support/exact-json.js';
 import type { StreamTarget } from '../support/targets.js';
 import { eventsIn, TestSink } from './support.js';
 
 /** A topic's events by snapshot, once each partition is seen to have them in order and each delete its tombstone. */
-async function eventsOfTopic(brokers: string, topic: string) {
-  const records = await readSettled(brokers, topic);
+async function eventsOfTopic(sink: TestSink, topic: string) {
+  const records = await sink.readTopic(topic);
   const latest = new Map<number, number>();
   records.forEach((record, index) => {
     const [event] = eventsIn([record]);
@@ -18,13 +18,16 @@ async function eventsOfTopic(brokers: string, topic: string) {
   return eventsIn(records, parseExactly).sort((a, b) => a.source.snapshot_id - b.source.snapshot_id);
 }
 
-export async function kafkaTarget(): Promise<StreamTarget> {
-  const sink = await TestSink.create({ partitions: 2 });
+export async function kafkaTarget() {
+  return targetOf(await TestSink.create({ partitions: 2 }));
+}
+
+export function targetOf(sink: TestSink): StreamTarget {
   return {
     driver: sink.driver(),
     async events() {
       const topics = [...(await listTopics(sink.brokers, sink.prefix)).keys()];
-      return (await Promise.all(topics.map((topic) => eventsOfTopic(sink.brokers, topic)))).flat();
+      return (await Promise.all(topics.map((topic) => eventsOfTopic(sink, topic)))).flat();
     },
   };
 }

@@ -70,7 +70,7 @@ export class Workload {
   }
 
   /** Asserts that the topics hold each change once and in order. */
-  async expectDelivered(sink: TestSink) {
+  async expectDelivered(sink: Pick<TestSink, 'read'>) {
     for (const table of ['t', 'bag'] as const) {
       const records = await sink.read(table);
       const images = eventsIn(records).flatMap(({ before, after }) => [before, after]);

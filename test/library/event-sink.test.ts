@@ -9,7 +9,7 @@ import { run } from '../../src/index.js';
 import { eventSink, type Abortable, type EventDestination } from '../../src/sinks/custom/event-sink.js';
 import type { StreamDriver } from '../../src/sinks/sink.js';
 import { parseExactly } from '../support/exact-json.js';
-import { syncOnce } from '../support/follow.js';
+import { follow, syncOnce } from '../support/follow.js';
 import { TestLake } from '../support/lake.js';
 import type { ChangeEvent } from '../support/replay.js';
 import { testSinkContract } from '../support/suites/contract.js';
@@ -170,3 +170,25 @@ test.for(['HTTP Error 404 for /bulk', 'HTTP 403', 'cannot write x.parquet', 'No 
     }
   },
 );
+
+test('a resync names its tables, an empty one too, so that rows which did not come again can be dropped', async () => {
+  const lake = await lakeOf(3);
+  const [index, calls] = [new Set<unknown>(), [] as string[][]];
+  let stored: string | undefined;
+  const driver = eventSink({
+    cursor: async () => stored,
+    async commit(changes, cursor, { resynced = [] }) {
+      calls.push(resynced.map(({ schema, name }) => `${schema}.${name}`));
+      if (resynced.some(({ name }) => name === 'a')) index.clear();
+      for await (const { after } of changes) index.add(after?.id);
+      stored = cursor;
+    },
+  });
+  const following = await follow(lake, driver);
+  await following.sync();
+  await lake.run('DELETE FROM a WHERE id = 1');
+  await following.follower.step({ command: { id: 'again', kind: 'resync' } });
+  await following.sync();
+  expect(calls).toEqual([[], [], ['main.a', 'main.b']]);
+  expect([...index]).toEqual([0, 2]);
+});

@@ -17,6 +17,7 @@ export interface KafkaOptions {
   settings?: Record<string, string | number | boolean>;
   /** More arguments for Kafka's storage tool, such as `--add-scram`. */
   formatArgs?: string[];
+  jvmArgs?: string[];
   /** A full JVM with a larger heap, for benchmarks. */
   isFast?: boolean;
 }
@@ -45,9 +46,9 @@ export class Broker {
 
 /** Starts a private Kafka cluster on free loopback ports. Broker `n` has the node id `n + 1`. */
 export async function startKafka(options: KafkaOptions = {}) {
-  const { size = 1, listeners = {}, settings = {}, formatArgs = [], isFast = false } = options;
+  const { size = 1, listeners = {}, settings = {}, formatArgs = [], jvmArgs = [], isFast = false } = options;
   const program = await java();
-  const jvm = [...(isFast ? ['-Xmx1g'] : ['-Xmx512m', ...LIGHT_JVM]), '-cp', await classPath('kafka')];
+  const jvm = [...(isFast ? ['-Xmx1g'] : ['-Xmx512m', ...LIGHT_JVM]), ...jvmArgs, '-cp', await classPath('kafka')];
   const folder = mkdtempSync(join(runFolder(), 'kafka-'));
   const controller = `127.0.0.1:${await freePort()}`;
   const clusterId = `A${randomBytes(16).toString('base64url').slice(1)}`;

@@ -45,11 +45,8 @@ export async function readTopic(brokers: string, topic: string, isolation = 'rea
     .sort((a, b) => a.partition - b.partition || a.offset - b.offset);
 }
 
-/**
- * A topic's committed records, once no transaction is open on it. A commit is answered a moment before consumers can
- * see it, so use this after a sink has finished.
- */
-export async function readSettled(brokers: string, topic: string): Promise<KafkaRecord[]> {
+/** A commit is answered a moment before consumers can see it. This waits until no transaction is open on a topic. */
+async function settle(brokers: string, topic: string) {
   const partitions = (await listTopics(brokers, topic)).get(topic);
   if (!partitions) throw new Error(`There is no topic ${topic}.`);
   const queries = partitions.flatMap((_, partition) => ['-t', `${topic}:${partition}:-1`]);
@@ -59,5 +56,28 @@ export async function readSettled(brokers: string, topic: string): Promise<Kafka
       .sort()
       .join();
   await until(async () => (await ends('read_uncommitted')) === (await ends('read_committed')), `${topic} to settle`);
+}
+
+/** A topic's committed records. Use it after a sink has finished. */
+export async function readSettled(brokers: string, topic: string): Promise<KafkaRecord[]> {
+  await settle(brokers, topic);
   return readTopic(brokers, topic);
+}
+
+/** As `readSettled`, for records that are not text. */
+export async function readBytes(brokers: string, topic: string) {
+  await settle(brokers, topic);
+  const args = ['-b', brokers, '-q', '-C', '-e', '-t', topic, '-X', 'fetch.wait.max.ms=10', '-f', '%p %o %K %S\n%k%s'];
+  const { stdout } = await promisify(execFile)(await ensureProgram('kcat'), args, {
+    maxBuffer: 2 ** 29,
+    encoding: 'buffer',
+  });
+  const records = [];
+  for (let at = 0; at < stdout.length;) {
+    const line = stdout.toString('latin1', at, (at = stdout.indexOf('\n', at) + 1));
+    const [partition, offset, ...lengths] = line.split(' ').map(Number);
+    const [key, value] = lengths.map((length) => (length < 0 ? null : stdout.subarray(at, (at += length))));
+    records.push({ topic, partition, offset, key, value });
+  }
+  return records.sort((a, b) => a.partition - b.partition || a.offset - b.offset);
 }

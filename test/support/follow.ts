@@ -1,6 +1,7 @@
 import type { Settings, SinkSettings } from '../../src/config/settings.js';
 import { Follower, type Delivered, type StepOptions } from '../../src/daemon/follower.js';
 import type { Holds } from '../../src/daemon/holds.js';
+import type { OffsetStore } from '../../src/offsets/store.js';
 import type { SinkDriver } from '../../src/sinks/sink.js';
 import type { LakeSettings } from '../../src/source/settings.js';
 import type { Logger } from '../../src/util/logger.js';
@@ -13,6 +14,7 @@ export interface FollowOptions extends Partial<Pick<SinkSettings, 'tables' | 'st
   lake?: Partial<LakeSettings>;
   snapshotInLake?: number;
   holds?: Holds;
+  offsetStore?: OffsetStore;
 }
 
 /** A logger that keeps what it is told. */
@@ -49,6 +51,7 @@ export async function follow(lake: { catalog: string }, driver: SinkDriver, opti
     log,
     signal,
     holds: options.holds,
+    offsetStore: options.offsetStore,
     snapshotInLake: options.snapshotInLake,
   });
   let closing: Promise<void> | undefined;

@@ -60,15 +60,26 @@ export function judgeEvents(
   }
 }
 
+/** The marks as this sink must meet them. */
+function marksFor(target: Target | undefined, history: History, { c, u, d }: Counts): Counts {
+  const isUnpaired = target && 'pairsOnlyByKey' in target && target.pairsOnlyByKey && !history.hasKey;
+  return isUnpaired ? { c: c + u, u: 0, d: d + u } : { c, u, d };
+}
+
 /** Checks a late reader's events against the marks, where the catalog can still tell. */
-export function judgeLateMarks(events: ChangeEvent[], history: History, { stops, hasHoles }: Chronicle) {
+export function judgeLateMarks(
+  events: ChangeEvent[],
+  history: History,
+  { stops, hasHoles }: Chronicle,
+  target?: Target,
+) {
   if (!history.isMarked || history.lateFinalStateOnly || hasHoles) return;
   const given = stops.map(({ head }, index) =>
     countOps(
       events.filter(({ source }) => source.snapshot_id > (stops[index - 1]?.head ?? 0) && source.snapshot_id <= head),
     ),
   );
-  expect(given).toEqual(stops.map(({ marks }) => marks));
+  expect(given).toEqual(stops.map(({ marks }) => marksFor(target, history, marks)));
 }
 
 /** One sink that follows the lake, and is judged after every sync. */
@@ -79,6 +90,7 @@ async function openReader(target: Target, history: History, chronicle: Chronicle
   const replay = new Replay(history.hasKey);
   let [cursor, stopped, wasCompared, eventsSeen] = [-1, false, false, 0];
   return {
+    target,
     close: following.close,
     isHeld: !!holder,
     /** Returns the new events of a stream. */
@@ -179,7 +191,8 @@ export async function play(history: History, kind: CatalogKind, players: Players
       chronicle.stops.push({ head, marks: line.marks });
       for (const reader of readers) {
         const events = await reader.sync(retained, beganAt === undefined);
-        if (events && history.isMarked) expect(countOps(events), line.sql).toEqual(line.marks);
+        if (events && history.isMarked)
+          expect(countOps(events), line.sql).toEqual(marksFor(reader.target, history, line.marks));
       }
     }
     for (const reader of readers.filter(({ isHeld }) => isHeld)) await reader.sync(retained, true, true);
@@ -187,7 +200,7 @@ export async function play(history: History, kind: CatalogKind, players: Players
       const reader = await openReader(await make(), history, chronicle);
       readers.push(reader);
       const events = await reader.sync(retained, true);
-      if (events) judgeLateMarks(events, history, chronicle);
+      if (events) judgeLateMarks(events, history, chronicle, reader.target);
     }
   } finally {
     for (const reader of readers) await reader.close();

@@ -21,6 +21,8 @@ export interface StreamTarget {
   driver: StreamDriver;
   /** Every committed event so far, each table's in snapshot order. */
   events(): Promise<ChangeEvent[]>;
+  /** Set if an update of a table without a key is always a delete and an insert. */
+  pairsOnlyByKey?: boolean;
 }
 
 /** With `isHeldAtRandom`, a history holds some of its tables for a while, and judges it once they have caught up. */

@@ -8,6 +8,7 @@ import { changesOf, type Change, type RawEvent } from '../../events/change.js';
 import { decodeCursor, encodeCursor } from '../../offsets/cursor.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import { awaitingCopy, type Position } from '../../source/position.js';
+import type { TableName } from '../../source/schema.js';
 import { onFilesOf } from '../../source/rows/file-faults.js';
 import type { EventCount, Sink, SinkContext, StreamDriver } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
@@ -28,7 +29,13 @@ export interface EventDestination<More extends Abortable | [] = []> {
   commit(changes: AsyncIterable<Change>, cursor: string, ...more: More): Promise<void>;
 }
 
-export type Abortable = [options: { signal: AbortSignal }];
+export type Abortable = [
+  options: {
+    signal: AbortSignal;
+    /** For `commit`: the tables whose `r` changes in this call are all their rows. Drop any other row of them. */
+    resynced?: TableName[];
+  },
+];
 
 const EVENTS_AT_ONCE = 1000;
 
@@ -128,14 +135,19 @@ class ObjectTransport implements Transport {
 
   async #callCommit(changes: AsyncGenerator<Change>): Promise<void> {
     const { owner, signal, log } = this.context;
-    const commit = (given: AsyncIterable<Change>, position: Position): Promise<void> =>
-      asSinkCode(() => this.destination.commit(given, encodeCursor(owner, position), { signal }));
+    const commit = (given: AsyncIterable<Change>, position: Position, resynced: TableName[] = []): Promise<void> =>
+      asSinkCode(() => this.destination.commit(given, encodeCursor(owner, position), { signal, resynced }));
+    const resyncs = this.#batch.parts.filter(({ isResync }) => isResync);
     let hasFailed = false;
     const next = (): Promise<IteratorResult<Change>> =>
       changes.next().catch((error: Error) => ((hasFailed = true), Promise.reject(error)));
     // It has no `return`, so what a `break` leaves can still be seen.
     const unclosable = { next, [Symbol.asyncIterator]: () => unclosable };
-    await commit(unclosable, this.#batch.to);
+    await commit(
+      unclosable,
+      this.#batch.to,
+      resyncs.map(({ table: { schema, name } }) => ({ schema, name })),
+    );
     const after = await next().catch(() => undefined);
     if (after?.done && !hasFailed) return;
     // The stored cursor lies past changes that were never read.

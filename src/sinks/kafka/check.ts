@@ -1,3 +1,4 @@
+import { explain } from '../../errors/error.js';
 import { alias, contains, displayName, isNested, type Table } from '../../source/schema.js';
 import { failure, ok, problem, warning, type Finding } from '../findings.js';
 import type { SinkContext } from '../sink.js';
@@ -43,6 +44,26 @@ function checkTypes({ format, settings }: Destination, table: Table): Finding[] 
   return findings;
 }
 
+/** It stops at the first failure that is not one table's, such as that of a registry which is down. */
+async function checkFormat(
+  { format, names, settings }: Destination,
+  tables: Table[],
+): Promise<{ findings: Finding[]; prepared: Table[] }> {
+  const [findings, prepared]: [Finding[], Table[]] = [[], []];
+  for (const table of tables) {
+    try {
+      await format.prepare?.(table, names.topicOf(table));
+      prepared.push(table);
+    } catch (error) {
+      findings.push(failure(error));
+      if (explain(error).scope !== 'table') break;
+    }
+  }
+  if (settings.schema_registry && tables.length > 0 && findings.length === 0)
+    findings.push(ok("The schema registry would take every table's schemas."));
+  return { findings, prepared };
+}
+
 function checkTopic({ format, settings }: Destination, table: Table, topic: Topic): Finding[] {
   const findings: Finding[] = [];
   const name = displayName(table);
@@ -61,7 +82,7 @@ function checkTopic({ format, settings }: Destination, table: Table, topic: Topi
     const message = `The settings of ${topic.name} may not be read, so its limit is taken to be ${topic.maxBytes} bytes.`;
     findings.push(warning(message, 'Grant DescribeConfigs on it, or set `max_message_bytes`.'));
   }
-  const leastBytes = format.valueWrapping(table, topic.name).join('').length + SMALLEST_EVENT_BYTES;
+  const leastBytes = (format.schemaBytes?.(table, topic.name) ?? 0) + SMALLEST_EVENT_BYTES;
   if (leastBytes > topic.maxBytes && settings.compression === 'none') {
     const message = `An event of ${name} needs about ${leastBytes} bytes, and ${topic.name} takes ${topic.maxBytes}.`;
     findings.push(problem(message, "Raise the topic's `max.message.bytes`."));
@@ -98,13 +119,14 @@ async function checkTopics(destination: Destination, tables: Table[], registry: 
 async function checkConnected(destination: Destination, tables: Table[]): Promise<Finding[]> {
   const { cluster, names, context, settings } = destination;
   let registry = new TopicRegistry(destination, []);
-  const findings = [ok(`Connected to Kafka at ${settings.brokers.join(', ')}.`)];
+  const { findings: ofFormat, prepared } = await checkFormat(destination, tables);
+  const findings = [ok(`Connected to Kafka at ${settings.brokers.join(', ')}.`), ...ofFormat];
   const offset = await attempt(async () => {
     const stored = await (await OffsetTopic.find(destination))?.peek();
     if (!stored && context.snapshotInLake !== undefined) throw offsetTopicLost(destination, 'is missing or empty');
     if (!stored) return [ok(`There is no offset in ${names.offsets} yet.`)];
     registry = new TopicRegistry(destination, stored.registry);
-    const changes = tables.flatMap((table) => registry.conflict(table, stored.position.snapshotId) ?? []);
+    const changes = prepared.flatMap((table) => registry.conflict(table, stored.position.snapshotId) ?? []);
     return [
       ok(`The offset in ${names.offsets} is at snapshot ${stored.position.snapshotId}.`),
       ...changes.map((error) => failure(error)),
@@ -136,7 +158,7 @@ async function checkConnected(destination: Destination, tables: Table[]): Promis
 /** Tries what the sink will need. It writes nothing and fences nobody. */
 export function checkKafka(options: KafkaOptions, context: SinkContext, tables: Table[]): Promise<Finding[]> {
   return attempt(async () => {
-    const destination = await connect(options, context);
+    const destination = await connect(options, context, 'try');
     try {
       return await checkConnected(destination, tables);
     } finally {

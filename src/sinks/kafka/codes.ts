@@ -6,6 +6,10 @@ export const kafkaCodes = {
       'The broker refused the credentials or the SASL mechanism.',
       "Check the mechanism, username and password in the sink's `sasl`.",
     ),
+    REGISTRY_DENIED: stop(
+      'The schema registry refused the credentials or a right, or the address is not that of a registry.',
+      `Check the sink's \`schema_registry\`, then run ${onSink('resume')}.`,
+    ),
     KAFKA_TLS: stop(
       "The broker's certificate is not trusted, or the broker refused the client's.",
       "Check `ca`, `cert`, `key` and `server_name` in the sink's `tls`, and that the port speaks TLS.",
@@ -27,6 +31,10 @@ export const kafkaCodes = {
     TOPIC_COLLISION: stop(
       'Two tables would share one topic, or a name is too long for a topic.',
       "Give the table a topic of its own with the sink's `topics`, or skip it.",
+    ),
+    SCHEMA_REFUSED: stop(
+      "A table's new Avro schema does not fit the compatibility that its subject demands.",
+      `Set the subject's compatibility to NONE and run ${onSink('resume')}. Or give the table a new topic with \`topics\`, and run ${onSink('resync')}.`,
     ),
     TOPIC_LOST: stop(
       "A topic that held a table's events no longer exists, or was made anew.",

@@ -4,14 +4,16 @@ import { LakewakeError, messageOf } from '../../errors/error.js';
 import { registerSecret } from '../../errors/secrets.js';
 import type { EventFormat } from '../../events/format.js';
 import { eventFormat } from '../../events/formats.js';
-import { alias, type Table } from '../../source/schema.js';
 import { resolvePath } from '../../util/local-path.js';
 import type { SinkContext } from '../sink.js';
 import { Cluster } from './client/cluster.js';
+import { loadCompressor } from './client/compression.js';
 import type { Security } from './client/kafkajs.js';
 import { Topics, type TopicSpec } from './client/topics.js';
+import { ConfluentRegistry, type RegistryUse } from './confluent-registry.js';
 import { Names } from './names.js';
 import type { KafkaOptions, KafkaSettings } from './settings.js';
+import { saslOf } from './tokens.js';
 
 /** A connected cluster, with what a sink's settings make of it. Making one writes nothing. */
 export interface Destination {
@@ -24,22 +26,22 @@ export interface Destination {
 }
 
 /** The caller closes `cluster`. */
-export async function connect(options: KafkaOptions, context: SinkContext): Promise<Destination> {
+export async function connect(options: KafkaOptions, context: SinkContext, use: RegistryUse): Promise<Destination> {
   const { settings } = options;
-  const cluster = await Cluster.connect(settings.brokers, await securityOf(options), context.signal);
+  const { signal } = context;
+  await loadCompressor(settings.compression);
+  const cluster = await Cluster.connect(settings.brokers, await securityOf(options, signal), signal);
   return {
     settings,
     context,
     cluster,
     topics: new Topics(cluster, settings.max_message_bytes, settings.max_request_bytes),
     names: new Names(options, context.owner.sink),
-    format: eventFormat(settings),
+    format: eventFormat(
+      settings,
+      settings.schema_registry && new ConfluentRegistry(settings.schema_registry, use, signal),
+    ),
   };
-}
-
-/** SQL for the record's key of a `c<id>` row, as a BLOB. */
-export function keyBytes({ format, names }: Destination, table: Table): string {
-  return `encode(${format.recordKey(table, names.topicOf(table), format.formatRow(table.key, alias))})`;
 }
 
 /** A topic of lakewake's own. */
@@ -74,8 +76,10 @@ async function readPem(setting: string, value: string | undefined, baseFolder: s
 }
 
 /** Reads the certificates anew for each connection to the cluster, so that renewed ones are picked up. */
-export async function securityOf({ settings: { tls, sasl }, baseFolder }: KafkaOptions): Promise<Security> {
-  if (sasl) registerSecret(sasl.password);
+export async function securityOf({ settings, baseFolder }: KafkaOptions, signal: AbortSignal): Promise<Security> {
+  const sasl = settings.sasl && saslOf(settings.sasl, signal);
+  // MSK takes IAM only over TLS, and a token must not travel without it by oversight.
+  const tls = settings.tls ?? (settings.sasl?.mechanism === 'aws-msk-iam' ? {} : false);
   if (!tls) return { sasl };
   if (tls.passphrase) registerSecret(tls.passphrase);
   const [ca, cert, key] = await Promise.all(

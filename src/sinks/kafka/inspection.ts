@@ -3,11 +3,11 @@ import type { Position } from '../../source/position.js';
 import { alias, type Table } from '../../source/schema.js';
 import type { Followed, Leftover } from '../leftovers.js';
 import type { Inspection, SinkContext } from '../sink.js';
-import { connect, keyBytes, type Destination } from './destination.js';
+import { connect, type Destination } from './destination.js';
 import { OffsetTopic, offsetTopicLost, type StoredOffset } from './offset-topic.js';
 import type { KafkaOptions } from './settings.js';
 import { TopicRegistry, type TopicEntry } from './topic-registry.js';
-import { loadTopicRows, type TopicRows } from './topic-rows.js';
+import { keyIdentity, loadTopicRows, type TopicRows } from './topic-rows.js';
 
 function pointerTo(name: string): string {
   return literal(`/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`);
@@ -50,23 +50,26 @@ class KafkaInspection implements Inspection {
     const name = names.topicOf(table);
     const topic = (await topics.find([name])).get(name);
     if (!topic) return { mismatch: `The topic ${name} does not exist.` };
+    await format.prepare?.(table, name);
     await this.#loaded?.drop();
     const onProgress = (): void => context.signal.throwIfAborted();
     const inTopic = (this.#loaded = await loadTopicRows(this.destination, topic, { upToMs: this.#timeMs, onProgress }));
     const entry = this.#registry.of(table);
+    const mismatch = await this.#lackedDefault(inTopic, entry?.defaulted);
+    if (mismatch) return { mismatch };
     // Rows that were never sent, or that retention has removed, cannot be told from lost ones.
     const mayLack = entry?.isPartial ?? (inTopic.isTrimmed && topic.config['cleanup.policy'] !== 'compact');
     if (mayLack)
       context.log.warn({ topic: name }, 'The topic lacks the oldest rows, so only its own keys are compared.');
-    const inLake = `SELECT ${keyBytes(this.destination, table)} AS _key, json(${format.formatRow(table.columns, alias)}) AS _row FROM (${lakeRows})`;
-    const strange = `json_object('key', TRY(decode(t._key)))`;
+    const inLake = `SELECT ${keyIdentity(this.destination, table)} AS _identity, json(${format.formatRow(table.columns, alias)}) AS _row FROM (${lakeRows})`;
+    const strange = `json_object('key', TRY(decode(t._identity)))`;
     return {
       differences: `SELECT _side._sign, _side._row FROM (
         SELECT unnest([
           {_sign: 1, _row: CAST(l._row AS VARCHAR)},
           {_sign: -1, _row: CASE WHEN t._key IS NOT NULL THEN CAST(coalesce(t._row, ${strange}) AS VARCHAR) END}]) AS _side
-        FROM (${inLake}) l ${mayLack ? 'RIGHT' : 'FULL'} JOIN (${inTopic.relation}) t ON l._key = t._key
-        WHERE l._key IS NULL OR ${differs(table, entry?.changed)})
+        FROM (${inLake}) l ${mayLack ? 'RIGHT' : 'FULL'} JOIN (${inTopic.relation}) t ON l._identity = t._identity
+        WHERE l._identity IS NULL OR ${differs(table, entry?.changed)})
       WHERE _side._row IS NOT NULL`,
     };
   }
@@ -79,10 +82,20 @@ class KafkaInspection implements Inspection {
     this.destination.cluster.close();
     await this.#loaded?.drop().catch(() => undefined);
   }
+
+  async #lackedDefault({ relation }: TopicRows, defaulted: TopicEntry['defaulted'] = []): Promise<string | undefined> {
+    for (const [column, snapshot] of defaulted) {
+      const older = `SELECT count(*) FROM (${relation}) WHERE _lsn < ${snapshot}`;
+      const rows = await this.destination.context.engine.withSession((session) => session.count(older));
+      if (rows > 0)
+        return `Snapshot ${snapshot} added the column ${column} with a default, which ${rows} of the topic's rows lack.`;
+    }
+    return undefined;
+  }
 }
 
 export async function inspectKafka(options: KafkaOptions, context: SinkContext): Promise<Inspection | undefined> {
-  const destination = await connect(options, context);
+  const destination = await connect(options, context, 'read');
   let inspection: Inspection | undefined;
   try {
     const stored = await (await OffsetTopic.find(destination))?.peek();

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LakewakeError } from '../../errors/error.js';
+import { HEARTBEAT, TRANSACTION } from '../../events/debezium-schemas.js';
 import type { EventFormat } from '../../events/format.js';
 import { ownRange, type StreamBatch, type StreamPart } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
@@ -12,13 +13,14 @@ import type { ByteChannel, PartStart, Transport } from '../stream/transport.js';
 import { Producer } from './client/producer.js';
 import type { Topic } from './client/topics.js';
 import { connect, type Destination } from './destination.js';
-import { addHeartbeat, addShapeChange, noticeTopicSpecs } from './notices.js';
+import { addShapeChange, noticeTopicSpecs, noticeWriter, type NoticeWriter } from './notices.js';
 import { OffsetTopic, offsetTopicLost, type StoredOffset } from './offset-topic.js';
 import type { KafkaOptions } from './settings.js';
 import { deleteStaleKeys } from './stale-keys.js';
 import { TableTopics } from './table-topics.js';
 import { topicChannel, type Output } from './topic-channel.js';
 import { TopicRegistry } from './topic-registry.js';
+import { SnapshotTransactions } from './transactions.js';
 
 const ABORT_LIMIT_MS = 1500;
 /** A split batch commits at least this often, so that wide rows or a slow link never meet the time-out. */
@@ -34,6 +36,8 @@ interface Opened {
   offsetTopic: OffsetTopic;
   stored: StoredOffset | undefined;
   notices: Partial<Record<keyof ReturnType<typeof noticeTopicSpecs>, Topic>>;
+  beat: NoticeWriter | undefined;
+  transactions: SnapshotTransactions | undefined;
 }
 
 function rowsOf({ parts }: StreamBatch): number {
@@ -65,11 +69,14 @@ async function fenceAndRead(destination: Destination): Promise<Opened> {
   for (const [use, spec] of Object.entries(noticeTopicSpecs(destination))) {
     notices[use as keyof typeof notices] = await topics.ensure(spec);
   }
-  return { producer, offsetTopic, stored, notices };
+  const beat = notices.heartbeats && (await noticeWriter(destination, producer, notices.heartbeats, HEARTBEAT));
+  const mark = notices.transactions && (await noticeWriter(destination, producer, notices.transactions, TRANSACTION));
+  const transactions = mark && new SnapshotTransactions(stored?.transactions ?? [], (id, value) => mark({ id }, value));
+  return { producer, offsetTopic, stored, notices, beat, transactions };
 }
 
 export async function openKafka(options: KafkaOptions, context: SinkContext, pace: Pace): Promise<Sink<StreamBatch>> {
-  const destination = await connect(options, context);
+  const destination = await connect(options, context, 'register');
   try {
     const transport = new KafkaTransport(destination, await fenceAndRead(destination), pace);
     return { ...streamSink(context, transport), leftovers: (position) => transport.leftovers(position) };
@@ -93,6 +100,8 @@ class KafkaTransport implements Transport, Output {
   readonly deadLetters: Topic | undefined;
   readonly #offsetTopic: OffsetTopic;
   readonly #notices: Opened['notices'];
+  readonly #beat: Opened['beat'];
+  readonly #transactions: Opened['transactions'];
   readonly #registry: TopicRegistry;
   readonly #tableTopics: TableTopics;
   #batch: StreamBatch | undefined;
@@ -100,7 +109,7 @@ class KafkaTransport implements Transport, Output {
 
   constructor(
     readonly destination: Destination,
-    { producer, offsetTopic, stored, notices }: Opened,
+    { producer, offsetTopic, stored, notices, beat, transactions }: Opened,
     private readonly pace: Pace,
   ) {
     this.position = stored?.position;
@@ -110,6 +119,8 @@ class KafkaTransport implements Transport, Output {
     this.deadLetters = notices.deadLetters;
     this.#offsetTopic = offsetTopic;
     this.#notices = notices;
+    this.#beat = beat;
+    this.#transactions = transactions;
     this.#registry = new TopicRegistry(destination, stored?.registry ?? []);
     this.#tableTopics = new TableTopics(destination, this.#registry);
   }
@@ -134,6 +145,7 @@ class KafkaTransport implements Transport, Output {
   async begin(batch: StreamBatch): Promise<void> {
     this.#batch = batch;
     await this.#tableTopics.prepare(batch);
+    this.#transactions?.begin(batch);
     if (!ownRange(batch).from) this.#registry.noteStart(batch);
     if (batch.split?.resumeAt) return;
     const withParts = new Set(batch.parts.map((part) => nameKey(part.table)));
@@ -165,7 +177,9 @@ class KafkaTransport implements Transport, Output {
       this.destination.context.log.warn({ table: displayName(table) }, `${message} ${consequence}`);
     }
     registry.noteEvents(table, { partitions, isCopy });
-    return topicChannel(this, table, topic);
+    const encodeKey = table.key.length ? this.format.keyEncoder?.(table, topic.name) : undefined;
+    const channel = topicChannel(this, table, topic, { encodeKey });
+    return this.#transactions && !isCopy ? this.#transactions.counting(channel, displayName(table)) : channel;
   }
 
   async commit(position: Position, completed?: StreamBatch): Promise<void> {
@@ -174,7 +188,8 @@ class KafkaTransport implements Transport, Output {
       if (change.before && !change.after) this.#tableTopics.forget(change.before);
     }
     this.#beatIfDue(position);
-    this.#offsetTopic.add(this.producer, position, this.#registry);
+    this.#transactions?.beforeCommit(position, completed);
+    this.#offsetTopic.add(this.producer, position, this.#registry, this.#transactions?.open);
     await this.producer.commit();
     if (completed) this.#batch = undefined;
   }
@@ -216,8 +231,9 @@ class KafkaTransport implements Transport, Output {
 
   #beatIfDue(position: Position): boolean {
     const intervalMs = this.destination.settings.heartbeat_interval ?? Infinity;
-    if (!this.#notices.heartbeats || performance.now() - this.#lastHeartbeatMs < intervalMs) return false;
-    addHeartbeat(this, this.#notices.heartbeats, position);
+    if (!this.#beat || performance.now() - this.#lastHeartbeatMs < intervalMs) return false;
+    const serverName = this.destination.context.owner.name;
+    this.#beat({ serverName }, { ts_ms: this.timeMs, snapshot_id: position.snapshotId });
     this.#lastHeartbeatMs = performance.now();
     return true;
   }

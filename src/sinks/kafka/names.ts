@@ -26,6 +26,8 @@ export class Names {
   readonly deadLetters: string;
   readonly heartbeats: string;
   readonly schemaChanges: string;
+  /** Undefined without `transaction_metadata`, so that a table may have the name. */
+  readonly transactions: string | undefined;
   /** By `nameKey`, the tables beyond ASCII whose topics have no hash in their names. The stored offset sets it. */
   unhashed: readonly string[] = [];
   readonly #chosen: Map<string, string>;
@@ -37,6 +39,7 @@ export class Names {
     this.deadLetters = settings.dead_letter_topic ?? `_lakewake.${this.prefix}.dead-letter`;
     this.heartbeats = `__debezium-heartbeat.${this.prefix}`;
     this.schemaChanges = this.prefix;
+    this.transactions = settings.transaction_metadata ? `${this.prefix}.transaction` : undefined;
     this.#chosen = new Map(Object.entries(settings.topics).map(([table, topic]) => [table.toLowerCase(), topic]));
   }
 
@@ -64,7 +67,7 @@ export class Names {
   conflicts(tables: readonly TableName[]): LakewakeError[] {
     // Kafka refuses two topics that differ only in dots and underscores.
     const folded = (topic: string): string => topic.replaceAll('.', '_');
-    const own = [this.offsets, this.deadLetters, this.heartbeats, this.schemaChanges];
+    const own = [this.offsets, this.deadLetters, this.heartbeats, this.schemaChanges, this.transactions ?? []].flat();
     const holders = new Map(own.map((topic) => [folded(topic), `lakewake's own ${topic}`]));
     const conflicts: LakewakeError[] = [];
     for (const table of new Map(tables.map((each) => [nameKey(each), each])).values()) {

@@ -1,9 +1,11 @@
 import { ident } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
 import { sourceOf } from '../../events/envelope.js';
+import type { ConnectSchema, Role } from '../../events/format.js';
 import type { ShapeChange } from '../../source/batch.js';
-import type { Position, Snapshot } from '../../source/position.js';
+import type { Snapshot } from '../../source/position.js';
 import { declaredType, type Table } from '../../source/schema.js';
+import type { Producer } from './client/producer.js';
 import type { Topic, TopicSpec } from './client/topics.js';
 import { ownTopicSpec, type Destination } from './destination.js';
 import type { Output } from './topic-channel.js';
@@ -11,7 +13,7 @@ import type { Output } from './topic-channel.js';
 /** The topics beside the tables' that a sink's settings ask for. */
 export function noticeTopicSpecs(
   destination: Destination,
-): Partial<Record<'deadLetters' | 'heartbeats' | 'schemaChanges', TopicSpec>> {
+): Partial<Record<'deadLetters' | 'heartbeats' | 'schemaChanges' | 'transactions', TopicSpec>> {
   const { settings, names } = destination;
   const forEver = { 'retention.ms': -1 };
   return {
@@ -19,28 +21,30 @@ export function noticeTopicSpecs(
       deadLetters: ownTopicSpec(destination, names.deadLetters, forEver),
     }),
     ...(settings.heartbeat_interval && { heartbeats: ownTopicSpec(destination, names.heartbeats) }),
+    ...(names.transactions && { transactions: ownTopicSpec(destination, names.transactions) }),
     ...(settings.schema_changes && { schemaChanges: ownTopicSpec(destination, names.schemaChanges, forEver) }),
   };
 }
 
-function addNotice({ producer }: Output, topic: Topic, key: string, value: string): void {
-  if (producer.add(topic, 0, Buffer.from(key), [Buffer.from(value)])) return;
+function addNotice(producer: Producer, topic: Topic, key: Uint8Array, value: Uint8Array): void {
+  if (producer.add(topic, 0, key, [value])) return;
   throw new LakewakeError('KAFKA_REFUSED', `A record of ${value.length} bytes is over the limit of ${topic.name}.`, {
     remedy: "Raise that topic's `max.message.bytes`.",
   });
 }
 
-/** Debezium's heartbeat, with the snapshot that the sink has reached. */
-export function addHeartbeat(output: Output, topic: Topic, position: Position): void {
-  const { format, context } = output.destination;
-  const key = format.wrapping('io.debezium.connector.common.ServerNameKey', { serverName: 'string' });
-  const value = format.wrapping('io.debezium.connector.common.Heartbeat', { ts_ms: 'int64', snapshot_id: 'int64' });
-  addNotice(
-    output,
-    topic,
-    key.join(JSON.stringify({ serverName: context.owner.name })),
-    value.join(JSON.stringify({ ts_ms: output.producer.timeMs, snapshot_id: position.snapshotId })),
-  );
+export type NoticeWriter = (key: object, value: object) => void;
+
+/** Adds records in the sink's format to a topic that has no events. */
+export async function noticeWriter(
+  { format }: Destination,
+  producer: Producer,
+  topic: Topic,
+  schemas: Record<Role, ConnectSchema>,
+): Promise<NoticeWriter> {
+  const encodeKey = await format.noticeEncoder(topic.name, 'key', schemas.key);
+  const encodeValue = await format.noticeEncoder(topic.name, 'value', schemas.value);
+  return (key, value) => addNotice(producer, topic, encodeKey(key), encodeValue(value));
 }
 
 function describe(table: Table | undefined): object | null {
@@ -73,5 +77,5 @@ export function addShapeChange(output: Output, topic: Topic, { before, after }: 
     schemaName: table.schema,
     tableChanges: [change],
   };
-  addNotice(output, topic, JSON.stringify({ databaseName }), JSON.stringify(value));
+  addNotice(output.producer, topic, Buffer.from(JSON.stringify({ databaseName })), Buffer.from(JSON.stringify(value)));
 }

@@ -5,13 +5,14 @@ import { decodeCursor, encodeCursor } from '../../offsets/cursor.js';
 import type { Position } from '../../source/position.js';
 import { nameKey } from '../../source/schema.js';
 import { parseJson } from '../../util/json.js';
+import type { Compression } from './client/compression.js';
 import { PartitionReader } from './client/partition-reader.js';
 import type { Producer } from './client/producer.js';
-import type { Compression } from './client/record-batch.js';
 import type { Topic, TopicSpec } from './client/topics.js';
 import { ownTopicSpec, type Destination } from './destination.js';
 import { isBeyondAscii } from './names.js';
 import { topicEntry, type TopicEntry, type TopicRegistry } from './topic-registry.js';
+import { openTransaction, type OpenTransaction } from './transactions.js';
 
 const OFFSET_FORMAT = 1;
 const OFFSET_KEY = Buffer.from('offset');
@@ -25,6 +26,7 @@ const offsetRecord = z.object({
   ledger: z.array(topicEntry),
   /** As in `Names`. An offset without it is from a release that hashed no name. */
   unhashed: z.array(z.string()).optional(),
+  transactions: z.array(openTransaction).default([]),
   cursor: z.looseObject({}),
 });
 
@@ -32,6 +34,7 @@ const offsetRecord = z.object({
 export interface StoredOffset {
   position: Position;
   registry: TopicEntry[];
+  transactions: OpenTransaction[];
   /** The timestamp of that transaction's records. */
   timeMs: number;
 }
@@ -98,10 +101,11 @@ export class OffsetTopic {
   }
 
   /** Adds an offset to the producer's transaction. */
-  add(producer: Producer, position: Position, registry: TopicRegistry): void {
+  add(producer: Producer, position: Position, registry: TopicRegistry, transactions: OpenTransaction[] = []): void {
     const cursor = encodeCursor(this.destination.context.owner, position);
     const head = `"format":${OFFSET_FORMAT},"timeMs":${producer.timeMs},"unhashed":${JSON.stringify(this.destination.names.unhashed)}`;
-    const value = [Buffer.from(`{${head},"cursor":${cursor},"ledger":${registry.json}}`)];
+    const open = transactions.length ? `,"transactions":${JSON.stringify(transactions)}` : '';
+    const value = [Buffer.from(`{${head}${open},"cursor":${cursor},"ledger":${registry.json}}`)];
     const tries: Compression[] = [cursor.length < 4096 ? 'none' : 'lz4', 'gzip'];
     if (tries.some((compression) => producer.addAlone(this.topic, 0, { key: OFFSET_KEY, value, compression }))) return;
     const message = `The offset of ${position.tables.length} tables is over the limit of ${this.topic.name}, even compressed.`;
@@ -133,6 +137,6 @@ export class OffsetTopic {
     const position = decodeCursor(this.destination.context.owner, JSON.stringify(data.cursor));
     this.destination.names.unhashed =
       data.unhashed ?? [...position.tables, ...(position.split?.tables ?? [])].filter(isBeyondAscii).map(nameKey);
-    return { position, registry: data.ledger, timeMs: data.timeMs };
+    return { position, registry: data.ledger, transactions: data.transactions, timeMs: data.timeMs };
   }
 }

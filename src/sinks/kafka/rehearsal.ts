@@ -6,13 +6,15 @@ import { sumBy } from '../../util/grouping.js';
 import type { Rehearsal, SinkContext } from '../sink.js';
 import { streamSink } from '../stream/stream-writer.js';
 import type { ByteChannel, PartStart, Transport } from '../stream/transport.js';
-import { HEADER_BYTES, RecordBuffer, type Compression } from './client/record-batch.js';
+import type { Compression } from './client/compression.js';
+import { HEADER_BYTES, RecordBuffer } from './client/record-batch.js';
 import { largestBatchIn } from './client/requests.js';
 import { KAFKA_DEFAULT_MAX_BYTES, Topics, type Topic, type TopicSpec } from './client/topics.js';
 import { connect, type Destination } from './destination.js';
 import { OffsetTopic, type StoredOffset } from './offset-topic.js';
 import type { KafkaOptions } from './settings.js';
 import { TableTopics } from './table-topics.js';
+import { headersFor } from './topic-channel.js';
 import { TopicRegistry } from './topic-registry.js';
 
 /** The most that a record takes beside its key and value. */
@@ -39,11 +41,15 @@ class UncreatedTopics extends Topics {
 }
 
 /** As the producer judges it: the limit applies to a record alone in its batch, compressed. */
-function fits(key: Uint8Array | null, value: Uint8Array[], maxBytes: number, compression: Compression): boolean {
-  const bytes = (key?.length ?? 0) + sumBy(value, ({ length }) => length);
+function fits(
+  { key, value, headers }: { key: Uint8Array | null; value: Uint8Array[]; headers?: Uint8Array },
+  maxBytes: number,
+  compression: Compression,
+): boolean {
+  const bytes = (key?.length ?? 0) + (headers?.length ?? 0) + sumBy(value, ({ length }) => length);
   if (HEADER_BYTES + RECORD_FRAME_BYTES + bytes <= maxBytes) return true;
   const records = new RecordBuffer(0);
-  records.add(key, value, Infinity);
+  records.add(key, value, Infinity, headers);
   return HEADER_BYTES + records.pack(compression).bytes.length <= maxBytes;
 }
 
@@ -82,10 +88,12 @@ class DryTransport implements Transport {
     if (halfSent) throw halfSent;
     if (!isCopy) this.#registry.requireContinuity(table, start.batch, start.part);
     this.#registry.noteEvents(table, { partitions: leaders.length, isCopy });
+    const headersOf = headersFor(settings, table);
     return {
       subject: name,
       maxBytes,
-      send: ({ key }, value) => (fits(key, value, maxBytes, settings.compression) ? undefined : false),
+      send: (row, value) =>
+        fits({ key: row.key, value, headers: headersOf(row) }, maxBytes, settings.compression) ? undefined : false,
       divert() {
         if (settings.on_oversize !== 'dead_letter') return false;
         context.log.warn({}, `Some events are too large for ${name}, and would go to the dead letters.`);
@@ -109,7 +117,7 @@ class DryTransport implements Transport {
 }
 
 export async function rehearseKafka(options: KafkaOptions, context: SinkContext): Promise<Rehearsal<StreamBatch>> {
-  const destination = await connect(options, context);
+  const destination = await connect(options, context, 'try');
   try {
     const stored = await (await OffsetTopic.find(destination))?.peek();
     const untried = "Nothing was sent, so the brokers' write permissions and quotas were not tried.";

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { formatSettings } from '../../events/formats.js';
-import { duration, flag, integer, oneOf, oneOrMany, size } from '../../util/setting-types.js';
+import { duration, flag, httpUrl, integer, oneOf, oneOrMany, size } from '../../util/setting-types.js';
 import type { SinkPlace } from '../sink-type.js';
 
 const ADDRESS =
@@ -24,13 +24,62 @@ const tls = z.strictObject({
   server_name: z.string().optional().describe("The name to expect in the brokers' certificates. Default: their hosts."),
 });
 
-const sasl = z.strictObject({
-  mechanism: oneOf(['plain', 'scram-sha-256', 'scram-sha-512']).describe('The SASL mechanism.'),
-  username: z.string().min(1).describe('The user to log in as.'),
-  password: z.string().min(1).describe("The user's password."),
+const text = z.string().min(1);
+
+const password = z.strictObject({
+  mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']).describe('The SASL mechanism.'),
+  username: text.describe('The user to log in as.'),
+  password: text.describe("The user's password."),
 });
 
-export const kafkaSettings = z.strictObject({
+const oauth = z.strictObject({
+  mechanism: z.literal('oauthbearer').describe('The SASL mechanism.'),
+  token_url: httpUrl.describe('Where to ask for a token with client credentials.'),
+  client_id: text.describe("The OAuth client's id."),
+  client_secret: text.describe("The OAuth client's secret."),
+  scope: text.optional().describe('The scope to ask for.'),
+  extensions: z
+    .record(
+      z.string().regex(/^(?!auth$)[A-Za-z]+$/, 'expected letters'),
+      z.string().regex(/^[ -~]+$/, 'expected ASCII'),
+    )
+    .optional()
+    .describe("SASL extensions, such as Confluent Cloud's logicalCluster and identityPoolId."),
+});
+
+const mskIam = z
+  .strictObject({
+    mechanism: z.literal('aws-msk-iam').describe('The SASL mechanism.'),
+    region: text.describe("The cluster's region."),
+    access_key_id: text.optional().describe("Default: the credentials that AWS's own chain finds."),
+    secret_access_key: text.optional().describe('The secret of `access_key_id`.'),
+    session_token: text.optional().describe('For temporary credentials.'),
+  })
+  .refine((keys) => !keys.access_key_id === !keys.secret_access_key, 'access_key_id and secret_access_key go together');
+
+const sasl = z.preprocess(
+  (value) => {
+    const mechanism = (value as { mechanism?: unknown } | null)?.mechanism;
+    return typeof mechanism === 'string' ? { ...(value as object), mechanism: mechanism.toLowerCase() } : value;
+  },
+  z.discriminatedUnion('mechanism', [password, oauth, mskIam]),
+);
+
+const schemaRegistry = z
+  .preprocess(
+    (value) => (typeof value === 'string' ? { url: value } : value),
+    z.strictObject({
+      url: httpUrl.describe("The registry's address."),
+      username: text.optional().describe('The user or API key, for basic authentication.'),
+      password: text.optional().describe("The user's password or API secret."),
+      allow_new_meaning: flag
+        .optional()
+        .describe('Let a field keep its Avro type and change its meaning, as from microseconds to nanoseconds.'),
+    }),
+  )
+  .meta({ orText: true });
+
+const fields = z.strictObject({
   type: z.literal('kafka'),
   brokers: brokers.describe('Some brokers of the cluster, as host:port.'),
   topic_prefix: topicName
@@ -49,9 +98,15 @@ export const kafkaSettings = z.strictObject({
     .default({})
     .describe("Kafka's settings for a new table topic, such as `retention.ms`."),
   ...formatSettings.shape,
+  schema_registry: schemaRegistry.optional().describe('For avro: where the schemas are kept.'),
+  headers: flag
+    .default(false)
+    .describe('Whether each event has the headers __op, __schema, __table and __snapshot_id.'),
   tombstones: flag.default(true).describe('Whether a keyed delete is followed by a record with a null value.'),
   trust_keys: flag.default(false).describe('Send a keyed delete without looking for another live row with its key.'),
-  compression: oneOf(['none', 'lz4', 'gzip']).default('none').describe('How record batches are compressed.'),
+  compression: oneOf(['none', 'lz4', 'gzip', 'zstd', 'snappy'])
+    .default('none')
+    .describe('How record batches are compressed.'),
   on_oversize: oneOf(['stop', 'dead_letter'])
     .default('stop')
     .describe("What to do with an event over the topic's size limit."),
@@ -90,6 +145,13 @@ export const kafkaSettings = z.strictObject({
     .optional()
     .describe('`true`, or certificates. The brokers are always verified.'),
   sasl: sasl.optional().describe('Credentials for SASL.'),
+});
+
+export const kafkaSettings = fields.superRefine(({ format, schema_registry }, context) => {
+  const refuse = (setting: string, message: string): void =>
+    context.addIssue({ code: 'custom', path: [setting], message });
+  if (format === 'avro' && !schema_registry) refuse('format', 'avro needs schema_registry');
+  if (format !== 'avro' && schema_registry) refuse('schema_registry', 'this needs format: avro');
 });
 
 export type KafkaSettings = z.output<typeof kafkaSettings>;

@@ -1,8 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import { onSink } from '../../errors/codes.js';
 import { LakewakeError } from '../../errors/error.js';
 import { ownRange, type StreamBatch } from '../../source/batch.js';
 import type { TableState } from '../../source/position.js';
-import { displayName, nameKey, type TableName } from '../../source/schema.js';
+import { displayName, nameKey, type Table, type TableName } from '../../source/schema.js';
 import type { Topic } from './client/topics.js';
 import { tableTopicSpec, type Destination } from './destination.js';
 import type { TopicRegistry } from './topic-registry.js';
@@ -35,7 +36,7 @@ export class TableTopics {
     return topic;
   }
 
-  /** Finds or creates the topics of a batch's tables, before anything is written. */
+  /** Finds or creates the topics and schemas of a batch's tables, before anything is written. */
   async prepare(batch: StreamBatch): Promise<void> {
     const { tables } = ownRange(batch).to;
     const fresh = tables.filter((table) => !this.#seen.has(table));
@@ -47,11 +48,36 @@ export class TableTopics {
       await this.#resolve([...new Map(unknown.map((table) => [nameKey(table), table])).values()], batch);
     }
     for (const table of fresh) this.#seen.add(table);
+    await this.#prepareFormat(batch);
   }
 
   /** Another table may take over the topic of one that is gone, so a name that returns is checked again. */
   forget(table: TableName): void {
     this.#topics.delete(nameKey(table));
+  }
+
+  /** In the order of delivery, since each of a table's schemas follows from the one before. */
+  async #prepareFormat({ parts, shapeChanges, snapshots }: StreamBatch): Promise<void> {
+    const { format, names, context } = this.destination;
+    if (!format.prepare) return;
+    const changed = new Map(shapeChanges.flatMap(({ after }) => (after ? [[nameKey(after), after]] : [])));
+    const isNew = (table: Table): boolean => isDeepStrictEqual(table.columns, changed.get(nameKey(table))?.columns);
+    const unchanged = parts.flatMap(({ table }) => (isNew(table) ? [] : { before: undefined, after: table }));
+    for (const { before, after } of [
+      ...unchanged,
+      ...shapeChanges,
+      ...parts.map(({ table }) => ({ before: undefined, after: table })),
+    ]) {
+      if (!after) continue;
+      await format.prepare(after, names.topicOf(after), before).catch((error: unknown) => {
+        if (error instanceof LakewakeError && error.scope === 'table') {
+          error.context.table ??= displayName(after);
+          error.context.snapshot ??= snapshots[0]?.id;
+        }
+        throw error;
+      });
+      context.onAlive?.();
+    }
   }
 
   /** The tables that the batch does not move keep their topics, unless they have yet to be sent for the first time. */

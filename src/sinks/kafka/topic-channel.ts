@@ -1,11 +1,14 @@
 import { createHash } from 'node:crypto';
 import { excerpt } from '../../events/debezium-format.js';
+import type { EventRow } from '../../events/format.js';
 import type { TableName } from '../../source/schema.js';
 import type { ByteChannel } from '../stream/transport.js';
 import { partitionOf } from './client/partitioner.js';
 import type { Producer } from './client/producer.js';
+import { RecordBuffer } from './client/record-batch.js';
 import type { Topic } from './client/topics.js';
 import type { Destination } from './destination.js';
+import type { KafkaSettings } from './settings.js';
 
 /** Where records are added. */
 export interface Output {
@@ -15,21 +18,41 @@ export interface Output {
   deadLetters: Topic | undefined;
 }
 
+/** Gives the headers of a table's events, if the settings ask for them. Neighbours mostly share theirs. */
+export function headersFor({ headers }: KafkaSettings, table: TableName): (row: EventRow) => Uint8Array | undefined {
+  let last: { op: string; snapshot: number; encoded: Uint8Array } | undefined;
+  return ({ op, snapshot }) => {
+    if (headers && (last?.op !== op || last.snapshot !== snapshot)) {
+      const values = { __op: op, __schema: table.schema, __table: table.name, __snapshot_id: String(snapshot) };
+      last = { op, snapshot, encoded: RecordBuffer.headers(values) };
+    }
+    return last?.encoded;
+  };
+}
+
+interface Keying {
+  /** The record's key, for that of an `EventRow`. */
+  encodeKey?: (key: Uint8Array) => Uint8Array;
+  partitionFor?: (key: Uint8Array | null) => number;
+}
+
 /** Adds a table's events to its topic, each keyed delete with its tombstone. */
 export function topicChannel(
   { destination, producer, deadLetters }: Output,
   table: TableName,
   topic: Topic,
-  partitionFor: (key: Uint8Array | null) => number = (key) => partitionOf(key, topic.leaders.length),
+  { encodeKey = (key) => key, partitionFor = (key) => partitionOf(key, topic.leaders.length) }: Keying,
 ): ByteChannel {
   const { tombstones } = destination.settings;
+  const headersOf = headersFor(destination.settings, table);
   return {
     subject: topic.name,
     maxBytes: topic.maxBytes,
-    send({ op, key }, value) {
-      const partition = partitionFor(key);
-      if (!producer.add(topic, partition, key, value)) return false;
-      if (op === 'd' && key && tombstones) producer.add(topic, partition, key, null);
+    send(row, value) {
+      const key = row.key && encodeKey(row.key);
+      const [partition, headers] = [partitionFor(key), headersOf(row)];
+      if (!producer.add(topic, partition, key, value, headers)) return false;
+      if (row.op === 'd' && key && tombstones) producer.add(topic, partition, key, null, headers);
     },
     divert(row, bytes, { code, message, context }) {
       const image = row.after ?? row.before ?? Buffer.alloc(0);
@@ -52,7 +75,8 @@ export function topicChannel(
       if (!deadLetters || !producer.add(deadLetters, 0, letterKey, letter)) return false;
       destination.context.log.warn({ ...context, code }, `${message} It is reported in ${deadLetters.name}.`);
       // A delete that went to the dead letters must still remove its key.
-      if (row.op === 'd' && row.key) producer.add(topic, partitionFor(row.key), row.key, null);
+      const deleted = row.op === 'd' && row.key && encodeKey(row.key);
+      if (deleted) producer.add(topic, partitionFor(deleted), deleted, null, headersOf(row));
       return true;
     },
   };

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { onSink } from '../../errors/codes.js';
 import { hasCode, LakewakeError } from '../../errors/error.js';
 import { ownRange, type ShapeChange, type StreamBatch } from '../../source/batch.js';
+import { newDefaults } from '../../source/plan/new-defaults.js';
 import { declaredType, displayName, nameKey, type Table, type TableName } from '../../source/schema.js';
 import { notFollowed, type Followed, type Leftover } from '../leftovers.js';
 import type { Destination } from './destination.js';
@@ -18,9 +19,23 @@ export const topicEntry = z.object({
   isPartial: z.literal(true).optional(),
   /** Columns that earlier events lack or encode otherwise, each with the snapshot that changed it. */
   changed: z.array(z.tuple([z.string(), z.int()])).optional(),
+  /** The lake's columns that were added with a default, which earlier events lack, each with its snapshot. */
+  defaulted: z.array(z.tuple([z.string(), z.int()])).optional(),
 });
 
 export type TopicEntry = z.infer<typeof topicEntry>;
+
+/** It follows a column through a rename by its id, and into a table that replaces this one by its name. */
+function defaultedAfter(entry: TopicEntry, before: Table, after: Table, snapshot: number): [string, number][] {
+  const since = new Map(entry.defaulted);
+  const added = newDefaults(before, after);
+  const oldNames = new Map((before.source ?? before).columns.map(({ id, name }) => [id, name]));
+  return (after.source ?? after).columns.flatMap((column): [string, number][] => {
+    const oldName = before.id === after.id ? oldNames.get(column.id) : column.name;
+    const addedAt = added.includes(column) ? snapshot : since.get(oldName ?? '');
+    return addedAt === undefined ? [] : [[column.name, addedAt]];
+  });
+}
 
 /** What the topics hold of each table, beyond what the cursor says. It is stored with the cursor. */
 export class TopicRegistry {
@@ -69,7 +84,7 @@ export class TopicRegistry {
     if (!written || written.key === now.key) return undefined;
     const column = table.key.map((each) => each.name).join(', ');
     const message =
-      `The key (${column}) of ${name} has changed its type or its columns, and so its bytes. ` +
+      `The key (${column}) of ${name} has changed its type${now.format === 'avro' ? ', its id in the registry' : ''} or its columns, and so its bytes. ` +
       `New events would not replace the earlier ones in ${now.topic}.`;
     return new LakewakeError('KEY_CHANGED', message, { ...options, column });
   }
@@ -119,7 +134,12 @@ export class TopicRegistry {
       const changedAt = isSame ? since.get(column.name) : snapshot;
       return changedAt === undefined ? [] : [[column.name, changedAt]];
     });
-    this.#set(after, { ...entry, changed: changed.length ? changed : undefined });
+    const defaulted = defaultedAfter(entry, before, after, snapshot);
+    this.#set(after, {
+      ...entry,
+      changed: changed.length ? changed : undefined,
+      defaulted: defaulted.length ? defaulted : undefined,
+    });
   }
 
   #writing(table: Table): { topic: string; format: string; key?: string } {
@@ -130,7 +150,8 @@ export class TopicRegistry {
   }
 
   #set({ schema, name }: TableName, facts: Partial<TopicEntry>): void {
-    const entry = { schema, name, written: facts.written, isPartial: facts.isPartial, changed: facts.changed };
+    const { written, isPartial, changed, defaulted } = facts;
+    const entry = { schema, name, written, isPartial, changed, defaulted };
     if (JSON.stringify(entry) === JSON.stringify(this.of(entry))) return;
     this.#entries.set(nameKey(entry), entry);
     this.#json = undefined;

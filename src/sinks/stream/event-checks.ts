@@ -14,7 +14,7 @@ function faultError(table: string, snapshot: number, { kind, column, key }: Faul
   const row = `${key ? `The row ${key}` : 'A row'} of ${table} in snapshot ${snapshot}`;
   if (kind === 'null-key')
     return new LakewakeError('KEY_VIOLATED', `${row} has a NULL in its key column ${column}.`, context);
-  const message = `${row} has a NaN or an infinity in the column ${column}, which Kafka Connect would misread.`;
+  const message = `${row} has a NaN or an infinity in the column ${column}, which this format cannot hold.`;
   const remedy = 'Set `on_non_finite: null` (not for a key), use `format: debezium`, or exclude the column.';
   return new LakewakeError('VALUE_UNSUPPORTED', message, { ...context, remedy });
 }

@@ -3,6 +3,7 @@ import { endsCopy, eventsOf } from '../../events/envelope.js';
 import { readEvents, type PartQuery } from '../../events/event-rows.js';
 import type { Encoder, EventFormat, EventRow, Op, Origin } from '../../events/format.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
+import { withoutRowIds } from '../../source/plan/split.js';
 import type { Position, SplitPoint } from '../../source/position.js';
 import { displayName, type TableName } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
@@ -74,7 +75,9 @@ class StreamWriter {
     for (const [index, part] of parts.entries()) {
       if (index < resumeAt.part) continue;
       const start = index === resumeAt.part ? resumeAt : { part: index, events: 0 };
-      lanes.push(...(await onFilesOf(part.table, this.#open(part, start))));
+      lanes.push(
+        ...(await onFilesOf(part.table, this.#open(this.transport.isRepeatable ? withoutRowIds(part) : part, start))),
+      );
       if (lanes.length && (!mergesParts || index === parts.length - 1))
         await onFilesOf(lanes.length === 1 ? lanes[0]?.part.table : undefined, this.#send(lanes.splice(0)));
     }
@@ -96,8 +99,10 @@ class StreamWriter {
       isOverdue: () => this.#isOverdue(),
       count: (op, count) => this.#count(table, op, count),
     });
+    if ('load' in channel) return sizeOf(part) ? this.#load(part, channel).then(() => []) : [];
+    if (part.isResync && start.events === 0) channel.markResync?.('start');
+    if (part.isResync && sizeOf(part) === 0) channel.markResync?.('end');
     if (sizeOf(part) === 0) return [];
-    if ('load' in channel) return this.#load(part, channel).then(() => []);
     const subject = channel.subject ?? displayName(table);
     const lane = { part, index: start.part, subject, skip: start.events, channel, events: start.events };
     const encode = this.#format.encoder(table, subject, this.#origin);
@@ -122,12 +127,13 @@ class StreamWriter {
   async #send(lanes: Lane[]): Promise<void> {
     const transport = this.transport;
     const byIndex = new Map(lanes.map((lane) => [lane.index, lane]));
-    const mostRows = (this.batch.split && transport.batchRows) ?? Infinity;
     const rowsAtEnd = this.#rowsDone + sumBy(lanes, ({ part, skip }) => sizeOf(part) - skip);
-    const options = { format: this.#format, checksKeys: !!transport.checksKeys, byValues: !!this.batch.split };
+    const byValues = !!(this.batch.split ?? transport.isRepeatable);
+    const options = { format: this.#format, checksKeys: !!transport.checksKeys, byValues };
     for await (const chunk of readEvents(this.context.engine, lanes, options)) {
       await this.turns?.take();
       let isOverdue = this.#isOverdue();
+      const mostRows = (this.batch.split && transport.batchRows) ?? Infinity;
       for (const row of chunk) {
         const lane = byIndex.get(row.part)!;
         // The check comes first, so that no commit falls between two rows with one key.
@@ -144,18 +150,19 @@ class StreamWriter {
       this.context.signal.throwIfAborted();
       this.context.onProgress(this.#rowsDone);
     }
-    for (const { part, events, counts, skip } of lanes) {
+    for (const { part, channel, events, counts, skip } of lanes) {
       // After a resume, it is not known how many of the earlier events were updates.
       const unknown = Math.max(0, Math.min(sizeOf(part) - events - counts.u, skip, part.rows.added, part.rows.removed));
       requirePlannedRows(part.table, events + counts.u + unknown, sizeOf(part));
       this.#countAll(part, counts);
+      if (part.isResync) channel.markResync?.('end');
     }
     this.#rowsDone = rowsAtEnd;
   }
 
   #sendOne(lane: Lane, row: EventRow): void {
     const mark = lane.events++ === lane.lastOfCopy ? 'last' : lane.part.isCopy ? 'true' : 'false';
-    const value = lane.encode(row, mark, this.transport.timeMs ?? this.#beganMs);
+    const value = lane.encode(row, mark, this.transport.timeMs ?? this.#beganMs, lane.channel.transactionOf?.(row));
     lane.checks.send(lane.channel, row, value);
     lane.counts[row.op]++;
     const rows = row.op === 'u' ? 2 : 1;

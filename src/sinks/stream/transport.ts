@@ -1,6 +1,6 @@
 import type { Relation } from '../../engine/sql.js';
 import type { LakewakeError } from '../../errors/error.js';
-import type { EventFormat, EventRow, Op, Origin } from '../../events/format.js';
+import type { EventFormat, EventRow, Op, Origin, TransactionBlock } from '../../events/format.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
 import type { Position, SplitPoint } from '../../source/position.js';
 
@@ -11,6 +11,10 @@ export interface ByteChannel {
   /** Adds an event to the open transaction. `false` means that it is over `maxBytes`, and was not added. */
   send(row: EventRow, value: Uint8Array[]): false | void;
   maxBytes?: number;
+  /** The place that this event is to have in its snapshot's transaction. */
+  transactionOf?(row: EventRow): TransactionBlock;
+  /** Adds a mark before the first row of a resync, and one after its last. The first may come twice. */
+  markResync?(edge: 'start' | 'end'): void;
   /** Reports an event that is too large somewhere else. Unless that succeeds, the error stops the sink. */
   divert?(row: EventRow, bytes: number, error: LakewakeError): boolean;
 }
@@ -52,6 +56,8 @@ export interface Transport {
   readonly checksKeys?: boolean;
   /** Set if all tables share one sequence. Otherwise a batch goes out table by table. */
   readonly inSnapshotOrder?: boolean;
+  /** Set if a snapshot must give the same events in the same order, in whatever batch it comes. */
+  readonly isRepeatable?: boolean;
   /** Set if other batches may come between the commits of a split one, so that tables are copied in the background. */
   readonly interleaves?: boolean;
   /** The events' `ts_ms`. The default is when the batch began. */

@@ -11,6 +11,8 @@ export interface PlanRequest {
   batchRows?: number;
   /** For a stream: look for the `deletedLiveKeys` of each part. */
   checksDeletes?: boolean;
+  /** For a stream: what to do about a column that is added with a default. A reader of history does nothing. */
+  onNewDefault?: 'warn' | 'resync';
   /** On a first run: where to take the copy, if that snapshot is retained. */
   pinnedSnapshotId?: number;
 }

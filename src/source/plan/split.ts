@@ -21,6 +21,11 @@ export function deadRowsInSplit(position: Position, table: TableName): Record<nu
   return position.split?.tables.find((state) => nameKey(state) === nameKey(table))?.deadRows;
 }
 
+/** Compaction renumbers rows, so pairing by rowid could give other events after a restart. */
+export function withoutRowIds({ rows, ...part }: StreamPart): StreamPart {
+  return { ...part, rows: { ...rows, relation: `SELECT * REPLACE (NULL::BIGINT AS _rowid) FROM (${rows.relation})` } };
+}
+
 /**
  * Marks a batch of one snapshot as split if it is too big, or if it is already half delivered.
  * `base` is the position to come back to, and `ending` the states of the batch's tables at its end.
@@ -44,11 +49,6 @@ export function splitIfBig(
       remedy: `If \`tables\` has changed, put it back until the snapshot is through. Otherwise run ${onSink('resync')}.`,
     });
   }
-  // Compaction renumbers rows, so pairing by rowid could give other events after a restart.
-  const withoutRowIds = ({ rows, ...part }: StreamPart): StreamPart => ({
-    ...part,
-    rows: { ...rows, relation: `SELECT * REPLACE (NULL::BIGINT AS _rowid) FROM (${rows.relation})` },
-  });
   return {
     ...batch,
     parts: batch.parts.map(withoutRowIds),

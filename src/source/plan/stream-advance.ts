@@ -3,7 +3,7 @@ import { LakewakeError } from '../../errors/error.js';
 import type { StreamBatch } from '../batch.js';
 import { lostDates } from '../lifetimes/lost-dates.js';
 import { growthOf } from '../lifetimes/row-lifetimes.js';
-import type { Position, Snapshot, TableState } from '../position.js';
+import { awaitingCopy, type Position, type Snapshot, type TableState } from '../position.js';
 import { displayName, nameKey } from '../schema.js';
 import { failingCensus, listForCensus, stateAfter } from './audit.js';
 import { roundedBy } from './column-changes.js';
@@ -11,6 +11,7 @@ import { computePairs, listPairs, partsOf, shapeChangesOf, type PairLifetimes, t
 import { damageWithin, warnOfFlushDamage } from './flush-damage.js';
 import { boundaryOf, placeOf, type Ahead, type LakeState } from './lake-state.js';
 import { deletedLiveKeys } from './live-keys.js';
+import { noteNewDefaults } from './new-defaults.js';
 import type { PlanContext } from './plan-context.js';
 import type { PlanRequest } from './request.js';
 import { withShownRows } from './shown.js';
@@ -149,10 +150,11 @@ export async function draftAdvance(
     const parts = await partsOf(context, span, computed, { collapse: false });
     const growths = parts.map(({ table, rows }) => ({ table, by: rows.added - rows.removed }));
     const isAtHead = target.id === lakeState.head.id;
+    const resynced = noteNewDefaults(context, request, changed, target.id);
     const to: Position = {
       ...placeOf(lakeState, target),
       tables: withShownRows(tables, base.tables, growths).map((state) =>
-        state.copy && isAtHead ? { ...state, copy: 'again' } : state,
+        (state.copy && isAtHead) || resynced.has(nameKey(state)) ? awaitingCopy(state, 'again') : state,
       ),
       ...(base.steeredBy && { steeredBy: base.steeredBy }),
     };

@@ -1,6 +1,7 @@
 import { onSink } from '../../../errors/codes.js';
 import { LakewakeError, messageOf, type ErrorCode } from '../../../errors/error.js';
 import { redact } from '../../../errors/secrets.js';
+import { TokenRefused } from './oauth-bearer.js';
 import { describeCode, type Address, type Security } from './kafkajs.js';
 
 /** The protocol's error codes that the sink tells apart. */
@@ -50,7 +51,10 @@ const LASTING: Record<number, [ErrorCode, remedy?: string]> = {
     "Lower `transaction_timeout` to the broker's `transaction.max.timeout.ms`.",
   ],
   [Code.UNSUPPORTED_VERSION]: ['KAFKA_REFUSED', 'Use Kafka 2.4 or later.'],
-  [Code.UNSUPPORTED_COMPRESSION]: ['KAFKA_REFUSED', "Set the topic's `compression.type` to producer, lz4 or gzip."],
+  [Code.UNSUPPORTED_COMPRESSION]: [
+    'KAFKA_REFUSED',
+    'Choose another `compression`, or another `compression.type` for the topic.',
+  ],
   [Code.INVALID_RECORD]: ['KAFKA_REFUSED', 'A compacted topic takes only records with a key: give the table a `key`.'],
   [Code.MESSAGE_TOO_LARGE]: [
     'KAFKA_REFUSED',
@@ -82,9 +86,15 @@ export function connectionFailure(error: unknown, { host, port }: Address, secur
     .replace(/^\w+:error:\w+:SSL routines:\w*:([^:]+):.*/s, '$1');
   const broker = `The Kafka broker ${host}:${port}`;
   if ((name === 'KafkaJSSASLAuthenticationError' && !CUT_OFF.test(messageOf(error))) || type.includes('SASL')) {
-    const { mechanism = '', username } = security.sasl ?? {};
+    const { mechanism, username } = { mechanism: '', username: '', ...security.sasl };
     const refused = type ? `SASL ${mechanism.toUpperCase()} on this port` : `the credentials of user "${username}"`;
     return new LakewakeError('KAFKA_AUTHENTICATION', `${broker} refused ${refused}: ${cause}.`);
+  }
+  if (error instanceof TokenRefused) {
+    return new LakewakeError('KAFKA_AUTHENTICATION', `${broker} refused the token: ${cause}.`, {
+      remedy:
+        "Check that the broker trusts the token's issuer, audience and scope, or for MSK the region and the role.",
+    });
   }
   if (security.tls && UNTRUSTED.test(String(code))) {
     return new LakewakeError('KAFKA_TLS', `TLS with the Kafka broker ${host}:${port} failed: ${cause}.`);

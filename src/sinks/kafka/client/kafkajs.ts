@@ -4,15 +4,19 @@
 import { createRequire } from 'node:module';
 import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import { connect as connectTls, type ConnectionOptions } from 'node:tls';
+import { decodeFetch, FETCH_VERSIONS, type FetchReply } from './fetch-reply.js';
+import { bearerLogin, type BearerSasl } from './oauth-bearer.js';
 
 export interface Address {
   host: string;
   port: number;
 }
 
+export type Sasl = { mechanism: string; username: string; password: string } | BearerSasl;
+
 export interface Security {
   tls?: ConnectionOptions;
-  sasl?: { mechanism: string; username: string; password: string };
+  sasl?: Sasl;
 }
 
 type Coded = { errorCode: number };
@@ -78,13 +82,6 @@ export interface ProduceReply {
   topics: { topicName: string; partitions: (Coded & { partition: number; baseOffset: string })[] }[];
 }
 
-export interface FetchReply extends Coded {
-  stableOffset: number;
-  aborted: { producerId: bigint; firstOffset: number }[];
-  /** Record batches, the last of which may be cut. Undefined if the broker is throttling. */
-  records: Buffer | undefined;
-}
-
 interface Codec {
   request: { apiKey: number; apiVersion: number };
   response: { decode(payload: Buffer): unknown; parse(decoded: unknown): unknown };
@@ -97,7 +94,6 @@ interface Definition {
 interface Connection {
   socket?: Socket;
   sessionLifetime: { toNumber(): number };
-  reauthenticationThreshold: number;
   requestQueue: {
     pending: unknown[];
     push(request: object): void;
@@ -130,9 +126,8 @@ const KEEP_ALIVE_MS = 30_000;
 const FETCH_BYTES = 4 << 20;
 /** Some brokers give up a read of tiered storage when this is over. */
 const FETCH_WAIT_MS = 2000;
-/** The oldest versions that Kafka 4 takes with record batches, and that let a quota slow the client down. */
+/** The oldest version that has zstd, and lets a quota slow the client down. */
 const PRODUCE = { apiName: 'Produce', apiKey: 0, apiVersion: 7 };
-const FETCH_VERSION = 4;
 
 function internal<Module>(path: string): Module {
   return createRequire(import.meta.url)(`kafkajs/src/${path}`) as Module;
@@ -154,22 +149,6 @@ function int(bytes: 2 | 4, value: number): Buffer {
 const text = (value: string): Buffer[] => [int(2, Buffer.byteLength(value)), Buffer.from(value)];
 const lengthOf = (pieces: Uint8Array[]): number => pieces.reduce((sum, piece) => sum + piece.length, 0);
 
-/** Reads a version 4 reply about one partition, and leaves its records as bytes. */
-function decodeFetch(reply: Buffer): FetchReply {
-  if (reply.readInt32BE(4) === 0) return { errorCode: 0, stableOffset: -1, aborted: [], records: undefined };
-  const start = 10 + reply.readInt16BE(8) + 8;
-  const aborted = Array.from({ length: Math.max(0, reply.readInt32BE(start + 18)) }, (_, index) => ({
-    producerId: reply.readBigInt64BE(start + 22 + index * 16),
-    firstOffset: Number(reply.readBigInt64BE(start + 30 + index * 16)),
-  }));
-  return {
-    errorCode: reply.readInt16BE(start),
-    stableOffset: Number(reply.readBigInt64BE(start + 10)),
-    aborted,
-    records: reply.subarray(start + 26 + aborted.length * 16),
-  };
-}
-
 function openSocket({ host, port }: Address, tls: Security['tls'], onConnect: () => void): Socket {
   const socket = tls
     ? connectTls({ host, port, ...(!isIP(host) && { servername: host }), ...tls }, onConnect)
@@ -184,7 +163,7 @@ export class BrokerConnection {
   readonly #apiKeys = internal<Record<string, number>>('protocol/requests/apiKeys');
   readonly #codecs = new Map<keyof Requests, (args: object) => Codec>();
   readonly #produceCodec = this.#protocol.requests.Produce.protocol({ version: PRODUCE.apiVersion })({ topicData: [] });
-  #versions = {};
+  #versions: Record<number, { maxVersion: number }> = {};
   #answeredAtMs = 0;
 
   constructor(address: Address, { tls, sasl }: Security) {
@@ -193,12 +172,16 @@ export class BrokerConnection {
     this.#connection = new (internal<new (options: object) => Connection>('network/connection'))({
       ...address,
       logger,
-      sasl: sasl && { ...sasl },
+      sasl: sasl && { ...sasl, ...('token' in sasl && { authenticationProvider: bearerLogin(sasl) }) },
       clientId: CLIENT_ID,
       connectionTimeout: CONNECT_TIMEOUT_MS,
       requestTimeout: REPLY_TIMEOUT_MS,
       enforceRequestTimeout: false,
       socketFactory: ({ onConnect }: { onConnect: () => void }) => openSocket(address, tls, onConnect),
+    });
+    // With kafkajs's fixed margin, a short SASL session would be renewed before every request, which brokers refuse.
+    Object.defineProperty(this.#connection, 'reauthenticationThreshold', {
+      get: () => Math.floor(this.#connection.sessionLifetime.toNumber() / 2),
     });
     // Left alone, the queue re-arms a timer every millisecond for as long as the connection lives.
     const queue = this.#connection.requestQueue;
@@ -216,13 +199,11 @@ export class BrokerConnection {
     return this.#within(CONNECT_TIMEOUT_MS, async () => {
       await this.#connection.connect();
       const reply = await this.#connection.send(this.#protocol.requests.ApiVersions.protocol({ version: 2 })());
-      const { apiVersions } = reply as { apiVersions: { apiKey: number }[] };
+      const { apiVersions } = reply as { apiVersions: { apiKey: number; maxVersion: number }[] };
       this.#versions = Object.fromEntries(apiVersions.map((range) => [range.apiKey, range]));
       this.#connection.setVersions(this.#versions);
       this.#connection.setSupportAuthenticationProtocol(true);
       await this.#connection.authenticate();
-      // With kafkajs's fixed margin, a short SASL session would be renewed before every request, which brokers refuse.
-      this.#connection.reauthenticationThreshold = Math.floor(this.#connection.sessionLifetime.toNumber() / 2);
     });
   }
 
@@ -237,14 +218,16 @@ export class BrokerConnection {
 
   fetch(at: { topic: string; partition: number; offset: number; isolationLevel: 0 | 1 }): Promise<FetchReply> {
     const partitions = [{ partition: at.partition, fetchOffset: at.offset, maxBytes: FETCH_BYTES }];
-    const { request } = this.#protocol.requests.Fetch.protocol({ version: FETCH_VERSION })({
+    const hasZstd = (this.#versions[this.#apiKeys.Fetch ?? -1]?.maxVersion ?? 0) >= FETCH_VERSIONS.withZstd;
+    const version = hasZstd ? FETCH_VERSIONS.withZstd : FETCH_VERSIONS.oldest;
+    const { request } = this.#protocol.requests.Fetch.protocol({ version })({
       isolationLevel: at.isolationLevel,
       maxWaitTime: FETCH_WAIT_MS,
       minBytes: 1,
       maxBytes: FETCH_BYTES,
       topics: [{ topic: at.topic, partitions }],
     });
-    return this.#send(request, decodeFetch);
+    return this.#send(request, (reply) => decodeFetch(reply, version));
   }
 
   /** Writes ready record batches to the socket, which kafkajs's encoder would copy four times. Calls keep their order. */

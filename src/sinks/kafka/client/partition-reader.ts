@@ -1,6 +1,6 @@
 import type { Cluster } from './cluster.js';
 import { failUnlessNone } from './failures.js';
-import type { FetchReply } from './kafkajs.js';
+import type { FetchReply } from './fetch-reply.js';
 import { decodeBatches, type StoredRecord } from './record-batch.js';
 import type { Topic } from './topics.js';
 

@@ -1,11 +1,12 @@
 import { hasCode, LakewakeError } from '../../../errors/error.js';
 import { groupBy, sumBy } from '../../../util/grouping.js';
 import type { Cluster } from './cluster.js';
+import type { Compression } from './compression.js';
 import { Coordinator } from './coordinator.js';
 import { failUnlessNone } from './failures.js';
 import type { TopicBatches } from './kafkajs.js';
 import { encodeBatch, HEADER_BYTES, RecordBuffer } from './record-batch.js';
-import type { Compression, PackedRecords, Value } from './record-batch.js';
+import type { PackedRecords, Value } from './record-batch.js';
 import { produceRequests } from './requests.js';
 import type { Topic } from './topics.js';
 
@@ -90,17 +91,17 @@ export class Producer {
   }
 
   /** Adds a record to the transaction. Gives false, and adds nothing, if it is over the topic's limit even alone. */
-  add(topic: Topic, partition: number, key: Uint8Array | null, value: Value): boolean {
+  add(topic: Topic, partition: number, key: Uint8Array | null, value: Value, headers?: Uint8Array): boolean {
     const lane = this.#laneOf(topic, partition);
     const maxBytes = Math.min(topic.maxBytes, BATCH_BYTES);
     const before = lane.filling?.length ?? 0;
-    if (lane.filling?.add(key, value, maxBytes)) {
+    if (lane.filling?.add(key, value, maxBytes, headers)) {
       this.#waitingBytes += lane.filling.length - before;
       return true;
     }
     this.#pack(lane);
     const records = new RecordBuffer(lane.lastBytes);
-    if (!records.add(key, value, maxBytes)) return this.addAlone(topic, partition, { key, value });
+    if (!records.add(key, value, maxBytes, headers)) return this.addAlone(topic, partition, { key, value, headers });
     lane.filling = records;
     this.#waiting.add(lane);
     this.#waitingBytes += records.length;
@@ -111,10 +112,10 @@ export class Producer {
   addAlone(
     topic: Topic,
     partition: number,
-    record: { key: Uint8Array | null; value: Value; compression?: Compression },
+    record: { key: Uint8Array | null; value: Value; headers?: Uint8Array; compression?: Compression },
   ): boolean {
     const records = new RecordBuffer(0);
-    records.add(record.key, record.value, Infinity);
+    records.add(record.key, record.value, Infinity, record.headers);
     const packed = records.pack(record.compression ?? this.options.compression);
     if (HEADER_BYTES + packed.bytes.length > topic.maxBytes) return false;
     const lane = this.#laneOf(topic, partition);

@@ -1,11 +1,8 @@
 // Kafka's record batch, format 2: https://kafka.apache.org/documentation/#recordbatch
-import { gunzipSync, gzipSync } from 'node:zlib';
 import { crc32c } from '@node-rs/crc32';
-import { compressFrameSync, decompressFrameSync } from 'lz4-napi';
 import { LakewakeError } from '../../../errors/error.js';
+import { CODECS, COMPRESSIONS, type Compression } from './compression.js';
 import { Code, refusal } from './failures.js';
-
-export type Compression = 'none' | 'gzip' | 'lz4';
 
 /** A record's value in pieces, which saves joining them. Null is a tombstone. */
 export type Value = readonly Uint8Array[] | null;
@@ -26,7 +23,7 @@ const AT = {
   sequence: 53,
   count: 57,
 };
-const CODEC_IDS: Record<Compression, number> = { none: 0, gzip: 1, lz4: 3 };
+const NO_HEADERS = Buffer.of(0);
 const CODEC_MASK = 0x07;
 const TRANSACTIONAL = 0x10;
 const CONTROL = 0x20;
@@ -48,7 +45,7 @@ export interface PackedRecords {
   compression: Compression;
 }
 
-/** Writes records straight into one buffer. They share a timestamp, and have no headers. */
+/** Writes records straight into one buffer. They share a timestamp. */
 export class RecordBuffer {
   #buffer: Buffer;
   #length = 0;
@@ -58,16 +55,34 @@ export class RecordBuffer {
     this.#buffer = Buffer.allocUnsafe(expectedBytes);
   }
 
+  /** A record's headers, as `add` takes them. */
+  static headers(headers: Record<string, string>): Uint8Array {
+    const texts = Object.entries(headers).flatMap((pair) => pair.map((text) => Buffer.from(text)));
+    const encoded = new RecordBuffer(5 * (texts.length + 1) + byteLengthOf(texts));
+    encoded.#writeVarint(texts.length / 2);
+    for (const text of texts) {
+      encoded.#writeVarint(text.length);
+      encoded.#write(text);
+    }
+    return encoded.#buffer.subarray(0, encoded.#length);
+  }
+
   get length(): number {
     return this.#length;
   }
 
   /** Adds a record, unless the batch would then be over `maxBytes`. */
-  add(key: Uint8Array | null, value: Value, maxBytes: number): boolean {
+  add(key: Uint8Array | null, value: Value, maxBytes: number, headers: Uint8Array = NO_HEADERS): boolean {
     const keyBytes = key?.length ?? 0;
     const valueBytes = byteLengthOf(value);
     const bodyBytes =
-      3 + varintBytes(this.#count) + varintBytes(keyBytes) + keyBytes + varintBytes(valueBytes) + valueBytes;
+      2 +
+      headers.length +
+      varintBytes(this.#count) +
+      varintBytes(keyBytes) +
+      keyBytes +
+      varintBytes(valueBytes) +
+      valueBytes;
     const end = this.#length + varintBytes(bodyBytes) + bodyBytes;
     if (HEADER_BYTES + end > maxBytes) return false;
     if (end > this.#buffer.length) {
@@ -83,7 +98,8 @@ export class RecordBuffer {
     if (key) this.#write(key);
     this.#writeVarint(value ? valueBytes : -1);
     if (value) for (const piece of value) this.#write(piece);
-    this.#buffer[this.#length++] = 0; // headers
+    if (headers === NO_HEADERS) this.#buffer[this.#length++] = 0;
+    else this.#write(headers);
     return true;
   }
 
@@ -95,7 +111,7 @@ export class RecordBuffer {
       compression: 'none',
     };
     if (compression === 'none') return plain;
-    const bytes = compression === 'lz4' ? compressFrameSync(plain.bytes) : gzipSync(plain.bytes, { level: 2 });
+    const bytes = CODECS[compression].compress(plain.bytes);
     return bytes.length < this.#length ? { bytes, count: this.#count, compression } : plain;
   }
 
@@ -124,7 +140,7 @@ export function encodeBatch({ bytes, count, compression }: PackedRecords, origin
   header.writeInt32BE(HEADER_BYTES - AT.leaderEpoch + bytes.length, AT.length);
   header.writeInt32BE(-1, AT.leaderEpoch);
   header.writeInt8(2, AT.magic);
-  header.writeInt16BE(TRANSACTIONAL | CODEC_IDS[compression], AT.attributes);
+  header.writeInt16BE(TRANSACTIONAL | COMPRESSIONS.indexOf(compression), AT.attributes);
   header.writeInt32BE(count - 1, AT.lastOffsetDelta);
   header.writeBigInt64BE(BigInt(origin.timeMs), AT.firstTime);
   header.writeBigInt64BE(BigInt(origin.timeMs), AT.maxTime);
@@ -154,11 +170,8 @@ export interface StoredBatch {
 }
 
 function decompress(batch: Buffer): Buffer {
-  const codec = batch.readInt16BE(AT.attributes) & CODEC_MASK;
-  const bytes = batch.subarray(HEADER_BYTES);
-  if (codec === CODEC_IDS.none) return bytes;
-  if (codec === CODEC_IDS.gzip) return gunzipSync(bytes);
-  if (codec === CODEC_IDS.lz4) return decompressFrameSync(bytes);
+  const compression = COMPRESSIONS[batch.readInt16BE(AT.attributes) & CODEC_MASK];
+  if (compression) return CODECS[compression].decompress(batch.subarray(HEADER_BYTES));
   throw refusal(Code.UNSUPPORTED_COMPRESSION, 'give records back in a form that lakewake reads');
 }
 
