@@ -94,7 +94,7 @@ describe('verify', () => {
     );
     await syncOnce(lake, sink.driver(), { tables });
     await lake.run(
-      'ALTER TABLE t ADD COLUMN added INT DEFAULT 7',
+      'ALTER TABLE t ADD COLUMN added INT',
       'BEGIN; ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME "b/~" TO a; COMMIT',
       'ALTER TABLE t ALTER f TYPE DOUBLE',
       'ALTER TABLE t DROP COLUMN gone',

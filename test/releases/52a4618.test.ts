@@ -119,8 +119,11 @@ test('its exports, error codes, flags and settings are all still there', async (
     ...command.commands.flatMap(flags),
   ];
   expect(missingFrom(flags(createProgram()), flags((await released('cli/program.js')).createProgram()))).toEqual([]);
+  // A setting may become one form of several.
   const settings = (folder: string) =>
-    pathsIn(JSON.parse(readFileSync(join(folder, 'config/lakewake.schema.json'), 'utf8')));
+    pathsIn(JSON.parse(readFileSync(join(folder, 'config/lakewake.schema.json'), 'utf8'))).map((path) =>
+      path.replaceAll('/oneOf', ''),
+    );
   expect(missingFrom(settings('.'), settings(release))).toEqual([]);
 });
 
