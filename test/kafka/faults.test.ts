@@ -137,8 +137,8 @@ function starveFetches() {
     const collect = (bytes: Buffer) => {
       reply = Buffer.concat([reply, bytes]);
       if (reply.length < 4 + reply.readInt32BE(0)) return;
-      // What follows the stable offset is the aborted transactions and the records.
-      const empty = Buffer.concat([reply.subarray(0, 18 + reply.readInt16BE(16) + 26), Buffer.alloc(8)]);
+      // In version 10, what follows the log's start is the aborted transactions and the records.
+      const empty = Buffer.concat([reply.subarray(0, 24 + reply.readInt16BE(22) + 34), Buffer.alloc(8)]);
       empty.writeInt32BE(empty.length - 4);
       seen.emptied++;
       client.write(empty);
