@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { serve } from '../services/http.js';
 import { sharedKafka, uniquePrefix } from '../services/kafka.js';
 import { sharedPostgres } from '../services/postgres.js';
 import { startProcess } from '../support/cli.js';
@@ -34,6 +35,8 @@ function signOfLife(command: string) {
 async function withRealServers(command: string, database: () => Promise<string>) {
   const postgres = /postgres(?:ql)?:\/\/[^\s'"]+/;
   const kafka = /kafka:\/\/[^\s'"]+/;
+  const webhook = /https?:\/\/[^\s'"]+/;
+  if (webhook.test(command)) return command.replace(webhook, await serve((_, __, response) => response.end()));
   if (postgres.test(command)) return command.replace(postgres, await database());
   return kafka.test(command) ? command.replace(kafka, `kafka://${await sharedKafka()}`) : command;
 }
