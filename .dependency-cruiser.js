@@ -21,8 +21,8 @@ export default {
     {
       name: 'only-the-registry-knows-a-sink',
       severity: 'error',
-      from: { pathNot: '^src/sinks/(registry|duckdb/|kafka/|postgres/|webhook/)' },
-      to: { path: '^src/sinks/(duckdb|kafka|postgres|webhook)/' },
+      from: { pathNot: '^src/sinks/(registry|duckdb/|ducklake/|kafka/|postgres/|webhook/)' },
+      to: { path: '^src/sinks/(duckdb|ducklake|kafka|postgres|webhook)/' },
     },
     { name: 'no-circle', severity: 'error', from: {}, to: { circular: true } },
   ],

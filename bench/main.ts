@@ -10,6 +10,7 @@ import { catchUp } from './scenarios/catch-up.js';
 import { avro, webhook } from './scenarios/consumers.js';
 import { hugeCommits, idle } from './scenarios/footprint.js';
 import { latency } from './scenarios/latency.js';
+import { secondLake } from './scenarios/second-lake.js';
 import { shaping } from './scenarios/shaping.js';
 import { largeCatalog, largeTable, manyTables } from './scenarios/small-changes.js';
 import { SINK_KINDS, type SinkKind } from './sinks.js';
@@ -27,6 +28,7 @@ const SCENARIOS: Record<string, Scenario> = {
   ...forEachSink('bulk', bulk),
   ...forEachSink('shaping', shaping),
   avro,
+  'second-lake': secondLake,
   webhook,
   'catch-up': catchUp,
   latency,

@@ -3,7 +3,7 @@ import { isRunningIn, lookUp } from '../control/commands.js';
 import { withLakeView, type LakeView } from '../control/lake-view.js';
 import { sinkContext } from '../control/sink-context.js';
 import type { Policy } from '../errors/codes.js';
-import { explain, LakewakeError } from '../errors/error.js';
+import { hasCode, explain, LakewakeError } from '../errors/error.js';
 import { plannerFor } from '../shape/selection.js';
 import { findBrokenKey } from '../sinks/broken-key.js';
 import { ok, warning, type Finding } from '../sinks/findings.js';
@@ -78,7 +78,14 @@ class Checker {
   async #checkOffsets(): Promise<Finding[]> {
     if (this.settings.offsets === 'none') return [ok('With `offsets: none`, nothing is written beside the lake.')];
     const store = await this.view.store();
-    await store.checkWritable();
+    try {
+      await store.checkWritable();
+    } catch (error) {
+      const { sinks } = this.settings;
+      if (!hasCode(error, 'OFFSETS_DENIED') || !sinks.length || !sinks.every(({ driver }) => driver.replica))
+        throw error;
+      return [warning(`${error.message} A DuckDB mirror does without, but then no expiry waits for it.`, error.remedy)];
+    }
     await store.list();
     return [ok(`Offsets can be kept in ${store.place}.`)];
   }

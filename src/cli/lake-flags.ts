@@ -30,7 +30,11 @@ export function withLakeFlags(command: Command): Command {
 export function withSinkFlags(command: Command): Command {
   return (command.options.some(({ long }) => long === '--lake') ? command : withLakeFlags(command))
     .option('--sink <name>', 'only this sink', onlyOnce)
-    .option('--to <target>', 'the sink: a DuckDB file, postgres://…, kafka://host:port or https://…', onlyOnce);
+    .option(
+      '--to <target>',
+      'the sink: a DuckDB file, postgres://…, kafka://host:port, https://… or ducklake:…',
+      onlyOnce,
+    );
 }
 
 /**

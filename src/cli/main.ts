@@ -4,6 +4,7 @@ import { explain } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
 import { version } from '../util/version.js';
 import * as check from './commands/check.js';
+import * as copyCatalog from './commands/copy-catalog.js';
 import * as demo from './commands/demo.js';
 import * as diff from './commands/diff.js';
 import * as extensions from './commands/extensions.js';
@@ -58,7 +59,7 @@ function report(error: unknown): number {
 /** Each command's file is light, and imports what it needs when it runs. */
 const COMMANDS: Record<string, { register(program: Command): void }[]> = {
   'Get started:': [demo, init, extensions],
-  'Deliver changes:': [run, tail],
+  'Deliver changes:': [run, tail, copyCatalog],
   'Look into the past:': [log, history, diff, undo, ui],
   'Operate:': [check, status, verify, lineage, pause, resume, resync, rewind, forget],
 };
@@ -66,7 +67,7 @@ const COMMANDS: Record<string, { register(program: Command): void }[]> = {
 export function createProgram(): Command {
   const program = new Command('lakewake')
     .description(
-      'Change data capture for DuckLake: every insert, update and delete, to Kafka, Postgres, DuckDB or a webhook.',
+      'Change data capture for DuckLake: every insert, update and delete, to Kafka, Postgres, DuckDB, another lake or a webhook.',
     )
     .version(version)
     .addOption(

@@ -94,6 +94,8 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
     if (sink[setting] && driver.kind !== 'stream') throw refuse(setting, 'this is for streams only.');
   if (driver.keepsOffsetInLake && checked.offsets === 'none')
     throw refuse('type', `a ${sink.type} sink keeps its offset in the lake, so it needs offsets: lake.`);
+  if (sink.abandon_after && !driver.replica) throw refuse('abandon_after', 'this is for DuckDB mirrors only.');
+  const abandonAfterMs = driver.replica && (sink.abandon_after ?? checked.abandon_after);
   const { settle: quietMs, settle_max: maxMs } = sink;
   if (quietMs && driver.kind !== 'mirror') throw refuse('settle', 'this is for mirrors only.');
   if (maxMs !== undefined && quietMs === undefined) throw refuse('settle_max', 'this needs settle.');
@@ -109,6 +111,7 @@ function sinkOf(name: string, checked: CheckedSettings, draft: Draft, baseFolder
     tables: own ? ownRules(general, own) : general,
     start,
     ...(sink.on_table_error && { onTableError: sink.on_table_error }),
+    ...(abandonAfterMs && { abandonAfterMs }),
     ...(sink.before && { before: sink.before }),
     ...(sink.on_new_default && { onNewDefault: sink.on_new_default }),
     ...(quietMs ? { settle: { quietMs, maxMs: maxMs ?? quietMs * SETTLE_MAX_FACTOR } } : {}),

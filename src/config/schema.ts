@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { MASKS } from '../shape/rules.js';
 import { SINK_TYPES, sinkTypeNamed, type SinkTypeName } from '../sinks/lookup.js';
+import { secretSetting } from '../source/settings.js';
 import { duration, flag, oneOf, oneOrMany, size } from '../util/setting-types.js';
 
 const text = z.string().min(1, 'expected some text');
@@ -44,6 +45,11 @@ const start = oneOf(['copy', 'earliest', 'latest']).describe(
   'Where a new sink begins: with a copy of the current rows, at the oldest snapshot, or at the head (streams only).',
 );
 
+const abandonAfter = duration
+  .refine((ms) => ms >= 100 && ms <= 36_500 * 864e5, 'expected 100ms to 36500d')
+  .optional()
+  .describe('For a DuckDB mirror: how long it may be away before it stops holding expiry back. Default: 7d.');
+
 /** What every sink takes, beside the settings of its type. */
 const anySink = z.object({
   tables,
@@ -57,6 +63,7 @@ const anySink = z.object({
   on_new_default: oneOf(['warn', 'resync'])
     .optional()
     .describe('For a stream: resync sends a table again when a column is added with a default. Default: warn.'),
+  abandon_after: abandonAfter,
   settle: duration.optional().describe('For a mirror: wait until the lake has been quiet for this long.'),
   settle_max: duration.optional().describe('The longest that settle holds changes back. Default: 12 times settle.'),
 });
@@ -71,10 +78,6 @@ const sink = z.preprocess(
     Object.values(SINK_TYPES).map(({ settings }) => settings.safeExtend(anySink.shape)) as never,
   ),
 ) as z.ZodType<z.output<typeof anySink> & { type: SinkTypeName }>;
-
-const secret = z
-  .object({ type: text.describe('s3, gcs, r2, azure, http and so on.') })
-  .catchall(z.union([z.string(), z.number(), z.boolean(), z.array(z.string()), z.record(z.string(), z.string())]));
 
 /** `host:port`, `:port` for every interface, or a port on loopback. */
 export const listenAddress: z.ZodType<{ host: string; port: number }, string> = z
@@ -111,7 +114,9 @@ export const settingsSchema = z.strictObject({
         ),
         metadata_schema: text.optional().describe('The schema that holds the ducklake_* tables.'),
         data_path: text.optional().describe("Replaces the catalog's own data_path."),
-        secrets: oneOrMany(secret).optional().describe("The options of DuckDB's CREATE SECRET, for each secret."),
+        secrets: oneOrMany(secretSetting)
+          .optional()
+          .describe("The options of DuckDB's CREATE SECRET, for each secret."),
         timeout: atLeast(interval, 1000, '1s')
           .optional()
           .describe('How long the catalog or the object store may be silent. Default: 30s.'),
@@ -132,6 +137,7 @@ export const settingsSchema = z.strictObject({
     .default('lake')
     .describe('lake keeps a copy of each offset beside the catalog; none is for a read-only lake.'),
   lease: atLeast(interval, 100, '100ms').prefault('15s').describe('A standby takes over after this much silence.'),
+  abandon_after: abandonAfter,
   memory_limit: atLeast(size, 32e6, '32MB')
     .prefault('1GB')
     .describe("DuckDB's memory, shared by the sinks. Larger work spills to the temporary folder."),

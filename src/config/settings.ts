@@ -20,6 +20,8 @@ export interface SinkSettings {
   onTableError?: 'stop' | 'hold';
   /** For a stream. The default is `full`. */
   before?: Before;
+  /** For a DuckDB mirror: how long it may be away before expiry stops waiting for it. The default is 7 days. */
+  abandonAfterMs?: number;
   /** For a stream: what to do when a column is added with a default. The default is `warn`. */
   onNewDefault?: 'warn' | 'resync';
   /** For a mirror: wait until the lake has been quiet for `quietMs`, but no longer than `maxMs`. */

@@ -8,7 +8,7 @@ import { describeHolder, liveHolder } from './holder.js';
 
 export type Order = Pick<Command, 'command' | 'tables' | 'prune' | 'snapshot_id'>;
 
-function whoAmI(): string {
+export function whoAmI(): string {
   try {
     return `${userInfo().username}@${hostname()}`;
   } catch {

@@ -5,6 +5,7 @@ import { MemoryStore, type OffsetStore } from '../offsets/store.js';
 import { Lake } from '../source/lake.js';
 import type { Logger } from '../util/logger.js';
 import { Mutex } from '../util/mutex.js';
+import { ReplicaStore } from './replica-store.js';
 
 /** A view of the lake and its offsets that depends on no sink. It opens when first used, and again after an error. */
 export class LakeView {
@@ -36,7 +37,9 @@ export class LakeView {
   }
 
   store(): Promise<OffsetStore> {
-    return (this.#store ??= this.read(openStore).catch((error: unknown) => {
+    const open = async (lake: Lake): Promise<OffsetStore> =>
+      new ReplicaStore(await openStore(lake), this.settings, this.options.log);
+    return (this.#store ??= this.read(open).catch((error: unknown) => {
       this.#store = undefined;
       throw error;
     }));

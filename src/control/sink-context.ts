@@ -9,12 +9,13 @@ type Known = Pick<SinkContext, 'log'> & Partial<Omit<SinkContext, 'owner' | 'cat
 export function sinkContext(
   { name, leaseMs }: Settings,
   sink: SinkSettings,
-  { engine, id, location }: Lake,
+  { engine, id, location, paths, encrypted }: Lake,
   { log, signal, ...more }: Known,
 ): SinkContext {
   return {
     owner: { name, sink: sink.name, lakeId: id },
     catalogFile: catalogFileOf(location),
+    source: { dataPath: paths.locate([]), isEncrypted: encrypted },
     engine,
     log,
     signal: signal ?? new AbortController().signal,

@@ -44,6 +44,10 @@ export interface SinkStatus {
   lag_seconds: number;
   behind_since: string | null;
   instance: string | null;
+  /** For a DuckDB mirror: its id, who runs it, and whether these settings name that very file. */
+  replica: { id: string; of: string; is_here: boolean } | null;
+  /** It has been away for longer than its `abandon_after`, and so needs no snapshot. */
+  abandoned: boolean;
   updated_at: string | null;
   last_error: RecordedError | null;
   /** The lags above leave these tables out. */
@@ -98,6 +102,10 @@ function ofThisLake(record: SinkRecord, lake: Lake): SinkRecord {
   };
 }
 
+function isAbandoned(record: SinkRecord, now: Date): boolean {
+  return !!record.needed_until && new Date(record.needed_until) < now && !liveHolder(record, now);
+}
+
 /** Sets stored records against the lake. Read them first, so that the head is no older than they are. */
 export async function statusOf(
   lake: Lake,
@@ -107,7 +115,10 @@ export async function statusOf(
   const head = await lake.head();
   const oldest = await lake.oldest();
   const expirySeconds = await readExpirySeconds(lake);
-  const records = stored.records.map((record) => ofThisLake(record, lake));
+  const records = stored.records.map((record) => ({
+    ...ofThisLake(record, lake),
+    ...(isAbandoned(record, stored.now) && { needed_snapshot_id: undefined }),
+  }));
   const recordOf = (sink: string): SinkRecord | undefined =>
     records.find((record) => record.name === settings.name && record.sink === sink);
   const configured = settings.sinks.map(({ name, type }) => ({ sink: name, type, record: recordOf(name) }));
@@ -136,6 +147,13 @@ export async function statusOf(
       needed_snapshot_id: needed ?? null,
       ...lagFields(lag),
       instance: holder ? describeHolder(holder) : null,
+      replica: record?.replica
+        ? {
+            ...record.replica,
+            is_here: settings.sinks.some(({ driver }) => driver.replica?.id() === record.replica?.id),
+          }
+        : null,
+      abandoned: !!record && isAbandoned(record, stored.now),
       updated_at: record?.updated_at ?? null,
       last_error: record?.error ?? null,
       held,

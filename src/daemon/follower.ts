@@ -2,6 +2,7 @@ import type { Settings, SinkSettings } from '../config/settings.js';
 import { sinkContext } from '../control/sink-context.js';
 import { explain } from '../errors/error.js';
 import type { Command } from '../offsets/record.js';
+import { shapeOf } from '../shape/selection.js';
 import type { Diverged, EventCount, Sink, SinkContext } from '../sinks/sink.js';
 import { emptyBatch, type Batch } from '../source/batch.js';
 import { Positions, widened } from '../source/behind.js';
@@ -12,6 +13,7 @@ import type { Logger } from '../util/logger.js';
 import { BackgroundCopy } from './background-copy.js';
 import { Holds, TableHeld } from './holds.js';
 import { Leftovers } from './leftovers.js';
+import { MirrorExtras } from './mirror-extras.js';
 import { BatchPlanner, largeCopiesOf, sparesSomeTable, withRepairs } from './next-batch.js';
 
 export interface FollowerOptions extends Partial<
@@ -50,6 +52,7 @@ export class Follower {
   leftovers!: Leftovers;
   readonly #holds: Holds;
   readonly #planner: BatchPlanner;
+  readonly #extras: MirrorExtras | undefined;
   readonly #background = new BackgroundCopy();
   #sink!: Sink;
   #inHand: Batch | undefined;
@@ -65,6 +68,8 @@ export class Follower {
   ) {
     this.#holds = options.holds ?? new Holds(options.sink, options.log, true);
     this.#planner = new BatchPlanner(lake, options.sink, options.log, () => this.#positions);
+    const { driver, tables } = options.sink;
+    if (driver.kind === 'mirror') this.#extras = new MirrorExtras(lake, driver, shapeOf(tables, options.log));
   }
 
   static async open(options: FollowerOptions): Promise<Follower> {
@@ -108,7 +113,10 @@ export class Follower {
   step(options: StepOptions = {}): Promise<Delivered | undefined> {
     return this.#background.betweenTurns(async () => {
       const copied = this.#background.takeResult();
-      if (copied) return copied;
+      if (copied) {
+        this.#extras?.noteTableAdded();
+        return copied;
+      }
       const holds = this.#holds;
       for (const { table, error } of holds.isOn ? holds.failures : [])
         this.#positions = this.#positions.hold(table, error.code);
@@ -157,7 +165,8 @@ export class Follower {
     for (const table of large) this.#positions = this.#positions.setAside(displayName(table));
     if (large.length) batch = await this.#planner.forMain(request, repairs);
     const positions = this.#positions;
-    if (!batch && positions.main && positions.whole !== this.#stored) batch = await this.#emptyBatch(positions.main);
+    if (!batch && positions.main && (positions.whole !== this.#stored || (await this.#extras?.areDue(this.#stored!))))
+      batch = await this.#emptyBatch(positions.main);
     this.#hasMainMoved = !!batch;
     return (
       batch &&
@@ -168,7 +177,7 @@ export class Follower {
     );
   }
 
-  /** It only stores that a table was set aside, or has joined the others. */
+  /** It only stores definitions, or that a table was set aside or has joined the others. */
   async #emptyBatch(at: Position): Promise<Batch> {
     return emptyBatch(this.options.sink.driver.kind, at, await this.lake.head());
   }
@@ -256,12 +265,14 @@ export class Follower {
 
   async #apply(own: Batch, after: (reached: Position) => Positions): Promise<Delivered> {
     const next = after(own.to);
-    const batch = widened(own, this.#stored, (reached) => (reached === own.to ? next : after(reached)).whole!);
+    const wide = widened(own, this.#stored, (reached) => (reached === own.to ? next : after(reached)).whole!);
+    const batch = wide.kind === 'mirror' && this.#extras ? await this.#extras.addTo(wide) : wide;
     this.#inHand = batch;
     this.options.onProgress?.({ batch, rowsDone: 0 });
     try {
       const events = await this.#sink.apply(batch);
       this.#committed(next);
+      this.#extras?.noteDelivered();
       return { batch, events };
     } finally {
       this.#inHand = undefined;

@@ -60,6 +60,8 @@ export class SinkLoop {
   #open: { follower: Follower; term: number } | undefined;
   #abandon = new AbortController();
   #stopping = false;
+  /** Whether the lease is one that no rival sees. */
+  #isAlone = (): boolean => false;
 
   constructor(private readonly options: SinkLoopOptions) {
     const { name, settle, driver } = options.sink;
@@ -127,13 +129,13 @@ export class SinkLoop {
 
   /** After any error the sink is closed, and the next turn asks it where it stands. */
   async #recover(thrown: unknown): Promise<Next> {
-    const { settings, once } = this.options;
+    const { once } = this.options;
     const error = explain(thrown).forSink(this.name);
     const isMoot = thrown instanceof TableHeld || thrown instanceof BatchTooLarge || this.#isMoot(error);
     await this.#closeFollower();
     if (isMoot) return 0;
     // With no lease to settle who goes on, two instances would fence each other for ever.
-    const mayRetry = error.policy === 'retry' && !(error.code === 'FENCED' && settings.offsets === 'none');
+    const mayRetry = error.policy === 'retry' && !(error.code === 'FENCED' && this.#isAlone());
     const waitMs = this.status.fail(error, mayRetry);
     if (waitMs !== undefined) {
       this.options.onRetry(error);
@@ -177,7 +179,9 @@ export class SinkLoop {
   }
 
   #newLease(store: OffsetStore): Lease {
-    const { name, leaseMs } = this.options.settings;
+    const { name, leaseMs, offsets } = this.options.settings;
+    if (offsets === 'lake') this.options.sink.driver.replica?.claim();
+    this.#isAlone = () => !!store.isPrivate?.({ name, sink: this.name });
     const onNews = (): void => {
       if (this.liveness.isWorking && (lease.rival || lease.forgotten)) this.#abandon.abort();
       else if (this.liveness.isWorking && lease.record?.paused) this.#abandonSoon();

@@ -76,6 +76,10 @@ const sinkRecord = z.object({
   kept: z.object({ fence: z.string(), stream: z.string(), cursor: z.string().optional() }).optional(),
   /** Set if it was written over a record that could not be read, and that may have had `kept`. */
   replaces_damaged: z.boolean().optional(),
+  /** For a sink that many people may run: which of their files this is, and whose. */
+  replica: z.object({ id: z.string(), of: z.string() }).optional(),
+  /** After this it counts as abandoned, and needs no snapshot. */
+  needed_until: time.optional(),
   lease: z.object({ holder, until: time }).optional(),
   /** The `pause` in force. */
   paused: command.optional(),

@@ -28,6 +28,8 @@ export interface OffsetStore {
   update(owner: Owner, change: Change): Promise<SinkRecord | undefined>;
   /** The same in one trip, for a change that needs no clock and always writes, if this process wrote the record last. */
   overwrite?(owner: Owner, change: (record: SinkRecord | undefined) => SinkRecord): Promise<unknown>;
+  /** Whether no other process sees the record after all, as when the lake turned out to be read-only. */
+  isPrivate?(owner: Owner): boolean;
   logCommand(command: LoggedCommand): Promise<void>;
   /** The newest commands, of one sink or of all, newest first. */
   commands(limit: number, owner?: Owner): Promise<LoggedCommand[]>;
@@ -51,6 +53,10 @@ export class MemoryStore implements OffsetStore {
     if (record) this.#records.set(key, record);
     else this.#records.delete(key);
     return Promise.resolve(record);
+  }
+
+  isPrivate(): boolean {
+    return true;
   }
 
   async logCommand(): Promise<void> {}

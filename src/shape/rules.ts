@@ -1,5 +1,5 @@
 import { ident } from '../engine/sql.js';
-import { nameKey, type Mask, type TableName } from '../source/schema.js';
+import { isBookkeeping, nameKey, type Mask, type TableName } from '../source/schema.js';
 
 export const DBT_WORKING_TABLE = /__dbt_tmp|__dbt_backup$/i;
 
@@ -125,7 +125,8 @@ export class Rules {
     const working = WORKING_TABLES.find(({ names }) => names.test(table.name));
     const isNamed =
       !working || matching.some((rule) => rule.isExplicit || rule.match.toLowerCase().includes(working.mention));
-    const isSkipped = matching.at(-1)?.skip ?? matching.length === 0;
+    const isOwn = isBookkeeping(table) && !matching.some((rule) => rule.match.toLowerCase().includes('_lakewake'));
+    const isSkipped = isOwn || (matching.at(-1)?.skip ?? matching.length === 0);
     return {
       outcome: isSkipped ? 'skipped' : isNamed ? 'selected' : 'working-table',
       keyRules: matching.filter((rule) => rule.key).reverse(),

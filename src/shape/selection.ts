@@ -54,6 +54,11 @@ export function plannerFor(
   return new Planner(lake, new Selection(rules, options), options);
 }
 
+/** The same view, for what needs no planner. */
+export function shapeOf(rules: readonly TableRule[] | undefined, log: Logger): Shape {
+  return new Selection(rules, { log });
+}
+
 /** Applies the `tables` setting to the lake. */
 class Selection implements Shape {
   readonly #rules: Rules;

@@ -14,6 +14,8 @@ export interface SinkContext {
   owner: Owner;
   /** The lake's catalog, if it is a file. No sink may write to it. */
   catalogFile?: string;
+  /** Where the lake's files are, and whether they are encrypted. */
+  source?: { dataPath: string; isEncrypted: boolean };
   /** Where the batches' relations live. Open your own sessions on it. */
   engine: Engine;
   log: Logger;
@@ -150,6 +152,15 @@ export interface Dataset {
   name: string;
 }
 
+/** A destination of which each person who runs the same settings has their own. */
+export interface Replica {
+  /** Undefined until it is claimed. */
+  id(): string | undefined;
+  claim(): void;
+  /** Whether anything has been delivered to it. */
+  exists(): boolean;
+}
+
 interface DriverOf<B extends Batch> {
   /** A mirror gets the net change of a range. A stream gets each snapshot's. */
   kind: B['kind'];
@@ -159,10 +170,15 @@ interface DriverOf<B extends Batch> {
   checksDeletes?: boolean;
   /** For a stream: `key` has the effect of that setting, whatever the sink's settings say. */
   before?: Before;
+  /** For a mirror: set to be given the lake's views, macros, comments and partition keys. */
+  takesDefinitions?: boolean;
+  /** For a mirror: set to be given the author and message of a batch that is one commit. */
+  takesCommits?: boolean;
   /** Set if the destination cannot hold an offset. Delivery is then at least once. */
   keepsOffsetInLake?: boolean;
   /** Set if the destination holds one offset. No two sinks of a pipeline may then have the same text here. */
   destination?: string;
+  replica?: Replica;
   /** Where a table goes, for `lineage`. */
   datasetOf?(table: TableName, sink: string): Dataset;
   open(context: SinkContext): Promise<Sink<B>>;

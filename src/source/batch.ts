@@ -1,4 +1,5 @@
 import type { Relation } from '../engine/sql.js';
+import type { Definitions } from './definitions.js';
 import type { Position, Snapshot, SplitPoint } from './position.js';
 import type { Table, TableName } from './schema.js';
 
@@ -83,6 +84,10 @@ export type MirrorChange = DeltaChange | ReconcileChange | DropChange;
 export interface MirrorBatch extends BatchBase {
   kind: 'mirror';
   changes: MirrorChange[];
+  /** For a driver with `takesDefinitions`: those at `to`, whenever the mirror may have others. */
+  definitions?: Definitions;
+  /** For a driver with `takesCommits`: the lake's commit, if the batch is just that one. */
+  commit?: Snapshot;
 }
 
 /** The rows of one table name, all in one set of columns. */

@@ -56,6 +56,11 @@ export function lakeNameOf(table: TableName & Pick<Table, 'view' | 'source'>): T
   return { schema, name };
 }
 
+/** Whether it is what a sink keeps for itself, in a lake that is a mirror. */
+export function isBookkeeping({ schema }: TableName): boolean {
+  return schema.toLowerCase() === '_lakewake';
+}
+
 /** For people. Two tables can share it, since names may hold dots. */
 export function displayName(table: TableName): string {
   return `${table.schema}.${table.name}`;

@@ -1,5 +1,11 @@
+import { z } from 'zod';
+
 /** The options of DuckDB's CREATE SECRET. */
 export type Secret = { type: string } & Record<string, string | number | boolean | string[] | Record<string, string>>;
+
+export const secretSetting = z
+  .object({ type: z.string().min(1, 'expected some text').describe('s3, gcs, r2, azure, http and so on.') })
+  .catchall(z.union([z.string(), z.number(), z.boolean(), z.array(z.string()), z.record(z.string(), z.string())]));
 
 export interface LakeSettings {
   /** What follows `ducklake:` in ATTACH. The prefix is allowed. */

@@ -76,7 +76,7 @@ export async function createSecrets(engine: Engine, secrets: readonly Secret[], 
         session.run(`CREATE OR REPLACE TEMPORARY SECRET ${prefix}_${index} (${list})`),
       );
     } catch (error) {
-      const message = `DuckDB refuses secret ${index + 1} of lake.secrets: ${briefly(error)}`;
+      const message = `DuckDB refuses secret ${index + 1} of ${prefix === 'lakewake_target' ? "the sink's secrets" : 'lake.secrets'}: ${briefly(error)}`;
       throw new LakewakeError(WRONGLY_WRITTEN.test(briefly(error)) ? 'SETTINGS_INVALID' : 'STORAGE_DENIED', message);
     }
   }

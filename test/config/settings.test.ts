@@ -103,7 +103,7 @@ describe('a mistake is named by its line and cause', () => {
     ['1.5s', '200', /:4: poll_interval: expected a duration/],
     ['1.5s', '0ms', /:4: poll_interval: expected at least 1ms/],
     ['1.5s', '30d', /:4: poll_interval: expected at most 1d/],
-    ['type: postgres', 'type: mysql', /:11: sinks.app.type: expected one of duckdb, kafka, postgres/],
+    ['type: postgres', 'type: mysql', /:11: sinks.app.type: expected one of duckdb, ducklake, kafka, postgres/],
     ['type: postgres, url: "postgres://app"', 'type: duckdb', /:11: sinks.app.path: this is required/],
     ['settle: 5s', 'mode: changelog, settle: 5s', /:11: sinks.app.settle: this is for mirrors only/],
     ['settle: 5s', 'settle: 5s, settle_max: 1s', /settle_max: expected at least as long/],

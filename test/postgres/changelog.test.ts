@@ -1,5 +1,6 @@
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { lakeAndDatabase } from './support/pipeline.js';
+import { BY_ID, lakeAndDatabase } from './support/pipeline.js';
 
 const mode = 'changelog';
 
@@ -95,4 +96,71 @@ test('retain deletes the events of old commits, in any order of ids, while the l
   );
   await syncOnce({ mode, retain: '90d' });
   expect(await database.values('SELECT id::int FROM _lakewake.changelog')).toEqual([5]);
+});
+
+test("a resync logs the rows that vanished, so the manual's view has the table as it was at any time", async () => {
+  const { lake, database, open } = await lakeAndDatabase(
+    `CREATE TABLE orders AS SELECT i AS id, 'a' AS note, 'hidden' AS card FROM range(3) r(i)`,
+    'CREATE TABLE keyless AS SELECT i % 2 AS n FROM range(3) r(i)',
+    'CREATE TABLE gone AS SELECT 1 AS id',
+  );
+  const tableAt = async () => ({
+    at: (await database.values('SELECT clock_timestamp()::text'))[0],
+    rows: await lake.rows('SELECT id::INT AS id, note FROM orders ORDER BY id'),
+  });
+  const first = await open({ mode });
+  await first.sync();
+  const past = [await tableAt()];
+  await lake.run(`UPDATE orders SET note = 'b' WHERE id = 0`);
+  await lake.run(
+    'ALTER TABLE keyless ADD c INT',
+    'INSERT INTO keyless (n) VALUES (5)',
+    'ALTER TABLE keyless DROP c',
+    'DELETE FROM keyless WHERE n = 5',
+  );
+  await first.sync();
+  await first.close();
+  past.push(await tableAt());
+  await lake.run(
+    'DELETE FROM orders WHERE id = 1',
+    `UPDATE orders SET note = 'c' WHERE id = 2`,
+    'DELETE FROM keyless WHERE n = 1',
+    'DROP TABLE gone',
+  );
+  const second = await open({ mode }, { tables: [...BY_ID, { match: 'orders', excludeColumns: ['card'] }] });
+  for (const id of ['once', 'twice']) await second.sync({ command: { id, kind: 'resync' } });
+  past.push(await tableAt());
+
+  expect(
+    await database.values(
+      `SELECT table_name || before FROM _lakewake.changelog WHERE op = 'd' AND key IS NOT NULL ORDER BY 1`,
+    ),
+  ).toEqual(['gone{"id": 1}', 'orders{"id": 1, "note": "a"}']);
+  expect(
+    await database.values(
+      `SELECT sum(CASE op WHEN 'd' THEN -1 ELSE 1 END)::int FROM _lakewake.changelog WHERE table_name = 'keyless' GROUP BY coalesce(after, before) -> 'n' ORDER BY 1`,
+    ),
+  ).toEqual([0, 0, 2]);
+  await database.rows(/```sql\n(CREATE VIEW row_history.*?)```/s.exec(readFileSync('docs/postgres.md', 'utf8'))![1]);
+  for (const { at, rows } of past) {
+    const asOf = `SELECT (image ->> 'id')::int AS id, image ->> 'note' AS note FROM row_history
+      WHERE table_name = 'orders' AND tstzrange(valid_from, valid_to) @> $1::timestamptz ORDER BY 1`;
+    expect(await database.rows(asOf, [at])).toEqual(rows);
+  }
+});
+
+test('a mirror says what a dropped table takes along, and `on_drop: keep` saves that through a rebuild', async () => {
+  const { lake, database, syncOnce } = await lakeAndDatabase('CREATE TABLE t AS SELECT 1 AS id, 2 AS n');
+  await syncOnce();
+  await database.rows('CREATE INDEX mine ON t (n); GRANT SELECT ON t TO PUBLIC');
+  for (const step of ['DROP TABLE t', 'CREATE TABLE t AS SELECT 3 AS id, 4 AS n'])
+    await lake.run(step).then(() => syncOnce({ on_drop: 'keep' }));
+  expect(await database.contents('t')).toEqual(['(3,4)']);
+  await lake.run('DROP TABLE t');
+  expect((await syncOnce()).logs.filter(({ level }) => level === 'warn')).toMatchObject([
+    {
+      lost: ['GRANT SELECT ON "public"."t" TO PUBLIC', 'CREATE INDEX mine ON public.t USING btree (n)'],
+      remedy: expect.stringContaining('on_drop: keep'),
+    },
+  ]);
 });

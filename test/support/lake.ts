@@ -25,7 +25,7 @@ export interface TableDump {
 }
 
 /** Every table of an attached database, by `schema.table`. */
-async function dumpDatabase(connection: DuckDBConnection, database: string) {
+export async function dumpDatabase(connection: DuckDBConnection, database: string) {
   const read = async (sql: string) => (await connection.runAndReadAll(sql)).getRowsJS() as string[][];
   const dump: Record<string, TableDump> = {};
   const tables = await read(`SELECT schema_name, table_name FROM duckdb_tables()

@@ -47,8 +47,9 @@ export function ownerOf({ name, sink }: SinkStatus): Owner {
   return { name, sink };
 }
 
-export function say({ sink }: SinkStatus, text: string): Promise<void> {
-  return printLines([printable(`${sink}: ${text}`)]);
+export function say({ sink, replica }: SinkStatus, text: string): Promise<void> {
+  const whose = replica && !replica.is_here ? ` (the mirror of ${replica.of})` : '';
+  return printLines([printable(`${sink}${whose}: ${text}`)]);
 }
 
 /** Finds the sinks that the flags choose. `withoutOffsets` is the advice for a command that `offsets: none` rules out. */

@@ -41,7 +41,12 @@ function notesOn(sink: SinkStatus, status: Status): [fact: string, advice?: stri
   }
   for (const { table } of sink.copying) notes.push([`${table} is being copied, and the other tables go on.`]);
   for (const one of sink.unselected) notes.push(unselectedNote(one, flags));
-  if (state === 'down' && sink.updated_at) {
+  if (sink.abandoned && sink.updated_at) {
+    notes.push([
+      `away since ${since(sink.updated_at)}, so it holds back no expiry.`,
+      `It catches up when it returns. ${retire}`,
+    ]);
+  } else if (state === 'down' && sink.updated_at) {
     notes.push([`no instance has run it since ${since(sink.updated_at)}.`, `Start \`lakewake run\`. ${retire}`]);
   } else if (state === 'idle' && sink.lag_snapshots && sink.behind_since) {
     notes.push([`behind since ${since(sink.behind_since)}, and not running.`, `Start \`lakewake run\`. ${retire}`]);
@@ -89,7 +94,10 @@ export function statusLines(status: Status, colors: Colors): string[] {
     paint(sink),
     String(sink.snapshot_id ?? (sink.needed_snapshot_id && sink.instance ? `copying ${sink.needed_snapshot_id}` : '-')),
     lagOf(sink),
-    printable(sink.instance ?? '-'),
+    printable(
+      sink.instance ??
+        (sinks.some((one) => one.sink.includes('@')) && sink.replica ? `last run by ${sink.replica.of}` : '-'),
+    ),
   ]);
   const notes = sinks.flatMap((sink) =>
     notesOn(sink, status).flatMap(([fact, advice]) => [

@@ -1,27 +1,28 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Session } from '../../engine/session.js';
-import { Workspace } from '../../engine/workspace.js';
 import { briefly, codeOf, hasCode, LakewakeError } from '../../errors/error.js';
-import type { MirrorBatch, MirrorChange } from '../../source/batch.js';
+import type { MirrorBatch } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
 import { contains, nameKey, type TableName } from '../../source/schema.js';
 import { mayDifferInNames, type Leftover } from '../leftovers.js';
-import { MirrorWriter } from '../mirror/mirror-writer.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
-import { checkClaim, claim, readOwnPosition, refuseCatalog, storePosition, type Claim } from './bookkeeping.js';
-import { DuckdbDialect, HasEqualRows } from './dialect.js';
-import { Inventory } from './inventory.js';
-import { leftoversOf, prune } from './leftovers.js';
-import { hasDatabase, MIRROR, moveIntoPlace, swapInCopy, withFile, workingCopyOf, writtenFile } from './mirror-file.js';
-import type { MirrorOptions } from './settings.js';
+import {
+  checkClaim,
+  claim,
+  readOwnPosition,
+  refuseCatalog,
+  storePosition,
+  type Claim,
+} from '../attached/bookkeeping.js';
+import { DuckdbDialect } from '../attached/dialect.js';
+import { leftoversOf, prune } from '../attached/leftovers.js';
+import { hasDatabase, MIRROR, moveIntoPlace, swapInCopy, withFile } from '../attached/mirror-file.js';
+import { workingCopyOf, writtenFile, type MirrorOptions } from './settings.js';
+import { writeBatch } from '../attached/write-batch.js';
 
 /** Older DuckDBs can open the mirror until it holds one of these. */
 const NEWER_TYPES = new Set(['variant', 'geometry', 'time_ns']);
-
-function involvesNames(change: MirrorChange): boolean {
-  return change.kind !== 'delta' || nameKey(change.previous) !== nameKey(change.table);
-}
 
 /** Makes the file under another name, because a crash in its first moments leaves one that DuckDB refuses. */
 async function createDatabase(session: Session, path: string, signal: AbortSignal): Promise<void> {
@@ -94,16 +95,14 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
 
   async apply(batch: MirrorBatch): Promise<EventCount[]> {
     const columns = batch.changes.flatMap((change) => (change.kind === 'drop' ? [] : change.table.columns));
-    const needsNewerFormat = columns.some((column) => contains(column, ({ type }) => NEWER_TYPES.has(type)));
-    const events = await this.#withClaimedFile(needsNewerFormat ? [`STORAGE_VERSION 'v1.5.0'`] : [], async () => {
-      for (;;) {
-        try {
-          return await this.#commit(batch);
-        } catch (error) {
-          if (!(error instanceof HasEqualRows)) throw error;
-        }
-      }
-    });
+    // No macro is worth shutting the readers of an existing mirror out.
+    const hasTypedMacro =
+      !batch.from && this.options.takesViews && batch.definitions?.routines.some(({ isTyped }) => isTyped);
+    const needsNewerFormat =
+      hasTypedMacro || columns.some((column) => contains(column, ({ type }) => NEWER_TYPES.has(type)));
+    const events = await this.#withClaimedFile(needsNewerFormat ? [`STORAGE_VERSION 'v1.5.0'`] : [], () =>
+      this.#commit(batch),
+    );
     this.#unpublished = true;
     await this.idle();
     return events;
@@ -161,15 +160,16 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
 
   async #commit(batch: MirrorBatch): Promise<EventCount[]> {
     const session = this.session;
-    const workspace = new Workspace(session, 'temp');
-    const inventory = new Inventory(session);
-    if (batch.changes.some(involvesNames)) await inventory.take();
-    const dialect = new DuckdbDialect(workspace, inventory, this.context.log, this.#withEqualRows);
-    const events = await session.transaction(async () => {
-      const counts = await new MirrorWriter(dialect, batch, this.context).write(this.options.onDrop);
-      await storePosition(session, this.context.owner, batch.to);
-      await workspace.clear();
-      return counts;
+    const { log, owner } = this.context;
+    const events = await writeBatch(session, batch, this.context, {
+      ...this.options,
+      dialect: (workspace, inventory) => new DuckdbDialect(workspace, inventory, log, this.#withEqualRows),
+      transaction: (write) =>
+        session.transaction(async () => {
+          const { counts } = await write();
+          await storePosition(session, owner, batch.to);
+          return counts;
+        }),
     });
     this.claim.batches++;
     if (this.#leftovers.length || mayDifferInNames(batch.from, batch.to))

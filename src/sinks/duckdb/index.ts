@@ -6,6 +6,7 @@ import { displayName } from '../../source/schema.js';
 import { realPath, resolvePath } from '../../util/local-path.js';
 import { defineSink, type ParsedTarget, type SinkPlace } from '../sink-type.js';
 import type { MirrorDriver } from '../sink.js';
+import { replicaAt } from './replica-id.js';
 import { duckdbSettings, type MirrorOptions } from './settings.js';
 function parseTarget(text: string, workingFolder: string): ParsedTarget {
   const file = text.replace(/^\/\//, '');
@@ -24,11 +25,14 @@ export function duckdbDriver(
   const options: MirrorOptions = {
     path: resolvePath(settings.path, baseFolder),
     onDrop: settings.on_drop ?? 'drop',
+    takesViews: settings.views ?? true,
     publishEveryMs: settings.publish_every,
   };
   return {
     kind: 'mirror',
+    takesDefinitions: true,
     destination: realPath(options.path),
+    replica: replicaAt(options.path),
     datasetOf: (table) => ({ namespace: `duckdb:${options.path}`, name: displayName(table) }),
     open: async (context) => (await import('./duckdb-mirror.js')).DuckdbMirror.open(context, options),
     check: async (context, tables) => (await import('./inspection.js')).checkMirror(context, options, tables),

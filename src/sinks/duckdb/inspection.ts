@@ -1,18 +1,13 @@
 import { accessSync, constants, existsSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { Workspace } from '../../engine/workspace.js';
 import { hasCode } from '../../errors/error.js';
-import { jsonRow } from '../../events/json-values.js';
-import { alias, type Table } from '../../source/schema.js';
+import type { Table } from '../../source/schema.js';
+import { readOwnPosition, readPosition, refuseCatalog } from '../attached/bookkeeping.js';
+import { inspectAttached, takenNames } from '../attached/inspection.js';
+import { hasDatabase, holdFile, withFile } from '../attached/mirror-file.js';
 import { ok, problem, warning, type Finding } from '../findings.js';
 import type { Inspection, SinkContext } from '../sink.js';
-import { readOwnPosition, readPosition, refuseCatalog } from './bookkeeping.js';
-import { tableExistsError } from './dialect.js';
-import { Inventory } from './inventory.js';
-import { leftoversOf } from './leftovers.js';
-import { hasDatabase, holdFile, withFile, writtenFile } from './mirror-file.js';
-import { differenceTo, hasColumns } from './mirror-rows.js';
-import type { MirrorOptions } from './settings.js';
+import { writtenFile, type MirrorOptions } from './settings.js';
 
 export function existingFile(options: MirrorOptions): string | undefined {
   return [writtenFile(options), options.path].find(hasDatabase);
@@ -40,12 +35,7 @@ export async function checkMirror(context: SinkContext, options: MirrorOptions, 
     await context.engine.withSession((session) =>
       withFile(session, { path, options: ['READ_ONLY'], signal: context.signal }, async () => {
         await readOwnPosition(session, context);
-        const inventory = await new Inventory(session).take();
-        for (const table of tables) {
-          if (inventory.occupant(table) !== 'theirs') continue;
-          const { message, remedy } = tableExistsError(table);
-          findings.push(problem(message, remedy));
-        }
+        findings.push(...(await takenNames(session, tables)));
       }),
     );
   } catch (error) {
@@ -61,30 +51,9 @@ export async function inspectMirror(context: SinkContext, options: MirrorOptions
   if (!path) return undefined;
   const session = await context.engine.connect();
   const letGo = await holdFile(session, { path, options: ['READ_ONLY'], signal: context.signal });
-  const workspace = new Workspace(session, 'memory');
-  const close = async (): Promise<void> => {
-    await workspace.clear().catch(() => undefined);
-    await letGo().catch(() => undefined);
-    session.close();
-  };
-  const position = await readPosition(session, context.owner).catch(async (error: unknown) => {
-    await close();
-    throw error;
-  });
-  if (!position) return close().then(() => undefined);
-  let inventory: Inventory | undefined;
-  return {
-    position,
-    close,
-    leftovers: (followed) => leftoversOf(session, followed),
-    async compare(table, lakeRows) {
-      inventory ??= await new Inventory(session).take();
-      if (inventory.occupant(table) !== 'ours') return { mismatch: 'The mirror does not have this table.' };
-      if (!(await hasColumns(session, table)))
-        return { mismatch: "The mirror's table has other columns or types than the lake's." };
-      await workspace.clear();
-      const { relation } = await differenceTo(workspace, table, lakeRows);
-      return { differences: `SELECT _sign, ${jsonRow(table.columns, alias)} AS _row FROM (${relation})` };
-    },
-  };
+  return inspectAttached(
+    session,
+    () => readPosition(session, context.owner),
+    () => letGo().finally(() => session.close()),
+  );
 }

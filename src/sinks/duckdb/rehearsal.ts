@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { codeOf } from '../../errors/error.js';
 import type { MirrorBatch } from '../../source/batch.js';
 import { NotRehearsed, type Rehearsal, type SinkContext } from '../sink.js';
-import { readOwnPosition } from './bookkeeping.js';
+import { readOwnPosition } from '../attached/bookkeeping.js';
 import { DuckdbMirror } from './duckdb-mirror.js';
 import { existingFile } from './inspection.js';
-import { withFile } from './mirror-file.js';
+import { withFile } from '../attached/mirror-file.js';
 import type { MirrorOptions } from './settings.js';
 
 /** A daemon waits while the file is copied. */

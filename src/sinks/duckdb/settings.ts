@@ -1,13 +1,12 @@
 import { z } from 'zod';
-import { duration, oneOf } from '../../util/setting-types.js';
+import { duration } from '../../util/setting-types.js';
+import { mirrorSettings } from '../attached/settings.js';
 import type { OnDrop } from '../mirror/dialect.js';
 
 export const duckdbSettings = z.strictObject({
   type: z.literal('duckdb'),
   path: z.string().min(1).describe('The DuckDB file. It is created if it is missing.'),
-  on_drop: oneOf(['drop', 'keep'])
-    .optional()
-    .describe('What becomes of a table that the lake drops. The default is drop.'),
+  ...mirrorSettings,
   publish_every: duration
     .optional()
     .describe(
@@ -19,5 +18,15 @@ export interface MirrorOptions {
   /** Absolute. */
   path: string;
   onDrop: OnDrop;
+  takesViews: boolean;
   publishEveryMs: number | undefined;
+}
+
+/** With `publish_every`, batches go to this file, and the user's path gets copies of it. */
+export function workingCopyOf(path: string): string {
+  return `${path}.working`;
+}
+
+export function writtenFile({ path, publishEveryMs }: MirrorOptions): string {
+  return publishEveryMs === undefined ? path : workingCopyOf(path);
 }

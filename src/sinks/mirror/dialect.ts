@@ -5,6 +5,9 @@ import type { ColumnStep } from './column-steps.js';
 /** What becomes of a mirror's table when the lake drops it. */
 export type OnDrop = 'drop' | 'keep';
 
+/** The remedy for what users lose with a dropped table. */
+export const KEEP_DROPPED = 'If a job drops this table and makes it again, give the sink `on_drop: keep`.';
+
 /** How many rows the database itself says that it wrote. */
 export interface Written {
   added: number;

@@ -15,6 +15,7 @@ import { changelogPlace, placeName, quoted } from './names.js';
 import type { Opened } from './open.js';
 import { findOwn, ownTables, register } from './own-tables.js';
 import { Retention } from './retention.js';
+import { deleteStaleRows } from './stale-rows.js';
 import { ensureSchema } from './store.js';
 import type { Workspace } from './workspace.js';
 
@@ -120,10 +121,14 @@ export async function openChangelog({ workspace, store, position }: Opened): Pro
       await retention?.sweepIfDue();
       await store.begin(batch);
     },
-    channel: (part, { batch }) => ({
-      load: (events) => store.within(() => append(workspace, batch, part, events)),
-      shareDone: () => workspace.transfer.shareDone,
-    }),
+    async channel(part, start) {
+      const { batch } = start;
+      if (part.isResync) start.count('d', await store.within(() => deleteStaleRows(workspace, batch, part)));
+      return {
+        load: (events: Relation) => store.within(() => append(workspace, batch, part, events)),
+        shareDone: () => workspace.transfer.shareDone,
+      };
+    },
     commit: (reached) => store.commit(reached),
     idle: async () => retention?.sweepIfDue(),
   });

@@ -23,7 +23,7 @@ import { assertKeyHolds, blame } from './faults.js';
 import { buildTable, copyContents, publishCopy, type StagedCopy } from './first-copy.js';
 import { assertNamesFit, columnName, mirrorPlace, quoted } from './names.js';
 import { describe, findOwn, objection, register, type Found } from './own-tables.js';
-import { rebuildTable, runsOutOfColumns } from './rebuild.js';
+import { dropAndTell, rebuildTable, runsOutOfColumns } from './rebuild.js';
 import { applyKeyed, applyKeyless, reconcileKeyed, reconcileKeyless } from './row-changes.js';
 import { ownRows } from './row-sql.js';
 import { SideEffects } from './side-effects.js';
@@ -51,7 +51,7 @@ export class PostgresDialect implements MirrorDialect {
   async dropTable(table: TableName): Promise<'kept' | undefined> {
     const found = await this.#findIfOwn(table);
     if (found?.isAdopted) return 'kept';
-    if (found) await dropTable(this.workspace, found);
+    if (found) await dropAndTell(this.workspace, found, table);
     return undefined;
   }
 

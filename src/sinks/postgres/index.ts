@@ -37,7 +37,11 @@ export function postgresDriver(settings: PostgresSettings, { baseFolder }: SinkP
   return {
     ...(settings.mode === 'changelog'
       ? { kind: 'stream', open: async (context) => opening((await import('./changelog.js')).openChangelog, context) }
-      : { kind: 'mirror', open: async (context) => opening((await import('./mirror.js')).openMirror, context) }),
+      : {
+          kind: 'mirror',
+          takesDefinitions: true,
+          open: async (context) => opening((await import('./mirror.js')).openMirror, context),
+        }),
     datasetOf: (table) => datasetOf(table, settings),
     check: async (context, tables) => (await import('./check.js')).check(target, await asOwner(context), tables),
     rehearse: async (context) => (await import('./rehearsal.js')).rehearse(target, await asOwner(context)),

@@ -4,6 +4,7 @@ import type { Table } from '../../source/schema.js';
 import { MirrorWriter } from '../mirror/mirror-writer.js';
 import type { EventCount, Sink } from '../sink.js';
 import { assertFits, findAdoptable, prepareForAdoption } from './adoption.js';
+import { writeComments } from './comments.js';
 import { moveTable } from './ddl.js';
 import { PostgresDialect } from './dialect.js';
 import { copyDigest, discardCopy, stageCopy, stagedCopies, type StagedCopy } from './first-copy.js';
@@ -109,6 +110,7 @@ export async function openMirror(opened: Opened): Promise<Omit<Sink<MirrorBatch>
     const committed = store.transaction(async () => {
       const counts = await writer.write(workspace.settings.on_drop);
       await dialect.sideEffects.repair(batch, (change) => writer.onTable(change, () => dialect.reconcile(change)));
+      if (batch.definitions) await writeComments(workspace, batch.definitions);
       return counts;
     }, batch);
     // A deferred foreign key refuses only at the commit.

@@ -57,7 +57,7 @@ const NO_REGISTRY = `(SELECT NULL::oid AS relation, NULL AS name, NULL AS sink, 
   NULL::text[] AS columns)`;
 
 /** The registry `r` of an earlier release lacks the column. */
-const IS_ADOPTED = `(to_jsonb(r) ->> 'adopted')::boolean IS TRUE AS "isAdopted"`;
+export const IS_ADOPTED = `(to_jsonb(r) ->> 'adopted')::boolean IS TRUE AS "isAdopted"`;
 
 // Foreign keys are triggers too, of which those that only check are harmless. Type 3 is BEFORE, for each row.
 const HOOKS = `

@@ -1,19 +1,20 @@
 // Postgres counts a table's dropped columns against its limit for as long as the table lives.
 import { LakewakeError } from '../../errors/error.js';
 import type { ReconcileChange } from '../../source/batch.js';
-import { displayName } from '../../source/schema.js';
+import { displayName, type TableName } from '../../source/schema.js';
+import { KEEP_DROPPED } from '../mirror/dialect.js';
 import type { Alteration } from './alter-columns.js';
 import { dropTable, isOwnIndex } from './ddl.js';
 import { buildTable } from './first-copy.js';
 import { columnName, MOST_COLUMNS, placeName, quoted } from './names.js';
-import { register, type Found } from './own-tables.js';
+import { register, type Found, type Index } from './own-tables.js';
 import type { Workspace } from './workspace.js';
 
 export function runsOutOfColumns(found: Found, alterations: Alteration[]): boolean {
   return found.columnsEver + alterations.filter(({ kind }) => kind === 'add').length > MOST_COLUMNS;
 }
 
-/** What users have added to the table, but for grants and indexes. Dropping it would take these along. */
+/** What users have added to the table, but for grants, indexes and comments. Dropping it would take these along. */
 async function additionsTo({ postgres }: Workspace, found: Found): Promise<string[]> {
   const rows = await postgres.rows<{ name: string }>(
     `SELECT pg_describe_object(classid, objid, 0) AS name FROM pg_depend
@@ -23,7 +24,6 @@ async function additionsTo({ postgres }: Workspace, found: Found): Promise<strin
          WHERE contype = 'n' OR contype = 'p' AND conname = ANY ($3)))
      UNION SELECT 'column ' || attname FROM pg_attribute
        WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped AND (attname <> ALL ($2) OR attacl IS NOT NULL)
-     UNION SELECT 'comments' FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = $1
      UNION SELECT name FROM pg_class, LATERAL (VALUES ('row-level security', relrowsecurity),
        ('storage options', reloptions IS NOT NULL OR reltablespace <> 0 OR relpersistence <> 'p'),
        ('its replica identity', relreplident NOT IN ('d', 'f')),
@@ -34,7 +34,43 @@ async function additionsTo({ postgres }: Workspace, found: Found): Promise<strin
   return rows.map(({ name }) => name);
 }
 
-/** Makes the table anew, with its grants and those indexes whose columns it still has. */
+/** The statements that make them. `isOwners` marks what any owner has. */
+function grantsAndIndexes(
+  { postgres }: Workspace,
+  found: Found,
+  indexes: Index[],
+): Promise<{ sql: string; isOwners: boolean }[]> {
+  return postgres.rows(
+    `SELECT format('GRANT %s ON %s TO %s%s', privilege_type, $2::text,
+       CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+       CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS sql, grantee = relowner AS "isOwners"
+     FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = $1
+     UNION ALL SELECT pg_get_indexdef(indexrelid), false FROM pg_index JOIN pg_class ON oid = indexrelid
+     WHERE indrelid = $1 AND relname = ANY ($3)`,
+    [found.oid, quoted(found.place), indexes.map(({ name }) => name)],
+  );
+}
+
+/** Drops a table that the lake no longer has, and says what users lose with it. */
+export async function dropAndTell(workspace: Workspace, found: Found, table: TableName): Promise<void> {
+  const statements = await grantsAndIndexes(
+    workspace,
+    found,
+    found.indexes.filter((index) => !isOwnIndex(index)),
+  );
+  const lost = [
+    ...statements.flatMap(({ sql, isOwners }) => (isOwners ? [] : sql)),
+    ...(await additionsTo(workspace, found)),
+  ];
+  await dropTable(workspace, found);
+  if (lost.length === 0) return;
+  workspace.context.log.warn(
+    { table: displayName(table), lost, remedy: KEEP_DROPPED },
+    `The indexes, grants and other additions of ${placeName(found.place)} go with the table, and will not come back.`,
+  );
+}
+
+/** Makes the table anew, with its grants, and the indexes and comments of the columns that it still has. */
 export async function rebuildTable(
   workspace: Workspace,
   found: Found,
@@ -58,15 +94,13 @@ export async function rebuildTable(
   }
   const names = change.table.columns.map(columnName);
   const kept = indexes.filter((index) => index.columns.every((one) => names.includes(one)));
-  const statements = await postgres.rows<{ sql: string }>(
-    `SELECT format('GRANT %s ON %s TO %s%s', privilege_type, $2::text,
-       CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-       CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS sql
-     FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = $1
-     UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index JOIN pg_class ON oid = indexrelid
-     WHERE indrelid = $1 AND relname = ANY ($3)`,
-    [found.oid, quoted(place), kept.map(({ name }) => name)],
+  const comments = await postgres.rows<{ sql: string }>(
+    `SELECT format('COMMENT ON %s IS %L', coalesce('COLUMN ' || $2 || '.' || quote_ident(attname), 'TABLE ' || $2), description) AS sql
+     FROM pg_description LEFT JOIN pg_attribute ON attrelid = objoid AND attnum = objsubid
+     WHERE classoid = 'pg_class'::regclass AND objoid = $1 AND (objsubid = 0 OR attname = ANY ($3))`,
+    [found.oid, quoted(place), names],
   );
+  const statements = [...(await grantsAndIndexes(workspace, found, kept)), ...comments];
   await dropTable(workspace, found);
   await buildTable(workspace, place, change);
   // Default privileges may have given back what a user had taken away.

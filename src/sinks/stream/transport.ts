@@ -67,7 +67,7 @@ export interface Transport {
   /** Whether `flush` must be awaited before more is sent. */
   readonly isFull?: boolean;
   begin?(batch: StreamBatch): Promise<void> | void;
-  channel(part: StreamPart, start: PartStart): ByteChannel | SqlChannel | Promise<ByteChannel>;
+  channel(part: StreamPart, start: PartStart): ByteChannel | SqlChannel | Promise<ByteChannel | SqlChannel>;
   flush?(): Promise<void>;
   /** Makes what was sent and the position durable, together or not at all. `completed` is the batch that this ends. */
   commit(position: Position, completed?: StreamBatch): Promise<void>;

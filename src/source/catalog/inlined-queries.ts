@@ -75,7 +75,7 @@ export class InlinedCatalog {
 }
 
 /** SQLite hands every value over as text, which a blob's bytes need not be. */
-function storedForm(view: CatalogView, column: Column): string {
+export function storedForm(view: CatalogView, column: Column): string {
   const name = ident(column.name);
   return view.kind === 'sqlite' && (column.type === 'blob' || column.type === 'variant')
     ? `CASE WHEN ${name} IS NOT NULL THEN hex(${name}) END`

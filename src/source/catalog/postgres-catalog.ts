@@ -49,7 +49,7 @@ function withKeywords(connection: string, keywords: Record<string, string>): str
 }
 
 /** The strings to try in turn. libpq takes the first of several hosts that answers, and cannot prefer the primary. */
-function connectionsToTry(given: string, timeoutMs: number): string[] {
+export function connectionsToTry(given: string, timeoutMs: number): string[] {
   const connection = withKeywords(given, { connect_timeout: connectTimeout(timeoutMs), ...CONNECTION_DEFAULTS });
   const { host, hostaddr, target_session_attrs } = { ...fromEnvironment(process.env), ...parseConnectionString(given) };
   if (target_session_attrs || !(hostaddr ?? host)?.includes(',')) return [connection];

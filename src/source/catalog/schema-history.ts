@@ -51,13 +51,14 @@ export class SchemaHistory {
   /** Oldest first. */
   readonly tableVersions: readonly TableVersion[];
   readonly #versionsById: Map<number, TableVersion[]>;
+  readonly #schemaParts: Map<number, string[]>;
   readonly #columns: Map<number, ColumnVersion[]>;
   readonly #schemaVersions: Map<number, CatalogRow[]>;
 
   private constructor(head: Head, [schemas = [], tables = [], columns = [], versions = []]: CatalogRow[][]) {
     this.version = head.schemaVersion;
     this.format = formatOf(head.format);
-    const partsById = schemaPaths(schemas);
+    const partsById = (this.#schemaParts = schemaPaths(schemas));
     const live = schemas.filter((row) => row.end_snapshot === null).map((row) => partsById.get(Number(row.schema_id)));
     refuseSharedNames(
       live.filter((parts) => !!parts),
@@ -157,6 +158,11 @@ export class SchemaHistory {
     return (
       this.#versionsById.get(table.id)?.find(({ schema }) => schema === table.schema)?.schemaParts ?? [table.schema]
     );
+  }
+
+  /** A schema's dotted path. */
+  schemaNamed(schemaId: number): string {
+    return this.#schemaParts.get(schemaId)?.join('.') ?? 'main';
   }
 
   /** The paths that a table's files are relative to. */

@@ -12,7 +12,7 @@ type CatalogKind = CatalogLocation['kind'];
 const VARIANT_AS_BYTES = { variant: 'blob' };
 
 /** The value that the writer gave, from the form in which the catalog keeps it. */
-function asWritten(kind: CatalogKind, column: Column): string {
+export function asWritten(kind: CatalogKind, column: Column): string {
   let stored = alias(column);
   if (isDuckdb(kind)) return `CAST(${stored} AS ${duckdbType(column)})`;
   const held = retyped(column, VARIANT_AS_BYTES);

@@ -1,11 +1,18 @@
 import { ident, literal, type Relation } from '../../engine/sql.js';
 import { Workspace } from '../../engine/workspace.js';
+import type { SchemaHistory } from '../catalog/schema-history.js';
 import type { Lake } from '../lake.js';
 import { attachPrivateLake, fromPrivateLake, needsStandIn } from '../rows/private-lake.js';
 import { alias, type LakeTable } from '../schema.js';
 import { COPIED_TABLE, copyTable } from './table-copy.js';
 
 let lakesAttached = 0;
+
+/** The extension loads every table's columns, so one type that it lacks, anywhere, spoils the whole lake. */
+export function isAttachable(history: SchemaHistory): boolean {
+  const types = history.tableVersions.flatMap(({ id }) => history.columnVersions(id).map(({ type }) => type));
+  return history.format.isAttachable && !types.some(needsStandIn);
+}
 
 /**
  * Reads tables with the DuckLake extension's own scan, as a second opinion on lakewake's reader. A lake that the
@@ -36,7 +43,7 @@ export class ExtensionScan {
     const { engine, catalog, paths, metadataSchema } = this.lake;
     await engine.load('ducklake');
     const name = `lakewake_scan_${++lakesAttached}`;
-    const target = (await this.#isAttachable()) && (await catalog.forExtension());
+    const target = isAttachable(await this.lake.historyAtHead()) && (await catalog.forExtension());
     if (!target) {
       await attachPrivateLake(this.lake, name, paths.locate([]));
       return { name, isCopy: true };
@@ -52,13 +59,6 @@ export class ExtensionScan {
       session.run(`ATTACH ${literal(`ducklake:${target}`)} AS ${name} (${options.join(', ')})`),
     );
     return { name, isCopy: false };
-  }
-
-  /** The extension loads every table's columns, so one type that it lacks, anywhere, spoils the whole lake. */
-  async #isAttachable(): Promise<boolean> {
-    const history = await this.lake.historyAtHead();
-    const types = history.tableVersions.flatMap(({ id }) => history.columnVersions(id).map(({ type }) => type));
-    return history.format.isAttachable && !types.some(needsStandIn);
   }
 
   async #detach(): Promise<void> {

@@ -6,7 +6,7 @@ import { net, signed } from '../../source/rows/netting.js';
 import { alias, aliases, duckdbType, identityOf, type Table } from '../../source/schema.js';
 import { mirrorTable } from './mirror-file.js';
 
-function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {
+export function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {
   return `SELECT ${aliases(table.columns)} FROM (${rows.relation}) WHERE _sign = ${sign}`;
 }
 
@@ -40,25 +40,17 @@ export function insertRows(session: Session, table: Table, rows: Relation): Prom
   return session.run(`INSERT INTO ${mirrorTable(table)} (${names}) ${rows}`);
 }
 
-export async function insertAdded(session: Session, table: Table, rows: SignedRows): Promise<number> {
-  return rows.added && insertRows(session, table, withSign(table, rows, 1));
-}
-
-/** Deletes every row that equals one to remove, and says how many that was. */
-export function deleteEqual(session: Session, table: Table, rows: SignedRows): Promise<number> {
-  const removed = distinctIdentities(table, withSign(table, rows, -1));
+/** `bounds` is a condition on `m` that all those rows meet. */
+export function deleteEqual(session: Session, table: Table, rows: Relation, bounds = 'true'): Promise<number> {
+  const removed = distinctIdentities(table, rows);
   // A correlated subquery would be asked once for values that compare equal, such as 30 days and a month.
-  return session.run(`DELETE FROM ${mirrorTable(table)} m USING (${removed}) r WHERE ${sameRow(table)}`);
+  return session.run(`DELETE FROM ${mirrorTable(table)} m USING (${removed}) r WHERE ${sameRow(table)} AND ${bounds}`);
 }
 
-/** Removes exactly the rows, where equal ones may have to stay. It removes none if one is not there. */
-export async function deleteExactly(workspace: Workspace, table: Table, rows: SignedRows): Promise<number> {
-  const removed = withSign(table, rows, -1);
+/** The mirror's rows that equal one to remove and must stay (+1), and those to remove that it lacks (-1). */
+export function surplusOf(workspace: Workspace, table: Table, removed: Relation): Promise<SignedRows> {
   const equal = `${mirrorRows(table)} SEMI JOIN (${distinctIdentities(table, removed)}) r ON ${sameRow(table)}`;
-  const surplus = await net(workspace, unionAll([signed(equal, 1, 0), signed(removed, -1, 0)]), table.columns);
-  if (surplus.removed > 0) return 0;
-  const deleted = await deleteEqual(workspace.session, table, rows);
-  return deleted - (await insertAdded(workspace.session, table, surplus));
+  return net(workspace, unionAll([signed(equal, 1, 0), signed(removed, -1, 0)]), table.columns);
 }
 
 /** What the mirror's table lacks (+1) and has too many of (-1). */

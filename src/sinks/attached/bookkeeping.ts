@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import type { Session } from '../../engine/session.js';
 import { literal } from '../../engine/sql.js';
-import { LakewakeError } from '../../errors/error.js';
+import { LakewakeError, messageOf } from '../../errors/error.js';
 import { decodeCursor, encodeCursor, type Owner } from '../../offsets/cursor.js';
 import type { Position } from '../../source/position.js';
 import type { SinkContext } from '../sink.js';
@@ -36,20 +36,28 @@ export async function readPosition(session: Session, owner: Owner): Promise<Posi
   return row && decodeCursor(owner, row.cursor);
 }
 
-/** Fences every earlier opening, and gives the mirror to this sink. */
-export async function claim(session: Session, { owner, log }: SinkContext): Promise<Claim> {
-  const epoch = crypto.randomUUID();
-  await session.run(`CREATE SCHEMA IF NOT EXISTS ${MIRROR}._lakewake;
-    CREATE TABLE IF NOT EXISTS ${OFFSETS} (name VARCHAR, sink VARCHAR, snapshot_id BIGINT, snapshot_time TIMESTAMPTZ, cursor VARCHAR);
-    CREATE TABLE IF NOT EXISTS ${TABLES} (schema_name VARCHAR, table_name VARCHAR);
-    CREATE VIEW IF NOT EXISTS ${MIRROR}._lakewake.behind AS ${BEHIND};
-    CREATE OR REPLACE TABLE ${WRITER} AS SELECT '${epoch}' AS epoch, 0::BIGINT AS batches`);
+const OFFSET_COLUMNS = '(name VARCHAR, sink VARCHAR, snapshot_id BIGINT, snapshot_time TIMESTAMPTZ, cursor VARCHAR)';
+
+export const CREATE_BOOKKEEPING = `CREATE SCHEMA IF NOT EXISTS ${MIRROR}._lakewake;
+  CREATE TABLE IF NOT EXISTS ${OFFSETS} ${OFFSET_COLUMNS};
+  CREATE TABLE IF NOT EXISTS ${TABLES} (schema_name VARCHAR, table_name VARCHAR);
+  CREATE VIEW IF NOT EXISTS ${MIRROR}._lakewake.behind AS ${BEHIND}`;
+
+/** Gives the mirror to this sink, if it was another's. */
+export async function takeOver(session: Session, { owner, log }: SinkContext): Promise<void> {
   const [former] = await session.rows<Owner>(`SELECT name, sink FROM ${OFFSETS} WHERE sink <> ${literal(owner.sink)}`);
-  if (former) {
-    await session.run(`CREATE TABLE IF NOT EXISTS ${FORMER_SINKS} (sink VARCHAR);
-      INSERT INTO ${FORMER_SINKS} VALUES (${literal(former.sink)}); UPDATE ${OFFSETS} SET sink = ${literal(owner.sink)}`);
-    logTakeOver(log, former);
-  }
+  if (!former) return;
+  await session.run(`CREATE TABLE IF NOT EXISTS ${FORMER_SINKS} (sink VARCHAR);
+    INSERT INTO ${FORMER_SINKS} VALUES (${literal(former.sink)}); UPDATE ${OFFSETS} SET sink = ${literal(owner.sink)}`);
+  logTakeOver(log, former);
+}
+
+/** Fences every earlier opening. */
+export async function claim(session: Session, context: SinkContext): Promise<Claim> {
+  const epoch = crypto.randomUUID();
+  await session.run(`${CREATE_BOOKKEEPING};
+    CREATE OR REPLACE TABLE ${WRITER} AS SELECT '${epoch}' AS epoch, 0::BIGINT AS batches`);
+  await takeOver(session, context);
   return { epoch, batches: 0 };
 }
 
@@ -61,11 +69,15 @@ export async function checkClaim(session: Session, { epoch, batches }: Claim): P
     throw new LakewakeError('SINK_UNAVAILABLE', 'The mirror was replaced by an older copy.');
 }
 
-export async function storePosition(session: Session, owner: Owner, position: Position): Promise<void> {
+export function offsetRow(owner: Owner, position: Position): string {
   const cells = [owner.name, owner.sink, position.snapshotId].map(literal).join(', ');
+  return `(${cells}, make_timestamptz(${position.snapshotTimeUs}::BIGINT), ${literal(encodeCursor(owner, position))})`;
+}
+
+export async function storePosition(session: Session, owner: Owner, position: Position): Promise<void> {
   // A new table each time, because deleted rows would pile up until they fill a row group.
-  await session.run(`CREATE OR REPLACE TABLE ${OFFSETS} (name VARCHAR, sink VARCHAR, snapshot_id BIGINT, snapshot_time TIMESTAMPTZ, cursor VARCHAR);
-    INSERT INTO ${OFFSETS} VALUES (${cells}, make_timestamptz(${position.snapshotTimeUs}::BIGINT), ${literal(encodeCursor(owner, position))});
+  await session.run(`CREATE OR REPLACE TABLE ${OFFSETS} ${OFFSET_COLUMNS};
+    INSERT INTO ${OFFSETS} VALUES ${offsetRow(owner, position)};
     UPDATE ${WRITER} SET batches = batches + 1`);
 }
 
@@ -81,6 +93,17 @@ export function refuseCatalog(path: string, catalogFile: string | undefined): vo
 async function hasTable(session: Session, name: string): Promise<boolean> {
   const found = `SELECT count(*) FROM duckdb_tables() WHERE database_name = '${MIRROR}' AND table_name = '${name}'`;
   return (await session.count(found)) > 0;
+}
+
+/** Unlike a listing, this asks no other database. */
+export async function hasOwnTable(session: Session, name: string): Promise<boolean> {
+  try {
+    await session.run(`DESCRIBE FROM ${MIRROR}._lakewake.${name}`);
+    return true;
+  } catch (error) {
+    if (/^Catalog Error/.test(messageOf(error))) return false;
+    throw error;
+  }
 }
 
 /**

@@ -1,25 +1,25 @@
 import type { Session } from '../../engine/session.js';
-import { ident } from '../../engine/sql.js';
+import { ident, type Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError, messageOf } from '../../errors/error.js';
 import type { DeltaChange, MirrorChange, ReconcileChange, SignedRows } from '../../source/batch.js';
 import { initialValue } from '../../source/rows/projection.js';
-import { displayName, duckdbType, nameKey, type Table, type TableName } from '../../source/schema.js';
+import { displayName, duckdbType, isBookkeeping, nameKey, type Table, type TableName } from '../../source/schema.js';
 import type { Logger } from '../../util/logger.js';
 import type { ColumnStep } from '../mirror/column-steps.js';
-import type { MirrorDialect, Written } from '../mirror/dialect.js';
+import { KEEP_DROPPED, type MirrorDialect, type Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
 import { foldedName, type Inventory } from './inventory.js';
 import { MIRROR, mirrorTable } from './mirror-file.js';
-import { deleteEqual, deleteExactly, differenceTo, hasColumns, insertAdded, insertRows } from './mirror-rows.js';
+import { deleteEqual, differenceTo, hasColumns, insertRows, surplusOf, withSign } from './mirror-rows.js';
 
-/** A delete took equal rows that had to stay. The batch is tried again, more slowly for that table. */
-export class HasEqualRows extends Error {}
+/** The transaction has found out something that it had to know from its start, and the batch is written again. */
+export class TryAgain extends Error {}
 
 /** DuckDB's ways of saying that a table is not what the statement assumes. */
 const NOT_AS_ASSUMED = /^(?:Catalog|Binder|Dependency|Not implemented) Error/;
 
-function asDiverged(table: TableName, reason?: Diverged['reason']): (error: unknown) => never {
+export function asDiverged(table: TableName, reason?: Diverged['reason']): (error: unknown) => never {
   return (error) => {
     if (!NOT_AS_ASSUMED.test(messageOf(error))) throw error;
     throw new Diverged(table, `The mirror's ${displayName(table)} is missing or has other columns.`, reason);
@@ -55,8 +55,8 @@ export class DuckdbDialect implements MirrorDialect {
 
   /** `withEqualRows` lasts from batch to batch: the tables that are known to hold equal rows. */
   constructor(
-    private readonly workspace: Workspace,
-    private readonly inventory: Inventory,
+    protected readonly workspace: Workspace,
+    protected readonly inventory: Inventory,
     private readonly log: Logger,
     private readonly withEqualRows: Set<string>,
   ) {
@@ -64,6 +64,10 @@ export class DuckdbDialect implements MirrorDialect {
   }
 
   dropTable(table: TableName): Promise<void> {
+    const indexes = this.inventory.occupant(table) === 'ours' ? this.inventory.indexesOn(table) : [];
+    const fields = { table: displayName(table), indexes, remedy: KEEP_DROPPED };
+    if (indexes.length)
+      this.log.warn(fields, 'The indexes that were added to a table go with it, and will not come back.');
     return this.inventory.drop(table);
   }
 
@@ -77,12 +81,18 @@ export class DuckdbDialect implements MirrorDialect {
     const isIndexed = this.#warnOfIndexes(from);
     if (from.schema === to.schema && !isIndexed) {
       await this.#session.run(`ALTER TABLE ${mirrorTable(from)} RENAME TO ${ident(to.name)}`);
-    } else {
-      const { table } = await this.workspace.store(`SELECT * FROM ${mirrorTable(from)}`);
-      await this.#session.run(`DROP TABLE ${mirrorTable(from)}; CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, to.schema)};
-        CREATE TABLE ${mirrorTable(to)} AS SELECT * FROM ${table}`);
+      await this.inventory.forget(from);
+      return this.inventory.remember(to, { isNew: false });
     }
-    await this.inventory.forget(from);
+    await this.moveTable(from, to);
+  }
+
+  /** Makes the table anew under another name. */
+  protected async moveTable(from: TableName, to: TableName): Promise<void> {
+    const { table } = await this.workspace.store(`SELECT * FROM ${mirrorTable(from)}`);
+    await this.inventory.drop(from);
+    await this.#session.run(`CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, to.schema)};
+      CREATE TABLE ${mirrorTable(to)} AS SELECT * FROM ${table}`);
     await this.inventory.remember(to);
   }
 
@@ -94,26 +104,40 @@ export class DuckdbDialect implements MirrorDialect {
   async changeRows({ table, rows }: DeltaChange): Promise<Written> {
     const removed = rows.removed && (await this.#remove(table, rows).catch(asDiverged(table)));
     if (removed !== rows.removed) return { added: 0, removed };
-    return { added: await insertAdded(this.#session, table, rows).catch(asDiverged(table)), removed };
+    return { added: await this.#insertAdded(table, rows).catch(asDiverged(table)), removed };
   }
 
   async reconcile({ table, contents, rowCount }: ReconcileChange): Promise<Written & { rows: number }> {
     const found = this.inventory.occupant(table);
-    if (found === 'theirs' || table.schema.toLowerCase() === '_lakewake') throw tableExistsError(table);
+    if (found === 'theirs' || isBookkeeping(table)) throw tableExistsError(table);
     const had = found === 'ours' ? await this.#session.count(`SELECT count(*) FROM ${mirrorTable(table)}`) : 0;
     if (found === 'ours' && (await hasColumns(this.#session, table))) {
       const difference = await differenceTo(this.workspace, table, contents);
-      const removed = difference.removed && (await deleteExactly(this.workspace, table, difference));
-      const added = await insertAdded(this.#session, table, difference);
+      const removed = difference.removed && (await this.#deleteExactly(table, difference));
+      const added = await this.#insertAdded(table, difference);
       return { added, removed, rows: had + added - removed };
     }
     if (found === 'ours') this.#warnOfIndexes(table);
+    await this.createTable(table);
+    const added = rowCount && (await this.insert(table, contents));
+    return { added, removed: had, rows: added };
+  }
+
+  protected async createTable(table: Table): Promise<void> {
     const columns = table.columns.map((column) => `${ident(column.name)} ${duckdbType(column)}`);
     await this.#session.run(`CREATE SCHEMA IF NOT EXISTS ${ident(MIRROR, table.schema)};
-      CREATE OR REPLACE TABLE ${mirrorTable(table)} (${columns.join(', ')})`);
+      CREATE ${this.inventory.occupant(table) === 'ours' ? 'OR REPLACE' : ''} TABLE ${mirrorTable(table)} (${columns.join(', ')})`);
     await this.inventory.remember(table);
-    const added = rowCount && (await insertRows(this.#session, table, contents));
-    return { added, removed: had, rows: added };
+  }
+
+  /** Adds rows of `c<id>`, and says how many. */
+  protected insert(table: Table, rows: Relation): Promise<number> {
+    return insertRows(this.#session, table, rows);
+  }
+
+  /** Deletes every row that equals one of these, and says how many that was. */
+  protected deleteEqual(table: Table, rows: Relation): Promise<number> {
+    return deleteEqual(this.#session, table, rows);
   }
 
   /** DuckDB's own message quotes the cells. */
@@ -123,16 +147,35 @@ export class DuckdbDialect implements MirrorDialect {
     return new LakewakeError('SINK_REFUSED', message, { table: displayName(table) });
   }
 
+  /** Does what is left after the last table, and says whether that was anything. */
+  finish(): Promise<boolean> {
+    return Promise.resolve(false);
+  }
+
   shareDone(): number {
     return this.#session.connection.progress.percentage / 100;
   }
 
+  async #insertAdded(table: Table, rows: SignedRows): Promise<number> {
+    return rows.added && this.insert(table, withSign(table, rows, 1));
+  }
+
+  /** Removes exactly the rows, where equal ones may have to stay. It removes none if one is not there. */
+  async #deleteExactly(table: Table, rows: SignedRows): Promise<number> {
+    const removed = withSign(table, rows, -1);
+    const surplus = await surplusOf(this.workspace, table, removed);
+    if (surplus.removed > 0) return 0;
+    const deleted = await this.deleteEqual(table, removed);
+    return deleted - (await this.#insertAdded(table, surplus));
+  }
+
   async #remove(table: Table, rows: SignedRows): Promise<number> {
-    if (this.withEqualRows.has(nameKey(table))) return deleteExactly(this.workspace, table, rows);
-    const deleted = await deleteEqual(this.#session, table, rows);
+    if (this.withEqualRows.has(nameKey(table))) return this.#deleteExactly(table, rows);
+    const deleted = await this.deleteEqual(table, withSign(table, rows, -1));
     if (deleted <= rows.removed) return deleted;
+    // It took equal rows that had to stay.
     this.withEqualRows.add(nameKey(table));
-    throw new HasEqualRows();
+    throw new TryAgain();
   }
 
   /** DuckDB cannot alter a table that has an index, so it is made anew, and the user is told. */

@@ -15,6 +15,7 @@ export class Inventory {
   /** The names as they are recorded. */
   readonly #created = new Map<string, TableName>();
   readonly #indexes = new Map<string, string[]>();
+  readonly #new = new Set<string>();
 
   constructor(private readonly session: Session) {}
 
@@ -48,6 +49,15 @@ export class Inventory {
     return this.#indexes.get(foldedName(table)) ?? [];
   }
 
+  /** Whether the table was made since the inventory was taken. */
+  isNew(table: TableName): boolean {
+    return this.#new.has(foldedName(table));
+  }
+
+  noteViewGone(view: TableName): void {
+    this.#present.delete(foldedName(view));
+  }
+
   /** Drops the table, if lakewake created it. */
   async drop(table: TableName): Promise<void> {
     if (this.occupant(table) === 'ours') await this.session.run(`DROP TABLE ${mirrorTable(table)}`);
@@ -66,8 +76,9 @@ export class Inventory {
     this.#indexes.delete(foldedName(table));
   }
 
-  /** Records that lakewake has just created the table. */
-  async remember(table: TableName): Promise<void> {
+  /** Records that lakewake has just created the table, or given it this name. */
+  async remember(table: TableName, { isNew = true } = {}): Promise<void> {
+    if (isNew) this.#new.add(foldedName(table));
     await this.forget(table);
     await this.session.run(`INSERT INTO ${TABLES} VALUES (${literal(table.schema)}, ${literal(table.name)})`);
     this.#present.set(foldedName(table), 'table');

@@ -7,7 +7,6 @@ import { ident, literal } from '../../engine/sql.js';
 import { briefly, codeOf, hasCode, LakewakeError, messageOf } from '../../errors/error.js';
 import type { TableName } from '../../source/schema.js';
 import { mutexOf } from '../../util/mutex.js';
-import type { MirrorOptions } from './settings.js';
 
 /** The name that the mirror is attached under. */
 export const MIRROR = 'lakewake_mirror';
@@ -48,15 +47,20 @@ export interface Hold {
   path: string;
   /** ATTACH options. */
   options?: string[];
+  /** The whole ATTACH, if the file is no plain database. */
+  statement?: string;
   signal: AbortSignal;
 }
 
 /** Attaches a DuckDB file, waiting a little for whoever holds it. The function that it returns lets go. */
-export async function holdFile(session: Session, { path, options = [], signal }: Hold): Promise<() => Promise<void>> {
+export async function holdFile(
+  session: Session,
+  { path, options = [], statement, signal }: Hold,
+): Promise<() => Promise<void>> {
   const unlock = await new Promise<() => void>((locked) => void mutexOf(path).run(() => new Promise<void>(locked)));
   const attach = (): Promise<number> =>
     session
-      .run(`ATTACH ${literal(path)} AS ${MIRROR} (${['TYPE duckdb', ...options].join(', ')})`)
+      .run(statement ?? `ATTACH ${literal(path)} AS ${MIRROR} (${['TYPE duckdb', ...options].join(', ')})`)
       .catch((error: unknown) => {
         throw explainAttach(error, path);
       });
@@ -93,15 +97,6 @@ export async function withFile<Result>(session: Session, hold: Hold, work: () =>
     await letGo().catch(() => undefined);
     throw error;
   }
-}
-
-/** With `publish_every`, batches go to this file, and the user's path gets copies of it. */
-export function workingCopyOf(path: string): string {
-  return `${path}.working`;
-}
-
-export function writtenFile({ path, publishEveryMs }: MirrorOptions): string {
-  return publishEveryMs === undefined ? path : workingCopyOf(path);
 }
 
 async function sync(path: string): Promise<void> {
