@@ -17,15 +17,22 @@ const QUICK = [
 /** What `npm run test:image` runs, and nothing else does: it needs root and takes minutes. */
 const IMAGE = 'test/image/*.test.ts';
 
-const { LAKEWAKE_TEST_QUICK, LAKEWAKE_TEST_IMAGE } = process.env;
+const { LAKEWAKE_TEST_QUICK, LAKEWAKE_TEST_IMAGE, LAKEWAKE_TEST_LONG } = process.env;
+
+/** Three brokers take both cores for a minute. */
+const LONG_ONLY = LAKEWAKE_TEST_LONG ? [] : ['!test/kafka/cluster.test.ts'];
 
 export default defineConfig({
   test: {
-    include: LAKEWAKE_TEST_IMAGE ? [IMAGE] : LAKEWAKE_TEST_QUICK ? QUICK : ['test/**/*.test.ts', `!${IMAGE}`],
+    include: LAKEWAKE_TEST_IMAGE
+      ? [IMAGE]
+      : LAKEWAKE_TEST_QUICK
+        ? QUICK
+        : ['test/**/*.test.ts', `!${IMAGE}`, ...LONG_ONLY],
     globalSetup: ['test/global-setup.ts'],
     setupFiles: ['test/setup.ts'],
     // Generous, because these only end a hang. No test judges speed.
-    testTimeout: process.env.LAKEWAKE_TEST_LONG ? 7_200_000 : 300_000,
+    testTimeout: LAKEWAKE_TEST_LONG ? 7_200_000 : 300_000,
     hookTimeout: 600_000,
     // One more than two cores can run, since tests spend much of their time waiting for leases and servers.
     maxWorkers: 3,

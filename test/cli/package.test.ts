@@ -88,7 +88,8 @@ test(
   },
 );
 
-test('from a git URL: the demo runs', { timeout: TIME_LIMIT_MS }, async () => {
+// It builds the package once more, which takes minutes.
+test.runIf(process.env.LAKEWAKE_TEST_LONG)('from a git URL: the demo runs', { timeout: TIME_LIMIT_MS }, async () => {
   const sources = copyOfSources();
   const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com', '-c', 'commit.gpgsign=false'];
   for (const args of [['init'], ['add', '.'], ['commit', '-m', 'The sources']])

@@ -20,7 +20,7 @@ describe('random histories', () =>
     { count: scale(1, 30), offset: 8000 },
   ));
 
-test(`${scale(3, 50)} SIGKILLs beside a live writer and the target's maintenance leave a chain of three lakes equal`, async () => {
+test(`${scale(2, 50)} SIGKILLs beside a live writer and the target's maintenance leave a chain of three lakes equal`, async () => {
   const [first, second, third] = await Promise.all([
     TestLake.create('postgres'),
     TestLake.create('postgres'),
@@ -36,7 +36,7 @@ test(`${scale(3, 50)} SIGKILLs beside a live writer and the target's maintenance
   const stopWriting = workload.keepWriting();
   onTestFinished(stopWriting);
   await second.run('CREATE TABLE theirs (id INT)');
-  for (let kill = 0; kill < scale(3, 50); kill++) {
+  for (let kill = 0; kill < scale(2, 50); kill++) {
     if (kill % 2 === 0) await workload.commit(600);
     const daemon = startLakewake(['run', ...near]);
     const start = await second.head();

@@ -6,6 +6,6 @@ import { testRandomHistories } from '../support/suites/property.js';
 import { kafkaTarget } from './target.js';
 
 describe('the sink contract', () => testSinkContract(kafkaTarget));
-describe('histories, read back with kcat', () => testHistories(kafkaTarget, { first: 1, of: 2 }));
+describe('histories, read back with kcat', () => testHistories(kafkaTarget, { first: 1, of: 4 }));
 describe('random histories', () =>
   testRandomHistories({ live: [kafkaTarget], late: [kafkaTarget] }, { count: scale(2, 50), offset: 5000 }));

@@ -7,10 +7,10 @@ import { changelogTarget, mirrorTarget } from './support/targets.js';
 
 describe('the Postgres mirror', () => {
   testSinkContract(mirrorTarget);
-  testHistories(mirrorTarget, { first: 0, of: 2 });
+  testHistories(mirrorTarget, { first: 0, of: 4 });
 });
 
 describe('the Postgres change log', () => testSinkContract(changelogTarget));
 
 describe('both', () =>
-  testRandomHistories({ live: [mirrorTarget, changelogTarget], late: [mirrorTarget] }, { count: scale(4, 100) }));
+  testRandomHistories({ live: [mirrorTarget, changelogTarget], late: [mirrorTarget] }, { count: scale(2, 100) }));

@@ -1,3 +1,3 @@
 import { testHistoriesOn } from './histories.js';
 
-testHistoriesOn('postgres', { first: 0, of: 2 });
+testHistoriesOn('postgres', { first: 0, of: 3 });

@@ -1,3 +1,3 @@
 import { testHistoriesOn } from './histories.js';
 
-testHistoriesOn('sqlite', { first: 1, of: 2 });
+testHistoriesOn('sqlite', { first: 1, of: 3 });

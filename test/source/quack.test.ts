@@ -80,10 +80,12 @@ test('a missing or wrong token, and a server without TLS, each say what to set',
   });
 });
 
-test('a read-only server is followed with `offsets: none`, and says so otherwise', async () => {
+test('a read-only server is followed with `offsets: none`, or by a DuckDB mirror after a warning', async () => {
   const lake = await servedLake({ readOnly: true });
   const { cli, ok, configure } = pipelineOn(lake, { lake: { catalog: lake.catalog, quack: { token: QUACK_TOKEN } } });
   expect((await cli('check')).stdout).toContain('`offsets: none`');
+  expect(await cli('run', '--once')).toMatchObject({ code: 0, stderr: expect.stringContaining('read-only here') });
+  configure({ sinks: { hook: { type: 'webhook', url: 'http://127.0.0.1:1' } } });
   expect((await cli('run', '--once')).stderr).toContain('OFFSETS_DENIED');
   configure({ offsets: 'none' });
   await ok('run', '--once');

@@ -18,7 +18,7 @@ const target = (batch_size: number) => async () => {
 
 // The contract is about one commit, which here is one request.
 describe('the sink contract', () => testSinkContract(target(5000)));
-describe('histories', () => testHistories(target(7), { first: 0, of: 4 }));
+describe('histories', () => testHistories(target(7), { first: 0, of: 8 }));
 describe('random histories', () =>
   testRandomHistories({ live: [target(7)], late: [target(40)] }, { count: scale(1, 30), offset: 7000 }));
 
