@@ -3,7 +3,8 @@ import { isRunningIn, lookUp } from '../control/commands.js';
 import { withLakeView, type LakeView } from '../control/lake-view.js';
 import { sinkContext } from '../control/sink-context.js';
 import type { Policy } from '../errors/codes.js';
-import { hasCode, explain, LakewakeError } from '../errors/error.js';
+import { explain, hasCode, LakewakeError } from '../errors/error.js';
+import { startsAfresh } from '../offsets/record.js';
 import { plannerFor } from '../shape/selection.js';
 import { findBrokenKey } from '../sinks/broken-key.js';
 import { ok, warning, type Finding } from '../sinks/findings.js';
@@ -129,9 +130,7 @@ class Checker {
     const log = this.options.log.child({ sink: name });
     const isRunning = isRunningIn(store, this.settings.name);
     const record = found?.record;
-    // A resync of every table is leave to start afresh in a sink that has lost its own offset.
-    const startsAfresh = record?.pending?.command === 'resync' && !record.pending.tables;
-    const snapshotInLake = startsAfresh ? undefined : record?.snapshot_id;
+    const snapshotInLake = startsAfresh(record) ? undefined : record?.snapshot_id;
     const known = { ...this.options, log, snapshotInLake, offsetStore: store, isRunning };
     const withContext = (work: (lake: Lake, context: SinkContext) => Promise<Finding[]>): Promise<void> =>
       this.#attempt(name, () => this.view.read((lake) => work(lake, sinkContext(this.settings, sink, lake, known))));

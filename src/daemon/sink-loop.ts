@@ -3,7 +3,7 @@ import { dueCommand, isRunningIn } from '../control/commands.js';
 import { describeHolder } from '../control/holder.js';
 import { Lease } from '../control/lease.js';
 import { errorFields, explain, LakewakeError } from '../errors/error.js';
-import type { SinkRecord } from '../offsets/record.js';
+import { startsAfresh, type SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
 import { BatchTooLarge, type SinkContext } from '../sinks/sink.js';
 import { ownRange, type Batch } from '../source/batch.js';
@@ -195,14 +195,12 @@ export class SinkLoop {
     const { status } = this;
     const { term, record } = lease;
     const openedMs = performance.now();
-    // A resync of every table is leave to start afresh in a sink that has lost its own offset.
-    const startsAfresh = record?.pending?.command === 'resync' && !record.pending.tables;
     if (!status.isRetrying) lease.report({ state: 'running' });
     const follower: Follower = await Follower.open({
       ...this.options,
       holds: this.#holds,
       signal: this.#abandon.signal,
-      snapshotInLake: startsAfresh ? undefined : record?.snapshot_id,
+      snapshotInLake: startsAfresh(record) ? undefined : record?.snapshot_id,
       offsetStore: store,
       isRunning: isRunningIn(store, this.options.settings.name),
       onAlive: () => this.liveness.sign(),

@@ -3,7 +3,7 @@ import { onSink } from '../errors/codes.js';
 import { LakewakeError } from '../errors/error.js';
 import type { Position } from '../source/position.js';
 import { decodeCursor, encodeCursor, type Owner } from './cursor.js';
-import { newRecord, type SinkRecord } from './record.js';
+import { newRecord, startsAfresh, type SinkRecord } from './record.js';
 import type { OffsetStore } from './store.js';
 
 type Kept = NonNullable<SinkRecord['kept']>;
@@ -15,7 +15,7 @@ function positionIn(owner: Owner, record: SinkRecord | undefined): Position | un
 
 /** Only a resync of every table may start a sink afresh that has delivered before. */
 function refuseLost({ sink }: Owner, record: SinkRecord | undefined): void {
-  if (record?.kept?.cursor !== undefined || (record?.pending?.command === 'resync' && !record.pending.tables)) return;
+  if (record?.kept?.cursor !== undefined || startsAfresh(record)) return;
   if (record?.snapshot_id === undefined && !record?.replaces_damaged) return;
   throw new LakewakeError('OFFSET_DAMAGED', `The offset of sink ${sink} is gone from its record in the lake.`, {
     remedy: `Run ${onSink('resync')}, which sends every table again between marks.`,

@@ -106,6 +106,11 @@ export function newRecord(owner: Owner, now: Date): SinkRecord {
   return { format: RECORD_FORMAT, name: owner.name, sink: owner.sink, state: 'idle', updated_at: now.toISOString() };
 }
 
+/** A resync of every table is leave to start afresh in a sink that has lost its own offset. */
+export function startsAfresh(record: SinkRecord | undefined): boolean {
+  return record?.pending?.command === 'resync' && !record.pending.tables;
+}
+
 export function refuseNewerFormat(format: unknown, place: string): void {
   if (typeof format !== 'number' || format <= RECORD_FORMAT) return;
   const message = `The offset in ${place} has format ${format}, and this lakewake reads up to ${RECORD_FORMAT}.`;

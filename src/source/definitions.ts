@@ -151,7 +151,7 @@ export function definitionsOf(
   );
   const [comments, partitions] = [groupBy(current, ({ id }) => id), groupBy(rows.partition, ({ id }) => id)];
   const commentOf = (id: string): string | undefined => comments.get(id)?.find(({ columnId }) => !columnId)?.text;
-  const lakeTables = history.tableVersions.filter(({ begin, end }) => begin <= snapshotId && snapshotId < end);
+  const lakeTables = history.versionsAt(snapshotId);
   const definitionOf = (table: Table): TableDefinition => {
     const { schema, name, view, columns } = table;
     const shown = new Map((view?.outputs ?? columns).map((column) => [String(column.id), column]));

@@ -56,6 +56,11 @@ export function lakeNameOf(table: TableName & Pick<Table, 'view' | 'source'>): T
   return { schema, name };
 }
 
+/** Those of a shaped table's columns that show the lake's own values, or computed ones. */
+export function unmasked({ source }: Table, columns: readonly Column[]): Column[] {
+  return columns.filter(({ id }) => !source?.view?.outputs.find((output) => output.id === id)?.mask);
+}
+
 /** Whether it is what a sink keeps for itself, in a lake that is a mirror. */
 export function isBookkeeping({ schema }: TableName): boolean {
   return schema.toLowerCase() === '_lakewake';

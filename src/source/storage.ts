@@ -62,7 +62,12 @@ function optionValue(value: Secret[string]): string {
 }
 
 /** Creates the secrets in the engine's memory. Nothing is written to disk. */
-export async function createSecrets(engine: Engine, secrets: readonly Secret[], prefix = 'lakewake'): Promise<void> {
+export async function createSecrets(
+  engine: Engine,
+  secrets: readonly Secret[],
+  prefix = 'lakewake',
+  setting = 'lake.secrets',
+): Promise<void> {
   for (const [index, secret] of secrets.entries()) {
     const options = Object.entries(withRefresh(secret)).filter(([key]) => key !== 'name');
     for (const [key, value] of options) {
@@ -76,7 +81,7 @@ export async function createSecrets(engine: Engine, secrets: readonly Secret[], 
         session.run(`CREATE OR REPLACE TEMPORARY SECRET ${prefix}_${index} (${list})`),
       );
     } catch (error) {
-      const message = `DuckDB refuses secret ${index + 1} of ${prefix === 'lakewake_target' ? "the sink's secrets" : 'lake.secrets'}: ${briefly(error)}`;
+      const message = `DuckDB refuses secret ${index + 1} of ${setting}: ${briefly(error)}`;
       throw new LakewakeError(WRONGLY_WRITTEN.test(briefly(error)) ? 'SETTINGS_INVALID' : 'STORAGE_DENIED', message);
     }
   }

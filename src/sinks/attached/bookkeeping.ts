@@ -121,7 +121,7 @@ export async function readOwnPosition(session: Session, context: SinkContext): P
   const [{ name, sink } = owner] = await session.rows<Owner>(`SELECT name, sink FROM ${OFFSETS}`);
   if (sink === owner.sink) return position;
   const gaveItUp =
-    (await hasTable(session, 'former_sinks')) &&
+    (await hasOwnTable(session, 'former_sinks')) &&
     (await session.count(`SELECT count(*) FROM ${FORMER_SINKS} WHERE sink = ${literal(owner.sink)}`));
   if (!gaveItUp && !(await context.isRunning?.(sink, name))) return position;
   throw new LakewakeError('SINK_FOREIGN', `The file of sink ${owner.sink} is the mirror of sink ${sink}.`, {

@@ -40,6 +40,7 @@ export class Attachment {
       engine,
       secrets.map((secret) => forPath(secret, target.dataPath)),
       'lakewake_target',
+      "the sink's secrets",
     );
     return new Attachment(await engine.connect(), target, context);
   }

@@ -4,7 +4,7 @@ import { bytesOf, numbersOf, readAhead } from '../../engine/vectors.js';
 import { beforeColumns } from '../../events/before.js';
 import type { Encoder, EventRow } from '../../events/format.js';
 import type { StreamPart } from '../../source/batch.js';
-import type { Column } from '../../source/schema.js';
+import { unmasked } from '../../source/schema.js';
 import { EventChecks } from '../stream/event-checks.js';
 import type { PartStart } from '../stream/transport.js';
 import type { Topic } from './client/topics.js';
@@ -26,9 +26,7 @@ interface StaleKey {
 function staleKeyQuery(destination: Destination, part: StreamPart, inTopic: TopicRows): Relation {
   const { table, rows } = part;
   // A column may have been excluded since, and must not be sent again. Under a shape, so may the row or any value.
-  const outputs = table.source?.view?.outputs;
-  const isPlain = ({ id }: Column): boolean => !outputs?.find((output) => output.id === id)?.mask;
-  const resent = outputs ? table.key.filter(isPlain) : beforeColumns(part);
+  const resent = table.source?.view ? unmasked(table, table.key) : beforeColumns(part);
   const names = `CAST([${resent.map((column) => literal(column.name)).join(', ')}] AS VARCHAR[])`;
   const others = `list_distinct(list_filter(json_keys(_row), lambda name: NOT list_contains(${names}, name)))`;
   const removal = `to_json(map_from_entries(list_transform(${others}, lambda name: (name, CAST(NULL AS INTEGER)))))`;

@@ -1,7 +1,7 @@
 import { beforeColumns } from '../../events/before.js';
 import { jsonRow } from '../../events/json-values.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
-import { alias, type Column } from '../../source/schema.js';
+import { alias, unmasked } from '../../source/schema.js';
 import { jsonbField, jsonbText } from './cells.js';
 import { changelogPlace, quoted } from './names.js';
 import type { Workspace } from './workspace.js';
@@ -19,11 +19,8 @@ export function deleteStaleRows(
   const log = quoted(changelogPlace(settings));
   const { id, timeUs } = batch.snapshots.at(-1)!;
   // A column may have been excluded or masked since, and must not be sent again. Under a shape, so may the whole row.
-  const outputs = table.source?.view?.outputs;
-  const isPlain = (column: Column): boolean => !outputs?.find((output) => output.id === column.id)?.mask;
-  const resent = (outputs && table.key.length ? table.key : beforeColumns(part))
-    .filter(isPlain)
-    .map(({ name }) => name);
+  const columns = table.source?.view && table.key.length ? table.key : beforeColumns(part);
+  const resent = unmasked(table, columns).map(({ name }) => name);
   const shown = (image: string): string =>
     `${image} - ARRAY(SELECT name FROM jsonb_object_keys(${image}) name WHERE name <> ALL ($5))`;
   const insert = (isLive: string): Promise<number> =>

@@ -12,13 +12,6 @@ const OPENING = '{"events":[';
 const COMMA = 0x2c;
 const NULL = Buffer.from('null');
 
-const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
-
-/** `toString(16)` is many times slower. */
-function hex(word: number): string {
-  return HEX[word >>> 24]! + HEX[(word >>> 16) & 255]! + HEX[(word >>> 8) & 255]! + HEX[word & 255]!;
-}
-
 function digest(text: string, digits: number): string {
   return createHash('sha256').update(text).digest('hex').slice(0, digits);
 }
@@ -66,7 +59,9 @@ export class BodyWriter {
       send: (row: EventRow, value) => {
         const { snapshot, op, key, before, after } = row;
         if (place.snapshot !== snapshot) place = { snapshot, events: 0 };
-        const checksum = hex(crc32c(after ?? NULL, before ? crc32c(before) : 0));
+        const checksum = crc32c(after ?? NULL, before ? crc32c(before) : 0)
+          .toString(16)
+          .padStart(8, '0');
         this.#open(`${prefix}-${snapshot}-${op}${++place.events}-${checksum}`);
         this.#bytes(key ?? NULL);
         const envelopeAt = this.#length;

@@ -109,8 +109,12 @@ export class SchemaHistory {
     return new SchemaHistory(head, results);
   }
 
+  versionsAt(snapshotId: number): TableVersion[] {
+    return this.tableVersions.filter(visibleAt(snapshotId));
+  }
+
   tablesAt(snapshotId: number): LakeTable[] {
-    const visible = this.tableVersions.filter(visibleAt(snapshotId));
+    const visible = this.versionsAt(snapshotId);
     refuseSharedNames(visible, nameKey, ({ schemaParts, name }) => [...schemaParts, name]);
     return visible.map(({ id, schema, name }) => ({ id, schema, name, columns: this.columnsAt(id, snapshotId) }));
   }

@@ -44,8 +44,7 @@ export function compareSettings(context: PlanContext, history: SchemaHistory, po
   const selected = shape.at(history, position.snapshotId, position.tables, { asDelivered: true });
   const changes: SettingsChanges = { states: [], added: [], changed: [] };
   const { snapshotId } = position;
-  const isThere = ({ id }: TableState): boolean =>
-    history.tableVersions.some((one) => one.id === id && one.begin <= snapshotId && snapshotId < one.end);
+  const isThere = ({ id }: TableState): boolean => history.versionsAt(snapshotId).some((one) => one.id === id);
   for (const state of position.tables) {
     const now = selected.get(nameKey(state));
     selected.delete(nameKey(state));
