@@ -7,6 +7,7 @@ import { beginRun } from '../test/services/shared.js';
 import { HEADING } from './report.js';
 import { bulk } from './scenarios/bulk.js';
 import { catchUp } from './scenarios/catch-up.js';
+import { distantCommit, distantDaemon, distantFiles, distantTables } from './scenarios/cloud.js';
 import { avro, webhook } from './scenarios/consumers.js';
 import { hugeCommits, idle } from './scenarios/footprint.js';
 import { latency } from './scenarios/latency.js';
@@ -32,6 +33,10 @@ const SCENARIOS: Record<string, Scenario> = {
   webhook,
   'catch-up': catchUp,
   latency,
+  'cloud-commit': distantCommit,
+  'cloud-daemon': distantDaemon,
+  'cloud-files': distantFiles,
+  'cloud-tables': distantTables,
   'large-table': largeTable,
   'large-catalog': largeCatalog,
   idle,

@@ -55,7 +55,7 @@ export async function newSink({ brokers }: Stage, kind: SinkKind): Promise<Bench
 }
 
 /** Opens a sink in this process, as the daemon does, with the extensions loaded. Its `sync` is what gets timed. */
-export async function open(lake: TestLake, sink: BenchSink, options: FollowOptions = {}) {
+export async function open(lake: Pick<TestLake, 'catalog'>, sink: BenchSink, options: FollowOptions = {}) {
   const [{ driver }] = defineSettings({ lake: lake.catalog, sinks: { bench: sink.settings } }).sinks;
   const following = await follow(lake, driver, { tables: KEYED, ...options });
   await following.follower.lake.engine.load('ducklake');
@@ -63,7 +63,7 @@ export async function open(lake: TestLake, sink: BenchSink, options: FollowOptio
 }
 
 /** Starts the built command's `run`. */
-export function startRun(lake: TestLake, sinks: BenchSink[], { flags = [] as string[], settings = {} } = {}) {
+export function startRun(lake: Pick<TestLake, 'catalog'>, sinks: BenchSink[], { flags = [] as string[], settings = {} } = {}) {
   const config = join(scratchFolder(), 'lakewake.yaml');
   const named = Object.fromEntries(sinks.map((sink) => [sink.kind.toLowerCase(), sink.settings]));
   writeFileSync(config, JSON.stringify({ lake: lake.catalog, tables: KEYED, sinks: named, ...settings }));

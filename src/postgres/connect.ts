@@ -22,6 +22,8 @@ export interface Server {
   /** The codes for a server that refuses, and for one that does not answer. */
   denied: ErrorCode;
   unavailable: ErrorCode;
+  /** The code for a database that does not exist, if that is not `denied`. */
+  missing?: ErrorCode;
 }
 
 /** From `passfile`, or else from the user's password file. */
@@ -88,7 +90,7 @@ export async function connect(server: Server, signal?: AbortSignal, more?: pg.Cl
   const hosts = triesOf(server);
   const terms = loginTerms(server.keywords);
   const problems = new Set<string>();
-  let refused = false;
+  let code = server.unavailable;
   let standby: pg.ClientConfig | undefined;
   const attempt = async (config: pg.ClientConfig, needsWrites: boolean): Promise<pg.Client> => {
     signal?.throwIfAborted();
@@ -123,11 +125,11 @@ export async function connect(server: Server, signal?: AbortSignal, more?: pg.Cl
         if (tries.length > 1 && reason.includes('does not support SSL')) continue;
         problems.add(`${config.host}:${config.port}: ${reason.replace(/\.$/, '')}`);
         if (!isRefusal(error)) break;
-        refused = true;
+        code = (error instanceof pg.DatabaseError && error.code === '3D000' && server.missing) || server.denied;
       }
     }
   }
   if (standby && server.acceptsStandby) return attempt(standby, false);
   const message = `Could not connect to Postgres at ${[...problems].join('; ')}.`;
-  throw new LakewakeError(refused ? server.denied : server.unavailable, message);
+  throw new LakewakeError(code, message);
 }

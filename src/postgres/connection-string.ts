@@ -161,6 +161,22 @@ export function refuseUnenforceable(keywords: Keywords): void {
   }
 }
 
+export function wantsPrimary({ target_session_attrs }: Keywords): boolean {
+  return target_session_attrs === 'primary' || target_session_attrs === 'read-write';
+}
+
+/** Whether the string asks for a check, a choice of host or anything else that lakewake's own connections lack. */
+export function needsLibpq(connection: string): boolean {
+  try {
+    const keywords = withDefaults(parseConnectionString(connection), process.env);
+    refuseUnknownKeywords(keywords);
+    refuseUnenforceable(keywords);
+    return keywords.target_session_attrs !== undefined && !wantsPrimary(keywords);
+  } catch {
+    return true;
+  }
+}
+
 /** The default of `connect_timeout`, in seconds, for a server that may be silent for this long. */
 export function connectTimeout(timeoutMs: number): string {
   return String(Math.min(Math.ceil(timeoutMs / 1000), 10));

@@ -2,7 +2,7 @@ import pg from 'pg';
 import { messageOf } from '../errors/error.js';
 import { withGrace } from '../util/grace.js';
 import { connect, disconnect } from './connect.js';
-import { connectTimeout, parseConnectionString, withDefaults } from './connection-string.js';
+import { connectTimeout, parseConnectionString, wantsPrimary, withDefaults } from './connection-string.js';
 
 /** Its statements are small, and a lease must not lapse over one. */
 const LONGEST_WAIT_MS = 10_000;
@@ -14,11 +14,20 @@ export interface Patience {
   signal?: AbortSignal;
 }
 
-function connectToCatalog(connection: string, timeoutMs: number, signal: AbortSignal): Promise<pg.Client> {
+export function connectToCatalog(
+  connection: string,
+  timeoutMs: number,
+  signal: AbortSignal,
+  more?: pg.ClientConfig,
+): Promise<pg.Client> {
   const given = withDefaults(parseConnectionString(connection), process.env);
   const keywords = { connect_timeout: connectTimeout(timeoutMs), ...given };
-  const terms = { acceptsStandby: true, denied: 'CATALOG_DENIED', unavailable: 'CATALOG_UNAVAILABLE' } as const;
-  const more = { query_timeout: Math.min(timeoutMs, LONGEST_WAIT_MS) };
+  const terms = {
+    acceptsStandby: !wantsPrimary(keywords),
+    denied: 'CATALOG_DENIED',
+    missing: 'CATALOG_MISSING',
+    unavailable: 'CATALOG_UNAVAILABLE',
+  } as const;
   // As for DuckDB's libpq, which reads the same string.
   return connect({ keywords, baseFolder: process.cwd(), ...terms }, signal, more);
 }
@@ -81,6 +90,7 @@ export class PlainConnection {
         typeof connection === 'string' ? connection : connection(),
         timeoutMs,
         login.signal,
+        { query_timeout: Math.min(timeoutMs, LONGEST_WAIT_MS) },
       );
       return this.#client.query<Row>(sql, parameters);
     };

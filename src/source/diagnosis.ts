@@ -47,7 +47,7 @@ export async function probeDataFile(lake: Lake, tables: readonly LakeTable[]): P
   const { history, files } = await lake.catalog.read(async (view) => {
     const head = await readHead(view);
     const to = { snapshotId: head.id, nextFileId: head.nextFileId };
-    const range = { from: undefined, to, tableIds: tables.map(({ id }) => id), withNewDeletes: [] };
+    const range = { from: undefined, to, tableIds: tables.map(({ id }) => id) };
     const history = await lake.history(view, head);
     return { history, files: await readDataFiles({ view, history }, range) };
   });

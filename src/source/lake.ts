@@ -1,12 +1,13 @@
 import { Engine, type EngineOptions } from '../engine/engine.js';
 import type { Session } from '../engine/session.js';
 import { LakewakeError } from '../errors/error.js';
-import { queryRows, type Catalog, type CatalogView } from './catalog/catalog.js';
+import { needsLibpq } from '../postgres/connection-string.js';
+import { together, type Catalog, type CatalogView } from './catalog/catalog.js';
 import { FileCatalog } from './catalog/file-catalog.js';
 import { formatOf } from './catalog/format.js';
 import { readLakeId } from './catalog/lake-identity.js';
+import { LibpqCatalog } from './catalog/libpq-catalog.js';
 import { catalogFileOf, parseCatalog, type CatalogLocation } from './catalog/location.js';
-import { PostgresCatalog } from './catalog/postgres-catalog.js';
 import { QuackCatalog } from './catalog/quack.js';
 import { SchemaHistory } from './catalog/schema-history.js';
 import { readHead, readOldest, readOptions, readSnapshot, readSnapshots, toHead } from './catalog/snapshot-queries.js';
@@ -18,13 +19,27 @@ import { keepSecrets } from './secrets.js';
 import { currentLake, type LakeSettings } from './settings.js';
 import { extensionForPath } from './storage.js';
 
-function openCatalog(engine: Engine, session: Session, place: CatalogLocation & { schema: string }): Promise<Catalog> {
-  if (place.kind === 'postgres') return PostgresCatalog.open(engine, session, place);
-  return place.kind === 'quack' ? QuackCatalog.open(engine, session, place) : FileCatalog.open(engine, session, place);
+async function openCatalog(
+  engine: Engine,
+  session: Session,
+  place: CatalogLocation & { schema: string },
+  settings: LakeSettings,
+): Promise<Catalog> {
+  if (place.kind === 'quack') return QuackCatalog.open(engine, session, place);
+  if (place.kind !== 'postgres') return FileCatalog.open(engine, session, place);
+  if (needsLibpq(place.connection)) return LibpqCatalog.open(engine, session, place);
+  const { PostgresCatalog } = await import('./catalog/postgres-catalog.js');
+  // A later login takes a rotated password.
+  const connection = (): string => (parseCatalog(currentLake(settings)) as typeof place).connection;
+  return new PostgresCatalog(engine, session, { connection, schema: place.schema });
+}
+
+function glance<Result>(catalog: Catalog, work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+  return catalog.glance?.(work) ?? catalog.read(work);
 }
 
 async function checkIsDuckLake(view: CatalogView, location: CatalogLocation, schema: string): Promise<void> {
-  const found = await queryRows(view, `SELECT name FROM (${view.tableNames}) t WHERE name = 'ducklake_metadata'`);
+  const found = await view.rows(`SELECT name FROM (${view.tableNames}) t WHERE name = 'ducklake_metadata'`);
   if (found.length) return;
   const where = catalogFileOf(location) ?? `The schema ${schema} of the database`;
   throw new LakewakeError('NOT_A_DUCKLAKE', `${where} is not a DuckLake catalog: it has no table ducklake_metadata.`);
@@ -44,6 +59,8 @@ export async function unknownPoint(view: CatalogView, point: Point): Promise<Lak
 
 /** A DuckLake, opened for reading. It has an engine of its own. After an error, close it and open another. */
 export class Lake {
+  /** What the last poll saw. It is only a hint of what the next read will need. */
+  lastHead: Head | undefined;
   #history: SchemaHistory | undefined;
 
   private constructor(
@@ -71,12 +88,15 @@ export class Lake {
     const location = parseCatalog(currentLake(settings));
     const schema = settings.metadataSchema ?? (location.kind === 'postgres' ? 'public' : 'main');
     const session = await engine.connect();
-    const catalog = await openCatalog(engine, session, { ...location, schema });
-    const { options, id } = await catalog.read(async (view) => {
+    const catalog = await openCatalog(engine, session, { ...location, schema }, settings);
+    const [options, id] = await glance(catalog, async (view) => {
       await checkIsDuckLake(view, location, schema);
-      const options = await readOptions(view);
-      formatOf(options.version);
-      return { options, id: await readLakeId(view) };
+      const readKnownOptions = async (): Promise<Record<string, string>> => {
+        const options = await readOptions(view);
+        formatOf(options.version);
+        return options;
+      };
+      return together(view, [readKnownOptions, () => readLakeId(view)]);
     });
     const paths = new DataPaths(options.data_path ?? '', settings, location);
     const storageExtension = extensionForPath(paths.root);
@@ -91,15 +111,15 @@ export class Lake {
 
   /** The newest snapshot. This is the whole cost of an idle poll. */
   async head(): Promise<Head> {
-    return toHead(await this.catalog.pollHead());
+    return (this.lastHead = toHead(await this.catalog.pollHead()));
   }
 
   oldest(): Promise<Snapshot> {
-    return this.catalog.read(readOldest);
+    return glance(this.catalog, readOldest);
   }
 
   snapshots(filter: SnapshotFilter = {}): Promise<Snapshot[]> {
-    return this.catalog.read((view) => readSnapshots(view, filter));
+    return glance(this.catalog, (view) => readSnapshots(view, filter));
   }
 
   /** The retained snapshot with that id, or the newest one at or before that time. */
@@ -116,7 +136,7 @@ export class Lake {
 
   /** The lake's own settings, such as `expire_older_than`. */
   options(): Promise<Record<string, string>> {
-    return this.catalog.read(readOptions);
+    return glance(this.catalog, readOptions);
   }
 
   async tablesAt(snapshot: Snapshot | number): Promise<LakeTable[]> {

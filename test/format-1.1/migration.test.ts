@@ -32,7 +32,7 @@ test('a read of Postgres that a migration overtakes is tried again', async () =>
   const { catalog } = (await follow(lake, memoryTarget().driver)).follower.lake;
   let tries = 0;
   const rows = await catalog.read(async (view) => {
-    const read = (query: string) => view.session.rows<{ value: string }>(view.relation(query));
+    const read = (query: string) => view.rows(query);
     const [{ value }] = await read(`SELECT value FROM ducklake_metadata WHERE key = 'version'`);
     if (tries++ === 0) await lake.run('migrate()');
     return read(`SELECT ${value === '1.0' ? 'row_id' : '_ducklake_row_id'} FROM ducklake_inlined_data_1_1`);

@@ -12,14 +12,16 @@ import { ORDERS, pipelineOn } from './pipeline.js';
 
 const never = new Promise(() => {});
 
-/** A lake whose catalog lakewake reaches through a relay. */
-async function relayedLake(kind: 'postgres' | 'quack') {
-  const lake = await TestLake.create(kind);
+type Way = 'postgres' | 'libpq' | 'quack';
+
+/** A lake whose catalog lakewake reaches through a relay. With `libpq`, DuckDB makes the connections to Postgres. */
+async function relayedLake(kind: Way) {
+  const lake = await TestLake.create(kind === 'libpq' ? 'postgres' : kind);
   await lake.run(...ORDERS);
   const [address, host, port] = /([\w.]+):(\d+)(?=\/|$)/.exec(lake.catalog)!;
   const relay = await Relay.start(host, Number(port));
   closeAfterTest(() => relay.stop());
-  const catalog = lake.catalog.replace(address, `127.0.0.1:${relay.port}`);
+  const catalog = lake.catalog.replace(address, `127.0.0.1:${relay.port}`) + (kind === 'libpq' ? '?target_session_attrs=any' : '');
   const open = async () => {
     const opened = await Lake.open({ catalog, timeoutMs: 1000, quack: { token: QUACK_TOKEN } }, {});
     closeAfterTest(() => opened.close());
@@ -55,8 +57,19 @@ test('a stuck pooler is reported, and left behind', async () => {
   expect(await dumpMirror()).toEqual(await lake.dump());
 });
 
-test('SIGTERM does not wait for the time-out', async () => {
+test('SIGTERM does not wait for a silent catalog', async () => {
   const { lake, relay, catalog } = await relayedLake('postgres');
+  const daemon = pipelineOn(lake, { lake: { catalog, timeout: '1h' } }).start();
+  await daemon.logged(/^Copied/);
+  let isReadHeld = false;
+  relay.onRequest = (chunk) => (isReadHeld ||= chunk.includes('REPEATABLE READ')) && never;
+  await lake.run('DELETE FROM orders WHERE id = 1');
+  await until(() => isReadHeld, 'a read to hang');
+  expect(await daemon.kill()).toMatchObject({ code: 0 });
+});
+
+test('SIGTERM does not wait for a call that hangs in DuckDB', async () => {
+  const { lake, relay, catalog } = await relayedLake('libpq');
   const daemon = pipelineOn(lake, { lake: { catalog, timeout: '1h' } }).start();
   await daemon.logged(/^Copied/);
   let isDuckdbHeld = false;
@@ -70,7 +83,7 @@ test('SIGTERM does not wait for the time-out', async () => {
   expect(signal ?? code).toBe('execve' in process ? 0 : 'SIGTERM');
 });
 
-test.for(['postgres', 'quack'] as const)(
+test.for(['libpq', 'quack'] as const)(
   'retries add no hung calls, and those that end are freed (%s)',
   async (kind) => {
     const { relay, open } = await relayedLake(kind);
@@ -81,12 +94,12 @@ test.for(['postgres', 'quack'] as const)(
     vi.stubEnv('UV_THREADPOOL_SIZE', '16');
     onTestFinished(() => void vi.unstubAllEnvs());
 
-    if (kind === 'postgres') holdStatements(relay);
+    if (kind === 'libpq') holdStatements(relay);
     else relay.onRequest = () => never;
     const silence = { code: 'CATALOG_UNAVAILABLE', message: expect.stringMatching(/did not answer|read timeout/) };
     await Promise.all([lake.oldest(), store.list()].map((call) => expect(call).rejects.toMatchObject(silence)));
     const hung = hungCalls();
-    expect(hung).toBe(kind === 'postgres' ? 1 : 2);
+    expect(hung).toBe(kind === 'libpq' ? 1 : 2);
     await Promise.all([open(), store.list()].map((call) => expect(call).rejects.toMatchObject(silence)));
     expect(hungCalls()).toBe(hung);
     await Promise.all([lake.close(), idle.close()]);
@@ -104,18 +117,19 @@ test.for(['postgres', 'quack'] as const)(
 );
 
 test('a slow read that brings rows is not cut off', async () => {
-  const read = async (kind: 'postgres' | 'quack', rows: number, query: string) => {
+  const read = async (kind: Way, rows: number, query: string) => {
     const { relay, open } = await relayedLake(kind);
     const lake = await open();
     if (kind === 'quack') relay.onRequest = (chunk) => chunk.includes('POST') && sleep(100);
     const startedMs = performance.now();
-    const count = lake.catalog.read((view) => view.session.count(`SELECT count(i) FROM (${view.relation(query)})`));
+    const count = lake.catalog.read(async (view) => view.session.count(`SELECT count(i) FROM (${await view.relation(query)})`));
     expect(await count).toBe(rows);
     expect(performance.now() - startedMs, 'the read must outlast the time-out').toBeGreaterThan(1500);
   };
   const napping = 'CASE WHEN i % 2000 = 0 THEN pg_sleep(0.1)::text END AS nap';
   await Promise.all([
     read('postgres', 36_000, `SELECT i, ${napping} FROM generate_series(1, 36000) i`),
+    read('libpq', 36_000, `SELECT i, ${napping} FROM generate_series(1, 36000) i`),
     read('quack', 400_000, 'SELECT i FROM range(400000) r(i)'),
   ]);
 });

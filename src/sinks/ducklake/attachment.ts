@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { briefly, DuckdbError, LakewakeError, messageOf } from '../../errors/error.js';
-import { connectionsToTry } from '../../source/catalog/postgres-catalog.js';
+import { connectionsToTry } from '../../source/catalog/libpq-catalog.js';
 import type { Secret } from '../../source/settings.js';
 import { createSecrets, extensionForPath } from '../../source/storage.js';
 import { hasDatabase, holdFile, MIRROR, moveIntoPlace } from '../attached/mirror-file.js';

@@ -13,12 +13,12 @@ import { Diverged, type EventCount, type SinkContext } from '../sink.js';
 import { columnSteps } from './column-steps.js';
 import type { MirrorDialect, OnDrop, Written } from './dialect.js';
 
-function rowsToWrite(change: MirrorChange): number {
+export function rowsToWrite(change: MirrorChange): number {
   if (change.kind === 'drop') return 0;
   return change.kind === 'delta' ? change.rows.added + change.rows.removed : change.rowCount;
 }
 
-function changesRowsOnly(change: MirrorChange): boolean {
+export function changesRowsOnly(change: MirrorChange): boolean {
   return (
     change.kind === 'delta' &&
     nameKey(change.previous) === nameKey(change.table) &&

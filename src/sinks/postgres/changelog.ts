@@ -16,7 +16,7 @@ import type { Opened } from './open.js';
 import { findOwn, ownTables, register } from './own-tables.js';
 import { Retention } from './retention.js';
 import { deleteStaleRows } from './stale-rows.js';
-import { ensureSchema } from './store.js';
+import { ensureSchema } from './store-tables.js';
 import type { Workspace } from './workspace.js';
 
 const COLUMNS = {

@@ -9,7 +9,7 @@ import { explainPostgres } from './explain-postgres.js';
 import { assertNamesFit, changelogPlace, mirrorPlace, OWN_SCHEMA, placeName, quoted, shortName } from './names.js';
 import type { Place } from './names.js';
 import { describe, objection, sharedPlace, type Found } from './own-tables.js';
-import { hasStore, readPosition } from './store.js';
+import { hasStore, readPosition } from './store-tables.js';
 import { arrayElement } from './types.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';
 

@@ -3,7 +3,10 @@ import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { briefly, LakewakeError } from '../../errors/error.js';
 import { connect, disconnect, type Server } from '../../postgres/connect.js';
+import { allEnded } from '../../util/batcher.js';
 import type { SinkContext } from '../sink.js';
+import { StatementQueue } from './statement-queue.js';
+import { openingStatement, type Backend } from './transaction-settings.js';
 
 const OLDEST_SERVER = 14;
 /** Below this, a busy machine would be taken for a frozen one. */
@@ -15,20 +18,16 @@ export function hasState(error: unknown, ...prefixes: string[]): error is pg.Dat
   return error instanceof pg.DatabaseError && prefixes.some((prefix) => error.code?.startsWith(prefix));
 }
 
-interface Link {
-  client: pg.Client;
-  /** What each transaction sets, for itself alone, so that a pooler may stand in between. */
-  settings: string;
-}
-
 /**
- * One session, used a transaction at a time, which connects again between transactions if it must.
+ * One session, used a transaction at a time, which connects again between transactions if it must. Statements that
+ * are asked for together share a round trip.
  * Errors that Postgres raises pass unchanged, and may quote cells: give them to `explainPostgres`.
  */
 export class Connection {
   /** How long either side bears with the other's silence. */
   readonly patienceMs: number;
-  #link: Link | undefined;
+  readonly #queue = new StatementQueue((request, mayConnect) => this.#await(request, mayConnect));
+  #client: pg.Client | undefined;
   #watchdog: NodeJS.Timeout | undefined;
   /** Set inside a transaction. */
   #backendPid: number | undefined;
@@ -43,16 +42,26 @@ export class Connection {
   }
 
   get isConnected(): boolean {
-    return !!this.#link;
+    return !!this.#client;
   }
 
   async rows<Row>(sql: string, parameters?: unknown[]): Promise<Row[]> {
-    return (await this.#query(sql, parameters)).rows as Row[];
+    return (await this.#queue.ask({ sql, parameters })).rows as Row[];
   }
 
   /** Runs statements, and returns how many rows the last one changed. */
   async run(sql: string, parameters?: unknown[]): Promise<number> {
-    return (await this.#query(sql, parameters)).rowCount ?? 0;
+    return (await this.#queue.ask({ sql, parameters })).rowCount;
+  }
+
+  /** Unlike one text with semicolons, these can share their round trip with others. */
+  async runEach(statements: string[]): Promise<void> {
+    await allEnded(statements.map((sql) => this.run(sql)));
+  }
+
+  /** Sends a statement along with the transaction's next one, which fails if this does. A COPY does not take it along. */
+  defer(sql: string): void {
+    this.#queue.defer(sql);
   }
 
   /** Feeds a COPY FROM STDIN, and returns how many rows it took. A failure ends the session. */
@@ -79,21 +88,27 @@ export class Connection {
   }
 
   async begin(mode = 'READ COMMITTED'): Promise<void> {
-    const { settings } = (this.#link ??= await this.#connect());
-    const [row] = await this.rows<{ pid: number }>(
-      `BEGIN ISOLATION LEVEL ${mode}; ${settings}; SELECT pg_backend_pid() AS pid`,
-    );
-    this.#backendPid = row?.pid;
+    const [, [backend]] = await allEnded([
+      this.run(`BEGIN ISOLATION LEVEL ${mode}`),
+      this.rows<Backend>(openingStatement(this.patienceMs)),
+    ]);
+    if (!backend || backend.major < OLDEST_SERVER) {
+      this.#drop();
+      throw new LakewakeError('POSTGRES_UNSUPPORTED', `The server is Postgres ${backend?.major}.`);
+    }
+    this.#backendPid = backend.pid;
   }
 
   async commit(): Promise<void> {
     // Postgres answers the COMMIT of a failed transaction with ROLLBACK, and no error.
-    if ((await this.#query('COMMIT')).command !== 'COMMIT') throw new Error('Postgres rolled a transaction back.');
+    if ((await this.#queue.ask({ sql: 'COMMIT' })).command !== 'COMMIT')
+      throw new Error('Postgres rolled a transaction back.');
     this.#backendPid = undefined;
   }
 
   async rollback(): Promise<void> {
-    if (this.#link) await this.run('ROLLBACK').catch(this.#drop);
+    this.#queue.dropDeferred();
+    if (this.#client) await this.run('ROLLBACK').catch(this.#drop);
     this.#backendPid = undefined;
   }
 
@@ -110,13 +125,24 @@ export class Connection {
     }
   }
 
+  /** A whole transaction in one round trip. `work` must ask for all its statements before it awaits anything. */
+  async inOneTrip<Result>(work: () => Promise<Result>): Promise<Result> {
+    try {
+      return (await allEnded([this.begin(), work(), this.commit()]))[1];
+    } catch (error) {
+      await this.rollback();
+      throw error;
+    } finally {
+      this.#backendPid = undefined;
+    }
+  }
+
   /** Like `run`, but if it fails in one of these SQLSTATEs, the transaction goes on and the result is the error. */
   async attempt(states: string[], sql: string, parameters?: unknown[]): Promise<number | pg.DatabaseError> {
-    await this.run('SAVEPOINT attempt');
     try {
-      const count = await this.run(sql, parameters);
-      await this.run('RELEASE attempt');
-      return count;
+      return (
+        await allEnded([this.run('SAVEPOINT attempt'), this.run(sql, parameters), this.run('RELEASE attempt')])
+      )[1];
     } catch (error) {
       if (!hasState(error, ...states)) throw error;
       await this.run('ROLLBACK TO attempt; RELEASE attempt');
@@ -126,53 +152,22 @@ export class Connection {
 
   async close(): Promise<void> {
     const timer = setTimeout(this.#drop, this.#waiting ? 0 : GOODBYE_MS);
-    await this.#link?.client.end().catch(() => undefined);
+    await this.#client?.end().catch(() => undefined);
     clearTimeout(timer);
     this.#drop();
   }
 
-  async #connect(): Promise<Link> {
-    const client = await connect(this.server, this.context.signal);
-    const link = (this.#link = { client, settings: '' });
-    for (const event of ['error', 'end'] as const) client.on(event, () => this.#link === link && this.#drop());
+  async #connect(): Promise<pg.Client> {
+    const client = (this.#client = await connect(this.server, this.context.signal));
+    for (const event of ['error', 'end'] as const) client.on(event, () => this.#client === client && this.#drop());
     this.context.signal.addEventListener('abort', this.#drop);
     this.#watchdog = setInterval(() => void this.#watch(), this.patienceMs / 4).unref();
-    const [found] = await this.rows<{ major: number; onWindows: boolean }>(
-      `SELECT current_setting('server_version_num')::int / 10000 AS major,
-         version() ~* 'visual c|msvc|mingw|windows' AS "onWindows"`,
-    );
-    if (!found || found.major < OLDEST_SERVER) {
-      this.#drop();
-      throw new LakewakeError('POSTGRES_UNSUPPORTED', `The server is Postgres ${found?.major}.`);
-    }
-    link.settings = [
-      `idle_in_transaction_session_timeout = ${this.patienceMs}`,
-      `lock_timeout = ${2 * this.patienceMs}`,
-      'statement_timeout = 0',
-      ...(found.major >= 17 ? ['transaction_timeout = 0'] : []),
-      ...(found.onWindows ? [] : ['client_connection_check_interval = 1000']),
-      `DateStyle = ISO`,
-      `IntervalStyle = postgres`,
-      'extra_float_digits = 3',
-      'array_nulls = on',
-      'standard_conforming_strings = on',
-      // A policy would hide rows from a comparison. With this, it raises an error instead.
-      'row_security = off',
-      'jit = off',
-    ]
-      .map((setting) => `SET LOCAL ${setting}`)
-      .join('; ');
-    return link;
+    return client;
   }
 
-  async #query(sql: string, parameters?: unknown[]): Promise<pg.QueryResult> {
-    const results = await this.#await((client) => client.query(sql, parameters));
-    return [results].flat().at(-1) ?? results;
-  }
-
-  async #await<Result>(request: (client: pg.Client) => Promise<Result>): Promise<Result> {
+  async #await<Result>(request: (client: pg.Client) => Promise<Result>, mayConnect = false): Promise<Result> {
     this.context.signal.throwIfAborted();
-    const client = this.#link?.client;
+    const client = this.#client ?? (mayConnect && (await this.#connect()));
     if (!client) throw new LakewakeError('SINK_UNAVAILABLE', 'The connection to Postgres was lost.');
     this.#waiting = { sinceMs: performance.now() };
     try {
@@ -197,7 +192,7 @@ export class Connection {
     const waiting = this.#waiting;
     if (!waiting) {
       if (!this.#backendPid || this.#ping) return;
-      await (this.#ping = this.#link?.client.query('SELECT').catch(() => undefined));
+      await (this.#ping = this.#client?.query('SELECT').catch(() => undefined));
       this.#ping = undefined;
       return;
     }
@@ -217,7 +212,8 @@ export class Connection {
       const { rowCount } = await client.query(
         `SELECT FROM pg_stat_activity
          WHERE pid = $1 AND (state NOT LIKE 'idle%' OR state_change > now() - interval '1 second') IS NOT FALSE`,
-        [this.#backendPid],
+        // While a transaction's first statements are away, only the login has told the backend.
+        [this.#backendPid ?? (this.#client as { processID?: number } | undefined)?.processID],
       );
       await client.end();
       return !!rowCount;
@@ -229,10 +225,11 @@ export class Connection {
   }
 
   readonly #drop = (): void => {
-    const link = this.#link;
-    this.#link = this.#backendPid = undefined;
+    const client = this.#client;
+    this.#client = this.#backendPid = undefined;
+    this.#queue.dropDeferred();
     clearInterval(this.#watchdog);
     this.context.signal.removeEventListener('abort', this.#drop);
-    if (link) disconnect(link.client);
+    if (client) disconnect(client);
   };
 }

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { ident } from '../../engine/sql.js';
 import type { Table } from '../../source/schema.js';
-import { columnName, quoted, type Place } from './names.js';
-import type { Found, Index } from './own-tables.js';
-import { ensureSchema } from './store.js';
+import { columnName, mirrorPlace, mirrorSchema, quoted, type Place } from './names.js';
+import { findOwn, type Found, type Index, type OwnTable } from './own-tables.js';
+import { ensureSchema } from './store-tables.js';
 import { postgresType } from './types.js';
 import type { Workspace } from './workspace.js';
 
@@ -23,11 +23,11 @@ export function uniqueName(prefix: string): string {
  * wait of this transaction. The weaker lock before it holds up no reader, and outwaits or cancels a vacuum.
  */
 export async function lockForDdl({ postgres, settings }: Workspace, place: Place): Promise<void> {
-  await postgres.run(
-    `LOCK TABLE ${quoted(place)} IN SHARE UPDATE EXCLUSIVE MODE;
-     SET LOCAL lock_timeout = ${Math.max(1, settings.lock_timeout)};
-     LOCK TABLE ${quoted(place)} IN ACCESS EXCLUSIVE MODE`,
-  );
+  await postgres.runEach([
+    `LOCK TABLE ${quoted(place)} IN SHARE UPDATE EXCLUSIVE MODE`,
+    `SET LOCAL lock_timeout = ${Math.max(1, settings.lock_timeout)}`,
+    `LOCK TABLE ${quoted(place)} IN ACCESS EXCLUSIVE MODE`,
+  ]);
 }
 
 /** A table with no rows and no index yet. */
@@ -37,6 +37,18 @@ export async function createTable({ postgres }: Workspace, place: Place, table: 
   await postgres.run(`CREATE TABLE ${quoted(place)} (${columns.join(', ')})`);
   // Else a publication of all tables would make Postgres refuse deletes.
   if (!table.key.length) await postgres.run(`ALTER TABLE ${quoted(place)} REPLICA IDENTITY FULL`);
+}
+
+/** Moves the sink's tables after a change of `schemas`. */
+export async function followSchemas(workspace: Workspace, tables: OwnTable[]): Promise<void> {
+  for (const { place, table } of misplaced(workspace, tables)) {
+    const to = mirrorPlace(table!, workspace.settings);
+    if (!(await findOwn(workspace, to, table))) await moveTable(workspace, place, to);
+  }
+}
+
+export function misplaced({ settings }: Workspace, tables: OwnTable[]): OwnTable[] {
+  return tables.filter(({ place, table }) => table && place.schema !== mirrorSchema(table.schema, settings));
 }
 
 export async function dropTable(workspace: Workspace, { place, oid }: Found): Promise<void> {
@@ -56,11 +68,11 @@ export async function moveTable(workspace: Workspace, from: Place, to: Place): P
   }
   // Either name may be taken in the other schema.
   const spare = uniqueName('lakewake_moving_');
-  await postgres.run(
-    `ALTER TABLE ${quoted(from)} RENAME TO ${spare};
-     ALTER TABLE ${ident(from.schema, spare)} SET SCHEMA ${ident(to.schema)};
-     ALTER TABLE ${ident(to.schema, spare)} RENAME TO ${ident(to.table)}`,
-  );
+  await postgres.runEach([
+    `ALTER TABLE ${quoted(from)} RENAME TO ${spare}`,
+    `ALTER TABLE ${ident(from.schema, spare)} SET SCHEMA ${ident(to.schema)}`,
+    `ALTER TABLE ${ident(to.schema, spare)} RENAME TO ${ident(to.table)}`,
+  ]);
 }
 
 export function isOwnIndex({ name }: Index): boolean {

@@ -1,8 +1,11 @@
 import { LakewakeError } from '../../errors/error.js';
-import type { DeltaChange, MirrorChange, ReconcileChange } from '../../source/batch.js';
+import type { DeltaChange, MirrorBatch, MirrorChange, ReconcileChange } from '../../source/batch.js';
 import { displayName, nameKey, type Table, type TableName } from '../../source/schema.js';
+import { allEnded } from '../../util/batcher.js';
+import { sumBy } from '../../util/grouping.js';
 import { columnSteps, type ColumnStep } from '../mirror/column-steps.js';
 import type { MirrorDialect, Written } from '../mirror/dialect.js';
+import { changesRowsOnly, rowsToWrite } from '../mirror/mirror-writer.js';
 import { Diverged } from '../sink.js';
 import { adoptIfThere, assertStillKeyed, findAdoptable } from './adoption.js';
 import { alterationsByName, alterationsOf, alterColumns, hasColumns, type Alteration } from './alter-columns.js';
@@ -20,7 +23,7 @@ import {
 } from './ddl.js';
 import { explainPostgres } from './explain-postgres.js';
 import { assertKeyHolds, blame } from './faults.js';
-import { buildTable, copyContents, publishCopy, type StagedCopy } from './first-copy.js';
+import { buildTable, copyContents } from './first-copy.js';
 import { assertNamesFit, columnName, mirrorPlace, quoted } from './names.js';
 import { describe, findOwn, objection, register, type Found } from './own-tables.js';
 import { dropAndTell, rebuildTable, runsOutOfColumns } from './rebuild.js';
@@ -30,22 +33,37 @@ import { SideEffects } from './side-effects.js';
 import { requireAddedRows, requireContents } from './stored-rows.js';
 import type { Workspace } from './workspace.js';
 
+const FEW_ROWS = 1000;
+
 function notInPlace(table: Table): Diverged {
   return new Diverged(table, `The columns or key of ${displayName(table)} cannot change in place.`, 'columns-changed');
 }
 
 /** The mirror's tables, inside an open transaction. */
 export class PostgresDialect implements MirrorDialect {
-  /** Tables of a first copy that are ready, and need only be moved into place. */
-  readonly staged = new Map<ReconcileChange, StagedCopy>();
+  /** Tables of a first copy that are already in place. */
+  readonly copied = new Set<ReconcileChange>();
 
   readonly sideEffects: SideEffects;
 
   /** New names that a rename has not brought the table to, because one end is a user's table. */
   readonly #notMoved = new Set<string>();
 
+  /** What `lookAhead` found. */
+  readonly #found = new Map<Table, Found>();
+
   constructor(private readonly workspace: Workspace) {
     this.sideEffects = new SideEffects(workspace);
+  }
+
+  /** Looks up all the tables of a batch at once, if that only changes a few rows, so that none is found long before its turn. */
+  async lookAhead({ changes }: MirrorBatch): Promise<void> {
+    const { postgres, settings, context } = this.workspace;
+    if (!changes.every(changesRowsOnly) || sumBy(changes, rowsToWrite) > FEW_ROWS) return;
+    const tables = changes.flatMap((change) => (change.kind === 'delta' ? change.table : []));
+    const all = await allEnded(tables.map((table) => describe(postgres, mirrorPlace(table, settings))));
+    for (const [index, found] of all.entries())
+      if (found && !objection(found, context.owner, tables[index])) this.#found.set(tables[index]!, found);
   }
 
   async dropTable(table: TableName): Promise<'kept' | undefined> {
@@ -96,12 +114,12 @@ export class PostgresDialect implements MirrorDialect {
     const { table, rowCount } = change;
     assertNamesFit(table, workspace.settings);
     const place = mirrorPlace(table, workspace.settings);
-    const copy = this.staged.get(change);
-    const adopted = copy ? undefined : await adoptIfThere(workspace, place, table);
+    if (this.copied.has(change)) return { added: rowCount, removed: 0, rows: rowCount };
+    const adopted = await adoptIfThere(workspace, place, table);
     const previous = adopted || this.#notMoved.has(nameKey(table)) ? undefined : change.previous;
-    const before = !copy && (adopted ?? (await findOwn(workspace, place, table)));
+    const before = adopted ?? (await findOwn(workspace, place, table));
     if (!before) {
-      await (copy ? publishCopy(workspace, copy, place) : buildTable(workspace, place, change));
+      await buildTable(workspace, place, change);
       await register(workspace, place, table, table.columns.map(columnName));
       return { added: rowCount, removed: 0, rows: rowCount };
     }
@@ -165,8 +183,10 @@ export class PostgresDialect implements MirrorDialect {
     const { settings } = this.workspace;
     assertNamesFit(table, settings);
     const place = mirrorPlace(table, settings);
-    if (this.#notMoved.has(nameKey(table)) || (await findAdoptable(this.workspace, place))) throw notInPlace(table);
-    const found = await findOwn(this.workspace, place, table);
+    const known = this.#found.get(table);
+    if (this.#notMoved.has(nameKey(table)) || (!known && (await findAdoptable(this.workspace, place))))
+      throw notInPlace(table);
+    const found = known ?? (await findOwn(this.workspace, place, table));
     if (!found) throw new Diverged(table, `The mirror has no table for ${displayName(table)}.`);
     if (hasColumns(found, expected)) return found;
     throw new Diverged(table, `Someone changed the mirror's columns of ${displayName(table)}.`);

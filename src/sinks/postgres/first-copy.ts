@@ -1,25 +1,43 @@
 import { createHash } from 'node:crypto';
 import type { MirrorBatch, ReconcileChange } from '../../source/batch.js';
+import { displayName } from '../../source/schema.js';
+import { allEnded } from '../../util/batcher.js';
+import { groupBy } from '../../util/grouping.js';
 import { requirePlannedRows } from '../row-counts.js';
 import { fieldsOf } from './cells.js';
 import { addKey, addRowIndex, createTable, moveTable, uniqueName } from './ddl.js';
-import { columnName, OWN_SCHEMA, quoted, type Place } from './names.js';
+import { explainPostgres } from './explain-postgres.js';
+import { columnName, mirrorPlace, OWN_SCHEMA, quoted, type Place } from './names.js';
+import { register } from './own-tables.js';
 import { intoTable } from './row-sql.js';
+import { ensureSchema } from './store-tables.js';
 import type { Workspace } from './workspace.js';
 
-export function copyContents(workspace: Workspace, place: Place, change: ReconcileChange): Promise<number> {
+export function copyContents(
+  workspace: Workspace,
+  place: Place,
+  change: ReconcileChange,
+  how: 'copy' | 'insert' = 'copy',
+): Promise<number> {
   const { table, contents: relation, rowCount: count } = change;
   const fields = fieldsOf(table, workspace.settings.replace_nul);
-  return count ? workspace.transfer.copy(intoTable(place, table), { fields, relation, count }) : Promise.resolve(0);
+  return count ? workspace.transfer[how](intoTable(place, table), { fields, relation, count }) : Promise.resolve(0);
+}
+
+async function fillNewTable(workspace: Workspace, place: Place, change: ReconcileChange): Promise<void> {
+  requirePlannedRows(change.table, await copyContents(workspace, place, change, 'insert'), change.rowCount);
+}
+
+async function addIndex(workspace: Workspace, place: Place, { table, rowCount }: ReconcileChange): Promise<void> {
+  if (table.key.length) await addKey(workspace, place, table);
+  else if (rowCount) await addRowIndex(workspace, place, table.columns.map(columnName));
 }
 
 /** Creates a table, fills it, and only then builds its index. */
 export async function buildTable(workspace: Workspace, place: Place, change: ReconcileChange): Promise<void> {
-  const { table, rowCount } = change;
-  await createTable(workspace, place, table);
-  requirePlannedRows(table, await copyContents(workspace, place, change), rowCount);
-  if (table.key.length) await addKey(workspace, place, table);
-  else if (rowCount) await addRowIndex(workspace, place, table.columns.map(columnName));
+  await createTable(workspace, place, change.table);
+  await fillNewTable(workspace, place, change);
+  await addIndex(workspace, place, change);
 }
 
 /** A table of the first copy that is finished, and waits in `_lakewake` for the others. */
@@ -48,20 +66,31 @@ export async function stagedCopies({ postgres, context }: Workspace): Promise<St
   }));
 }
 
-export async function stageCopy(
+/** Builds tables in `_lakewake`. All but their rows shares round trips. `onRows` is put around each table's rows. */
+export async function stageCopies(
   workspace: Workspace,
   batch: MirrorBatch,
-  change: ReconcileChange,
-): Promise<StagedCopy> {
+  changes: ReconcileChange[],
+  onRows: (change: ReconcileChange, fill: () => Promise<void>) => Promise<void> = (_, fill) => fill(),
+): Promise<Map<ReconcileChange, StagedCopy>> {
   const { name, sink } = workspace.context.owner;
-  const place = { schema: OWN_SCHEMA, table: uniqueName('copy_') };
-  const copy = { place, snapshotId: batch.to.snapshotId, digest: copyDigest(workspace, batch, change) };
-  await buildTable(workspace, place, change);
-  await workspace.postgres.run(
-    'INSERT INTO _lakewake.first_copies (relation, name, sink, snapshot_id, digest) VALUES ($1, $2, $3, $4, $5)',
-    [quoted(place), name, sink, copy.snapshotId, copy.digest],
+  const { snapshotId } = batch.to;
+  const copies = changes.map((change) => {
+    const place = { schema: OWN_SCHEMA, table: uniqueName('copy_') };
+    return [change, { place, snapshotId, digest: copyDigest(workspace, batch, change) }] as const;
+  });
+  await allEnded(copies.map(([{ table }, { place }]) => createTable(workspace, place, table)));
+  for (const [change, { place }] of copies) await onRows(change, () => fillNewTable(workspace, place, change));
+  await allEnded(
+    copies.flatMap(([change, { place, digest }]) => [
+      addIndex(workspace, place, change),
+      workspace.postgres.run(
+        'INSERT INTO _lakewake.first_copies (relation, name, sink, snapshot_id, digest) VALUES ($1, $2, $3, $4, $5)',
+        [quoted(place), name, sink, snapshotId, digest],
+      ),
+    ]),
   );
-  return copy;
+  return new Map(copies);
 }
 
 async function forget({ postgres }: Workspace, { place }: StagedCopy): Promise<void> {
@@ -83,12 +112,28 @@ async function grantDefaults({ postgres }: Workspace, place: Place): Promise<voi
      WHERE nspname = $1 AND defaclobjtype = 'r' AND pg_get_userbyid(defaclrole) = current_user`,
     [place.schema, quoted(place)],
   );
-  if (grants.length) await postgres.run(grants.map(({ sql }) => sql).join('; '));
+  await postgres.runEach(grants.map(({ sql }) => sql));
 }
 
-/** Moves a staged table to where readers look for it. */
-export async function publishCopy(workspace: Workspace, copy: StagedCopy, place: Place): Promise<void> {
-  await forget(workspace, copy);
-  await moveTable(workspace, copy.place, place);
-  await grantDefaults(workspace, place);
+/** Moves staged tables to where readers look for them, all in the same few round trips. */
+export async function publishCopies(workspace: Workspace, copies: Map<ReconcileChange, StagedCopy>): Promise<void> {
+  const moves = [...copies].map(([{ table }, copy]) => ({
+    table,
+    copy,
+    place: mirrorPlace(table, workspace.settings),
+  }));
+  const onEach = (work: (move: (typeof moves)[number]) => Promise<unknown>, these = moves): Promise<unknown> =>
+    allEnded(
+      these.map((move) =>
+        work(move).catch((error: unknown) => {
+          throw explainPostgres(error, { table: displayName(move.table), snapshot: move.copy.snapshotId });
+        }),
+      ),
+    );
+  for (const inSchema of groupBy(moves, ({ place }) => place.schema).values())
+    await onEach(({ place }) => ensureSchema(workspace.postgres, place.schema), inSchema.slice(0, 1));
+  await onEach(({ copy }) => forget(workspace, copy));
+  await onEach(({ copy, place }) => moveTable(workspace, copy.place, place));
+  await onEach(({ place }) => grantDefaults(workspace, place));
+  await onEach(({ place, table }) => register(workspace, place, table, table.columns.map(columnName)));
 }

@@ -11,7 +11,7 @@ import { leftoversOf } from './leftovers.js';
 import { columnName, mirrorPlace, placeName, quoted } from './names.js';
 import { describe, objection, type Found } from './own-tables.js';
 import { bagDifference, mirrored, ownRows, staged } from './row-sql.js';
-import { hasStore, readPosition } from './store.js';
+import { hasStore, readPosition } from './store-tables.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';
 
 const FETCH_ROWS = 2000;

@@ -2,6 +2,7 @@ import type { Batch } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
 import type { Sink, SinkContext } from '../sink.js';
 import { explainPostgres } from './explain-postgres.js';
+import { ownTables, type OwnTable } from './own-tables.js';
 import { Store } from './store.js';
 import { takeOver } from './take-over.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';
@@ -12,6 +13,8 @@ export interface Opened {
   store: Store;
   target: Target;
   position: Position | undefined;
+  /** Those that it had then. */
+  tables: OwnTable[];
 }
 
 /** Connects and fences, then hands over to a mirror or a change log. No raw error of Postgres gets past it. */
@@ -25,9 +28,11 @@ export async function openSink<B extends Batch>(
   };
   const workspace = await openWorkspace(target, context);
   try {
-    await takeOver(workspace);
     const store = new Store(workspace.postgres, context.owner);
-    const sink = await open({ workspace, store, target, position: await store.fence(target.settings) });
+    const isEstablished = await store.isEstablished(target.settings);
+    if (!isEstablished) await takeOver(workspace);
+    const { position, seen } = await store.fence(target.settings, { isEstablished, look: () => ownTables(workspace) });
+    const sink = await open({ workspace, store, target, position, tables: seen });
     const { background } = sink;
     return {
       ...sink,

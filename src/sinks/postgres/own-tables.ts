@@ -1,6 +1,7 @@
 import { LakewakeError } from '../../errors/error.js';
 import { goOnAs, type Owner } from '../../offsets/cursor.js';
 import { displayName, type TableName } from '../../source/schema.js';
+import { allEnded } from '../../util/batcher.js';
 import type { Connection } from './connection.js';
 import { placeName, quoted, type Place } from './names.js';
 import type { Workspace } from './workspace.js';
@@ -158,18 +159,18 @@ export async function register(
   );
 }
 
-interface OwnTable extends Pick<Found, 'place' | 'isAdopted'> {
+export interface OwnTable extends Pick<Found, 'place' | 'isAdopted'> {
   table?: TableName;
 }
 
 /** Every table that the sink made or adopted. It first forgets those that someone has dropped. */
 export async function ownTables(workspace: Workspace): Promise<OwnTable[]> {
   const { postgres, context } = workspace;
-  await postgres.run(
+  const forgetting = postgres.run(
     `DELETE FROM _lakewake.tables WHERE name = $1 AND sink = $2 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)`,
     [context.owner.name, context.owner.sink],
   );
-  return listOwnTables(workspace);
+  return (await allEnded([forgetting, listOwnTables(workspace)]))[1];
 }
 
 /** The same, for a look that changes nothing. */

@@ -12,7 +12,7 @@ import { explainPostgres } from './explain-postgres.js';
 import { columnName, mirrorPlace, quoted } from './names.js';
 import { describe } from './own-tables.js';
 import { intoTable, mirrored, ownRows } from './row-sql.js';
-import { hasStore } from './store.js';
+import { hasStore } from './store-tables.js';
 import type { Rows } from './transfer.js';
 import type { Workspace } from './workspace.js';
 

@@ -8,15 +8,15 @@ import { streamSink } from '../stream/stream-writer.js';
 import { prepareForAdoption } from './adoption.js';
 import { append, prepareTable } from './changelog.js';
 import { Connection } from './connection.js';
-import { moveTable } from './ddl.js';
+import { followSchemas } from './ddl.js';
 import { PostgresDialect } from './dialect.js';
 import { explainPostgres } from './explain-postgres.js';
 import { stagedCopies } from './first-copy.js';
 import { giveWay } from './give-way.js';
-import { changelogPlace, mirrorPlace, mirrorSchema, OWN_SCHEMA, quoted } from './names.js';
+import { changelogPlace, OWN_SCHEMA, quoted } from './names.js';
 import { findOwn, ownTables } from './own-tables.js';
 import { blameForeignKey } from './refused-rows.js';
-import { ensureSchema, hasStore, readPosition, TABLES } from './store.js';
+import { ensureSchema, hasStore, readPosition, TABLES } from './store-tables.js';
 import { openWorkspace, serverOf, type Target, type Workspace } from './workspace.js';
 
 /** Under Postgres's usual `deadlock_timeout`, so that it is never a daemon or a vacuum that must yield. */
@@ -90,11 +90,7 @@ class PostgresRehearsal implements Rehearsal {
     const { workspace } = this;
     const { postgres, settings, context } = workspace;
     await prepareForAdoption(workspace);
-    for (const { place, table } of await ownTables(workspace)) {
-      if (!table || place.schema === mirrorSchema(table.schema, settings)) continue;
-      const to = mirrorPlace(table, settings);
-      if (!(await findOwn(workspace, to, table))) await moveTable(workspace, place, to);
-    }
+    await followSchemas(workspace, await ownTables(workspace));
     const dialect = new PostgresDialect(workspace);
     const writer = new MirrorWriter(dialect, batch, context);
     try {

@@ -1,6 +1,7 @@
 import { ident, type Relation } from '../../engine/sql.js';
 import type { DeltaChange, ReconcileChange } from '../../source/batch.js';
 import { alias, aliases, displayName, identityOf, type Table } from '../../source/schema.js';
+import { allEnded } from '../../util/batcher.js';
 import type { Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
 import { fieldsOf } from './cells.js';
@@ -10,7 +11,7 @@ import { assertKeyHolds, keyViolation } from './faults.js';
 import { columnName } from './names.js';
 import type { Found } from './own-tables.js';
 import { bagDifference, distinctRows, intoTable, ownRows, sameHash, sameKey, sameRow, staged } from './row-sql.js';
-import { byIndex, type Staged } from './transfer.js';
+import { byIndex, type Rows, type Staged } from './transfer.js';
 import type { Workspace } from './workspace.js';
 
 /**
@@ -34,6 +35,11 @@ async function update(workspace: Workspace, found: Found, table: Table, rows: St
      INSERT INTO ${intoTable(found.place, table)} SELECT * FROM gone WHERE (SELECT count(*) FROM gone) > 0`,
     parameters,
   );
+}
+
+/** A user's hooks see every insert as a COPY, whatever its size. */
+function addRows({ transfer }: Workspace, found: Found, table: Table, rows: Rows): Promise<number> {
+  return transfer[found.hooks.length ? 'copy' : 'insert'](intoTable(found.place, table), rows);
 }
 
 /** Deletes, then updates, then inserts, in a table whose primary key is the configured key. */
@@ -76,8 +82,7 @@ export async function applyKeyed(workspace: Workspace, found: Found, { table, ro
   if (removed + updated !== rows.removed) return { added: 0, removed: removed + updated };
   const count = rows.added - updates;
   try {
-    const inserted =
-      count && (await transfer.copy(intoTable(found.place, table), { fields, relation: unpaired(1), count }));
+    const inserted = count && (await addRows(workspace, found, table, { fields, relation: unpaired(1), count }));
     return { added: updated + inserted, removed: removed + updated };
   } catch (error) {
     if (!hasState(error, '23505') || !found.indexes.some((key) => key.isPrimary && key.name === error.constraint)) {
@@ -123,34 +128,40 @@ export async function reconcileKeyed(
   });
 }
 
-async function removeRows(workspace: Workspace, found: Found, { table, rows }: DeltaChange): Promise<number> {
-  const { postgres, transfer, settings } = workspace;
-  const hashed = rowIndexOf(found)?.columns ?? (await addRowIndex(workspace, found.place, [...found.columns.keys()]));
-  const relation = `SELECT * FROM (${rows.relation}) WHERE _sign = -1`;
-  const gone = { fields: fieldsOf(table, settings.replace_nul), relation, count: rows.removed };
-  const sql = (source: string): string =>
-    `DELETE FROM ${ownRows(found.place, 'doomed')} USING (
-       SELECT matching.row_id FROM (${distinctRows(table, source)}) s,
-       LATERAL (SELECT t.ctid AS row_id FROM ${ownRows(found.place)}
-         WHERE ${sameHash(hashed, table)} AND ${sameRow(table)} LIMIT s.copies) matching
-     ) found WHERE doomed.ctid = found.row_id`;
-  return transfer.stage(gone, [], ({ source, parameters }) =>
-    byIndex(postgres, () => postgres.run(sql(source), parameters)),
-  );
-}
-
 /** Removes as many copies of each row as the lake did, then adds rows. */
-export async function applyKeyless(workspace: Workspace, found: Found, change: DeltaChange): Promise<Written> {
-  const { table, rows } = change;
-  const removed = rows.removed && (await removeRows(workspace, found, change));
-  if (removed !== rows.removed || !rows.added) return { added: 0, removed };
-  const added = await workspace.transfer.copy(intoTable(found.place, table), {
-    fields: fieldsOf(table, workspace.settings.replace_nul),
-    relation: `SELECT * FROM (${rows.relation}) WHERE _sign = 1`,
-    count: rows.added,
+export async function applyKeyless(workspace: Workspace, found: Found, { table, rows }: DeltaChange): Promise<Written> {
+  const { postgres, transfer, settings } = workspace;
+  const side = (sign: number, count: number): Rows => ({
+    fields: fieldsOf(table, settings.replace_nul),
+    relation: `SELECT * FROM (${rows.relation}) WHERE _sign = ${sign}`,
+    count,
   });
-  if (!rows.removed && !rowIndexOf(found)) await addRowIndex(workspace, found.place, [...found.columns.keys()]);
-  return { added, removed };
+  const index = (): Promise<string[]> => addRowIndex(workspace, found.place, [...found.columns.keys()]);
+  if (!rows.removed) {
+    const added = rows.added && (await addRows(workspace, found, table, side(1, rows.added)));
+    if (added && !rowIndexOf(found)) await index();
+    return { added, removed: 0 };
+  }
+  const hashed = rowIndexOf(found)?.columns ?? (await index());
+  const remove = ({ source, parameters }: Staged): Promise<number> =>
+    byIndex(postgres, () =>
+      postgres.run(
+        `DELETE FROM ${ownRows(found.place, 'doomed')} USING (
+           SELECT matching.row_id FROM (${distinctRows(table, source)}) s,
+           LATERAL (SELECT t.ctid AS row_id FROM ${ownRows(found.place)}
+             WHERE ${sameHash(hashed, table)} AND ${sameRow(table)} LIMIT s.copies) matching
+         ) found WHERE doomed.ctid = found.row_id`,
+        parameters,
+      ),
+    );
+  // Where a row that failed to go cannot make Postgres refuse a new one, a few new ones need not wait to hear of that.
+  const isPlain = !found.hooks.length && !found.indexes.some(({ isUnique }) => isUnique);
+  const few = isPlain && rows.added > 0 && (await transfer.asParameter(side(1, rows.added)));
+  const [removed, inserted] = await transfer.stage(side(-1, rows.removed), [], (gone) =>
+    allEnded([remove(gone), few ? transfer.insertStaged(intoTable(found.place, table), few) : 0]),
+  );
+  if (few || removed !== rows.removed || !rows.added) return { added: inserted, removed };
+  return { added: await addRows(workspace, found, table, side(1, rows.added)), removed };
 }
 
 /** Changes only the rows that differ from `contents`. */

@@ -1,84 +1,19 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { ident } from '../../engine/sql.js';
 import { hasCode, LakewakeError } from '../../errors/error.js';
-import { decodeCursor, encodeCursor, type Owner } from '../../offsets/cursor.js';
+import { encodeCursor, type Owner } from '../../offsets/cursor.js';
 import type { Batch } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
+import { allEnded } from '../../util/batcher.js';
 import type { BackgroundTurns } from '../sink.js';
-import type { Connection } from './connection.js';
+import { hasState, type Connection } from './connection.js';
 import { OWN_SCHEMA } from './names.js';
 import type { PostgresSettings } from './settings.js';
+import { BEHIND, ensureSchema, hasStore, readPosition, STORE_FORMAT, TABLES, targetOf } from './store-tables.js';
 
-/** Of the tables below. The cursor has a format of its own. */
-const STORE_FORMAT = 1;
 /** The first half of every advisory lock that lakewake takes: "lake" in ASCII. */
 const LOCK_CLASS = 0x6c616b65;
 const BACKGROUND_LOCK_CLASS = LOCK_CLASS + 1;
-
-// `regclass` follows a table through renames, dumps and restores, and never matches another table of the same name.
-export const TABLES = `
-  CREATE TABLE _lakewake.sinks (
-    name text, sink text, format integer NOT NULL, mode text NOT NULL, target jsonb NOT NULL,
-    epoch bigint NOT NULL, commits bigint NOT NULL DEFAULT 0, PRIMARY KEY (name, sink));
-  CREATE TABLE _lakewake.offsets (
-    name text, sink text, snapshot_id bigint NOT NULL, snapshot_time timestamptz NOT NULL,
-    committed_at timestamptz NOT NULL, cursor text NOT NULL, PRIMARY KEY (name, sink));
-  CREATE TABLE _lakewake.tables (
-    relation regclass PRIMARY KEY, name text NOT NULL, sink text NOT NULL,
-    lake_schema text, lake_table text, columns text[] NOT NULL, adopted boolean);
-  CREATE TABLE _lakewake.first_copies (
-    relation regclass PRIMARY KEY, name text NOT NULL, sink text NOT NULL,
-    snapshot_id bigint NOT NULL, digest text NOT NULL)`;
-
-const BEHIND = `
-  CREATE VIEW _lakewake.behind AS
-  SELECT name, sink, one ->> 'table' AS lake_table, CASE WHEN one -> 'held' IS NULL THEN 'copying' ELSE 'held' END AS state,
-    (one -> 'position' ->> 'snapshotId')::bigint AS snapshot_id, one -> 'held' ->> 'code' AS error_code
-  FROM _lakewake.offsets, json_array_elements(cursor::json -> 'behind') one`;
-
-/** Asks first, since CREATE SCHEMA IF NOT EXISTS needs a grant even when the schema is there. */
-export async function ensureSchema(connection: Connection, schema: string): Promise<void> {
-  if (await connection.run('SELECT FROM pg_namespace WHERE nspname = $1', [schema])) return;
-  // Another sink may be making it too.
-  await connection.attempt(['23505'], `CREATE SCHEMA IF NOT EXISTS ${ident(schema)}`);
-}
-
-export async function hasStore(connection: Connection): Promise<boolean> {
-  return !!(await connection.run(
-    `SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = 'sinks'`,
-    [OWN_SCHEMA],
-  ));
-}
-
-export function targetOf(settings: PostgresSettings): string {
-  return JSON.stringify(settings.mode === 'mirror' ? (settings.schemas ?? {}) : settings.changelog_table);
-}
-
-/** The sink's committed position. Throws if what is stored is not this sink's to use. */
-export async function readPosition(
-  connection: Connection,
-  owner: Owner,
-  settings: PostgresSettings,
-): Promise<Position | undefined> {
-  const sinks = await connection.rows<{ name: string; format: number; mode: string; cursor: string | null }>(
-    `SELECT name, format, mode, cursor FROM _lakewake.sinks LEFT JOIN _lakewake.offsets USING (name, sink)
-     WHERE sink = $2 AND (name = $1 OR target = $3 AND cursor IS NOT NULL) ORDER BY name = $1 DESC`,
-    [owner.name, owner.sink, targetOf(settings)],
-  );
-  if (sinks.some(({ format }) => format > STORE_FORMAT)) {
-    throw new LakewakeError('OFFSET_FORMAT_NEWER', `A newer lakewake has written the schema ${OWN_SCHEMA}.`);
-  }
-  // Decoding refuses the cursor of another pipeline that has the same sink name and the same target.
-  const stored = sinks.find(({ cursor }) => cursor !== null);
-  const position = stored?.cursor == null ? undefined : decodeCursor(owner, stored.cursor);
-  if (stored && stored.mode !== settings.mode) {
-    throw new LakewakeError('SINK_FOREIGN', `Sink ${owner.sink} was made with mode: ${stored.mode}.`, {
-      remedy: 'Put `mode` back, or give the new sink another name.',
-    });
-  }
-  return position;
-}
 
 /**
  * One sink's epoch and offset in `_lakewake`. Each transaction holds an advisory lock from its start, and locks the
@@ -98,10 +33,50 @@ export class Store {
     this.#lockId = createHash('sha256').update(`${owner.name}\0${owner.sink}`).digest().readUInt32BE() >>> 1;
   }
 
-  /** Makes the tables if need be, shuts out every earlier instance, and returns the committed position. */
-  async fence(settings: PostgresSettings): Promise<Position | undefined> {
-    const connection = this.connection;
-    const { name, sink } = this.owner;
+  /** Whether the sink has committed here before, so that there is nothing to make or take over. */
+  async isEstablished(settings: PostgresSettings): Promise<boolean> {
+    const { connection, owner } = this;
+    const isComplete = `SELECT FROM _lakewake.offsets WHERE name = $1 AND sink = $2 AND to_regclass('_lakewake.behind') IS NOT NULL`;
+    try {
+      const [count] = await connection.inOneTrip(() =>
+        allEnded([connection.run(isComplete, [owner.name, owner.sink]), readPosition(connection, owner, settings)]),
+      );
+      return count > 0;
+    } catch (error) {
+      // `fence` comes upon a true refusal again.
+      if (hasState(error, '42', '3F') || hasCode(error, 'SINK_FOREIGN')) return false;
+      throw error;
+    }
+  }
+
+  /**
+   * Makes the tables if need be, shuts out every earlier instance, and gives the committed position. `look` is run
+   * after that. For an established sink all this is one round trip, so `look` must ask for its statements at once.
+   */
+  async fence<Seen>(
+    settings: PostgresSettings,
+    { isEstablished, look }: { isEstablished: boolean; look: () => Promise<Seen> },
+  ): Promise<{ position: Position | undefined; seen: Seen }> {
+    const { connection, owner } = this;
+    if (!isEstablished) await this.#fenceFirstTime(settings);
+    const rivals = `FROM pg_locks WHERE locktype = 'advisory' AND classid IN (${LOCK_CLASS}, ${BACKGROUND_LOCK_CLASS})
+      AND objid = ${this.#lockId} AND objsubid = 2 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`;
+    const [, hasRivals, seen] = await allEnded([
+      isEstablished && connection.inOneTrip(() => this.#raiseEpoch(settings)),
+      connection.run(`SELECT ${rivals}`),
+      look(),
+    ]);
+    const terminate = `SELECT pg_terminate_backend(pid) ${rivals}
+      AND EXISTS (SELECT FROM _lakewake.sinks WHERE name = $1 AND sink = $2 AND epoch = $3)`;
+    if (hasRivals)
+      await connection.transaction(() =>
+        connection.attempt(['42501'], terminate, [owner.name, owner.sink, this.#epoch]),
+      );
+    return { position: this.#position, seen };
+  }
+
+  async #fenceFirstTime(settings: PostgresSettings): Promise<void> {
+    const { connection } = this;
     await connection.transaction(async () => {
       if (await hasStore(connection)) return;
       await connection.run(`SELECT pg_advisory_xact_lock(${LOCK_CLASS}, -1)`);
@@ -114,52 +89,54 @@ export class Store {
       // Another sink may be making it too, and a role that may no longer create anything can do without it.
       if (await connection.run(`SELECT WHERE to_regclass('_lakewake.behind') IS NULL`))
         await connection.attempt(['23505', '42P07', '42710', '42501'], BEHIND);
+      await this.#raiseEpoch(settings);
+    });
+  }
+
+  async #raiseEpoch(settings: PostgresSettings): Promise<void> {
+    const { connection, owner } = this;
+    const [[row], position] = await allEnded([
       // The clock keeps an epoch from coming round again after a restore from a backup.
-      const [row] = await connection.rows<{ epoch: string; commits: string }>(
+      connection.rows<{ epoch: string; commits: string }>(
         `INSERT INTO _lakewake.sinks AS s (name, sink, format, mode, target, epoch)
          VALUES ($1, $2, ${STORE_FORMAT}, $3, $4, extract(epoch FROM clock_timestamp()) * 1000)
          ON CONFLICT (name, sink) DO UPDATE
            SET epoch = greatest(s.epoch + 1, excluded.epoch), mode = excluded.mode, target = excluded.target
          RETURNING epoch, commits`,
-        [name, sink, settings.mode, targetOf(settings)],
-      );
-      this.#epoch = row?.epoch ?? '0';
-      this.#commits = Number(row?.commits);
-      // The row was locked by any commit in flight, so only now is the position final.
-      this.#position = await readPosition(connection, this.owner, settings);
-    });
-    await connection.transaction(() =>
-      connection.attempt(
-        ['42501'],
-        `SELECT pg_terminate_backend(pid) FROM pg_locks
-         WHERE locktype = 'advisory' AND classid IN (${LOCK_CLASS}, ${BACKGROUND_LOCK_CLASS})
-           AND objid = ${this.#lockId} AND objsubid = 2
-           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-           AND EXISTS (SELECT FROM _lakewake.sinks WHERE name = $1 AND sink = $2 AND epoch = $3)`,
-        [name, sink, this.#epoch],
+        [owner.name, owner.sink, settings.mode, targetOf(settings)],
       ),
-    );
-    return this.#position;
+      // The row was locked by any commit in flight, so only now is the position final.
+      readPosition(connection, owner, settings),
+    ]);
+    this.#epoch = row?.epoch ?? '0';
+    this.#commits = Number(row?.commits);
+    this.#position = position;
+    this.#checkedAtMs = performance.now();
   }
 
-  /** A transaction that commits only if no other instance has opened the sink. With a batch, it stores the offset. */
-  async transaction<Result>(work: () => Promise<Result>, batch?: Batch): Promise<Result> {
-    await this.begin(batch);
+  /**
+   * A transaction that commits only if no other instance has opened the sink. With a batch, it stores the offset.
+   * `look` only reads, and shares the first round trip.
+   */
+  async transaction<Result>(work: () => Promise<Result>, batch?: Batch, look?: () => Promise<void>): Promise<Result> {
+    await this.begin(batch, look);
     const result = await this.within(work);
     await this.commit(batch?.to);
     return result;
   }
 
-  begin(batch?: Batch): Promise<void> {
+  begin(batch?: Batch, look?: () => Promise<void>): Promise<void> {
     return this.within(async () => {
       if (batch && !isDeepStrictEqual(batch.from, this.#position))
         throw new LakewakeError('FENCED', `Sink ${this.owner.sink} does not stand where the batch begins.`);
-      await this.connection.begin();
-      // A user's deferrable constraints are judged on whole snapshots.
-      await this.connection.run(
-        `SET CONSTRAINTS ALL DEFERRED; SELECT pg_advisory_xact_lock(${LOCK_CLASS}, ${this.#lockId})`,
-      );
-      await this.#assertUnchanged();
+      await allEnded([
+        this.connection.begin(),
+        // A user's deferrable constraints are judged on whole snapshots.
+        this.connection.run('SET CONSTRAINTS ALL DEFERRED'),
+        this.connection.run(`SELECT pg_advisory_xact_lock(${LOCK_CLASS}, ${this.#lockId})`),
+        this.#assertUnchanged(),
+        look?.(),
+      ]);
     });
   }
 
@@ -204,7 +181,7 @@ export class Store {
   }
 
   async #check(): Promise<void> {
-    await this.connection.transaction(() => this.#assertUnchanged());
+    await this.connection.inOneTrip(() => this.#assertUnchanged());
   }
 
   async #assertUnchanged(connection = this.connection): Promise<void> {
@@ -225,26 +202,28 @@ export class Store {
   /** Stores the offset and commits, unless another instance has opened the sink. */
   async #seal(position: Position | undefined, connection = this.connection): Promise<void> {
     const { name, sink } = this.owner;
-    const raise = 'UPDATE _lakewake.sinks SET commits = commits + 1 WHERE name = $1 AND sink = $2 AND epoch = $3';
-    const sealed = await (position
-      ? connection.run(
-          `WITH ours AS (${raise} RETURNING name, sink)
-           INSERT INTO _lakewake.offsets (name, sink, snapshot_id, snapshot_time, committed_at, cursor)
-           SELECT name, sink, $4, timestamptz 'epoch' + $5::interval, clock_timestamp(), $6 FROM ours
-           ON CONFLICT (name, sink) DO UPDATE SET snapshot_id = excluded.snapshot_id,
-             snapshot_time = excluded.snapshot_time, committed_at = excluded.committed_at, cursor = excluded.cursor`,
-          [
-            name,
-            sink,
-            this.#epoch,
-            position.snapshotId,
-            `${position.snapshotTimeUs} microseconds`,
-            encodeCursor(this.owner, position),
-          ],
-        )
-      : connection.run(raise, [name, sink, this.#epoch]));
-    if (!sealed) throw this.#fenced();
-    await connection.commit();
+    const raise = `ours AS (UPDATE _lakewake.sinks SET commits = commits + 1
+      WHERE name = $1 AND sink = $2 AND epoch = $3 RETURNING name, sink)`;
+    const store = `stored AS (INSERT INTO _lakewake.offsets (name, sink, snapshot_id, snapshot_time, committed_at, cursor)
+      SELECT name, sink, $4, timestamptz 'epoch' + $5::interval, clock_timestamp(), $6 FROM ours
+      ON CONFLICT (name, sink) DO UPDATE SET snapshot_id = excluded.snapshot_id,
+        snapshot_time = excluded.snapshot_time, committed_at = excluded.committed_at, cursor = excluded.cursor)`;
+    // The COMMIT travels with this, so only an error can stop it.
+    const failIfFenced = `SELECT CAST(CASE WHEN count(*) = 0 THEN 'another instance has opened the sink' END AS int) FROM ours`;
+    const offset = position && [
+      position.snapshotId,
+      `${position.snapshotTimeUs} microseconds`,
+      encodeCursor(this.owner, position),
+    ];
+    const sealed = connection
+      .run(`WITH ${offset ? `${raise}, ${store}` : raise} ${failIfFenced}`, [
+        name,
+        sink,
+        this.#epoch,
+        ...(offset ?? []),
+      ])
+      .catch((error: Error) => Promise.reject(hasState(error, '22P02') ? this.#fenced() : error));
+    await allEnded([sealed, connection.commit()]);
     this.#position = position ?? this.#position;
     this.#commits++;
   }

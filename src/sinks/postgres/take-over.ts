@@ -4,7 +4,7 @@ import type { SinkContext } from '../sink.js';
 import { logTakeOver } from '../take-over.js';
 import type { Connection } from './connection.js';
 import type { PostgresSettings } from './settings.js';
-import { hasStore, targetOf } from './store.js';
+import { hasStore, targetOf } from './store-tables.js';
 import { openWorkspace, type Target, type Workspace } from './workspace.js';
 
 /** The sink that `--to` made in this database for the same lake and tables, if this one is new and may go on from it. */

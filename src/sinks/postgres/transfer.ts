@@ -37,11 +37,12 @@ export interface Staged {
  * about the table's own order, which a hash join in several passes would lose, and then write each page in each pass.
  */
 export async function byIndex<Result>(connection: Connection, work: () => Promise<Result>): Promise<Result> {
-  const set = (value: string): Promise<number> =>
-    connection.run(OTHER_PLANS.map((plan) => `SET LOCAL enable_${plan} = ${value}`).join('; '));
-  await set('off');
+  const set = (value: string): void =>
+    connection.defer(`SELECT ${OTHER_PLANS.map((plan) => `set_config('enable_${plan}', ${value}, true)`).join(', ')}`);
+  set(`'off'`);
   const result = await work();
-  await set('DEFAULT');
+  // That is the default.
+  set('NULL');
   return result;
 }
 
@@ -89,11 +90,29 @@ export class Transfer {
 
   /** Runs `work` with the rows at hand in Postgres. The planner is told about the `joinedOn` fields. */
   async stage<Result>(rows: Rows, joinedOn: string[], work: (staged: Staged) => Promise<Result>): Promise<Result> {
+    const staged = await this.asParameter(rows);
+    return staged ? work(staged) : this.stageInTable(rows, joinedOn, work);
+  }
+
+  /** Undefined if there are too many, or one is too long. */
+  async asParameter(rows: Rows): Promise<Staged | undefined> {
     const json = rows.count <= PARAMETER_ROWS ? await this.#asJson(rows) : undefined;
-    if (json === undefined) return this.stageInTable(rows, joinedOn, work);
+    if (json === undefined) return undefined;
     const cells = rows.fields.map(({ name, type }, index) => `CAST(e.cells ->> ${index} AS ${type}) AS ${name}`);
-    const source = `(SELECT ${cells.join(', ')} FROM jsonb_array_elements($1) e(cells) OFFSET 0)`;
-    return work({ source, parameters: [json] });
+    return {
+      source: `(SELECT ${cells.join(', ')} FROM jsonb_array_elements($1) e(cells) OFFSET 0)`,
+      parameters: [json],
+    };
+  }
+
+  /** Like `copy`, but a few rows take one round trip and not two. Unlike a COPY, that would set off a table's rules. */
+  async insert(target: string, rows: Rows): Promise<number> {
+    const staged = await this.asParameter(rows);
+    return staged ? this.insertStaged(target, staged) : this.copy(target, rows);
+  }
+
+  insertStaged(target: string, { source, parameters }: Staged): Promise<number> {
+    return this.connection.run(`INSERT INTO ${target} OVERRIDING SYSTEM VALUE SELECT * FROM ${source} s`, parameters);
   }
 
   /** Like `stage`, but always in a temporary table. */

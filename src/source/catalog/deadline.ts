@@ -3,18 +3,11 @@ import { hasTooManyHungCalls, hungCalls } from '../../engine/hung-calls.js';
 import type { Session } from '../../engine/session.js';
 import type { Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
+import { LOOKS, silentCatalog } from '../../postgres/silence.js';
 import { withGrace } from '../../util/grace.js';
 
 /** DuckDB reports no progress for a remote query, so its rows are counted as they arrive. */
 const COUNTER = 'memory.main.lakewake_catalog_rows';
-/** Silence is counted in looks, so that a process that was frozen does not blame the catalog. */
-const LOOKS = 5;
-
-function silentCatalog(timeoutMs: number): LakewakeError {
-  return new LakewakeError('CATALOG_UNAVAILABLE', `The catalog did not answer for ${timeoutMs / 1000} s.`, {
-    remedy: 'Check the catalog, and any pooler or proxy before it. If it is only slow, raise `lake.timeout`.',
-  });
-}
 
 /**
  * Keeps retries from adding a hung call each. Once there is one, DuckDB connects again only after `isSilent` has tried

@@ -1,4 +1,4 @@
-import { asText, queryRows, type CatalogView } from './catalog.js';
+import { asText, type CatalogView } from './catalog.js';
 
 /** The columns of each kind of row. Comments are those of all snapshots. */
 const KINDS = {
@@ -46,7 +46,7 @@ export async function readDefinitionRows(view: CatalogView, snapshotId: number):
   const found: Record<string, Record<string, string>[]> = Object.fromEntries(
     Object.keys(KINDS).map((kind) => [kind, []]),
   );
-  for (const row of await queryRows(view, queries.join(' UNION ALL '))) {
+  for (const row of await view.rows(queries.join(' UNION ALL '))) {
     const kind = row.kind as keyof typeof KINDS;
     found[kind]!.push(Object.fromEntries(KINDS[kind].map((name, index) => [name, asText(row[`c${index}`]) ?? ''])));
   }

@@ -6,10 +6,10 @@ import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
 import { mutexOf, type Mutex } from '../../util/mutex.js';
-import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
+import { throughDuckdb, type Catalog, type CatalogRow, type CatalogView } from './catalog.js';
 import { checkedCopy, fileState, type Copy, type FileState } from './checked-copy.js';
 import { convertCopy, hasNewerStorage } from './newer-storage.js';
-import { headQuery } from './snapshot-queries.js';
+import { readHeadRows } from './snapshot-queries.js';
 
 const ALIAS = 'lakewake_catalog';
 const SQLITE_BUSY = /database is locked|locking protocol|unable to open database|disk I\/O error|readonly database/i;
@@ -75,16 +75,14 @@ export class FileCatalog implements Catalog {
       kind === 'sqlite'
         ? {
             kind,
-            session,
+            ...throughDuckdb(session, (query) => `SELECT * FROM sqlite_query('${ALIAS}', ${literal(query)})`),
             table: (name) => ident(name),
-            relation: (query) => `SELECT * FROM sqlite_query('${ALIAS}', ${literal(query)})`,
             tableNames: `SELECT name FROM sqlite_master WHERE type = 'table'`,
           }
         : {
             kind,
-            session,
+            ...throughDuckdb(session, (query) => query),
             table: (name) => ident(ALIAS, place.schema, name),
-            relation: (query) => query,
             tableNames: `SELECT table_name AS name FROM duckdb_tables()
               WHERE database_name = '${ALIAS}' AND lower(schema_name) = lower(${literal(place.schema)})`,
           };
@@ -102,7 +100,7 @@ export class FileCatalog implements Catalog {
   pollHead(): Promise<CatalogRow[]> {
     return this.#withFreshView(async (copy) => {
       if (this.#lastPoll?.copy === copy) return this.#lastPoll.rows;
-      const rows = await this.view.session.rows<CatalogRow>(headQuery(this.view));
+      const rows = await readHeadRows(this.view);
       this.#lastPoll = copy === 'in-place' ? undefined : { copy, rows };
       return rows;
     });

@@ -2,7 +2,7 @@ import { LakewakeError } from '../../errors/error.js';
 import { groupBy } from '../../util/grouping.js';
 import type { Boundary } from '../position.js';
 import { displayName } from '../schema.js';
-import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
+import { asBoolean, asNumber, asText, unions, type CatalogRow, type CatalogView } from './catalog.js';
 import { storedPath, type SchemaHistory, type StoredPath } from './schema-history.js';
 
 export interface StoredFile {
@@ -83,8 +83,8 @@ interface FileRange {
   from: Boundary | undefined;
   to: Boundary;
   tableIds: number[];
-  /** Files that an inlined delete after `from` names. */
-  withNewDeletes: number[];
+  /** The tables of inlined deletes that may name a file after `from`. */
+  inlinedDeletes?: string[];
   /** If given, no other file is wanted. */
   fileIds?: ReadonlySet<number>;
 }
@@ -92,7 +92,7 @@ interface FileRange {
 /** The files that are there at `to`; or, with `from`, those in which a row may be born or die after it. */
 export async function readDataFiles(
   { view, history }: Source,
-  { from, to, tableIds, withNewDeletes, fileIds }: FileRange,
+  { from, to, tableIds, inlinedDeletes = [], fileIds }: FileRange,
 ): Promise<DataFile[]> {
   if (tableIds.length === 0 || fileIds?.size === 0) return [];
   const tests = [`table_id IN (${tableIds.join(', ')})`, `begin_snapshot <= ${to.snapshotId}`];
@@ -105,15 +105,15 @@ export async function readDataFiles(
       `end_snapshot <= ${to.snapshotId}`,
       `data_file_id IN (SELECT data_file_id FROM ${view.table('ducklake_delete_file')}
         WHERE delete_file_id >= ${from.nextFileId} OR begin_snapshot > ${from.snapshotId})`,
-      ...(withNewDeletes.length ? [`data_file_id IN (${withNewDeletes.join(', ')})`] : []),
+      ...unions(
+        inlinedDeletes.map((table) => `SELECT file_id FROM ${table} WHERE begin_snapshot > ${from.snapshotId}`),
+      ).map((query) => `data_file_id IN (${query})`),
     ];
     tests.push(`(${touched.join(' OR ')})`);
   }
-  const rows = await queryRows(
-    view,
-    `SELECT data_file_id, ${FILE_COLUMNS}, file_format AS format, record_count, partial_max, file_size_bytes, footer_size, row_id_start, mapping_id
-    FROM ${view.table('ducklake_data_file')} WHERE ${tests.join(' AND ')}`,
-  );
+  const rows =
+    await view.rows(`SELECT data_file_id, ${FILE_COLUMNS}, file_format AS format, record_count, partial_max, file_size_bytes, footer_size, row_id_start, mapping_id
+    FROM ${view.table('ducklake_data_file')} WHERE ${tests.join(' AND ')}`);
   for (const row of rows) formatAmong(['parquet'], row, history);
   return rows
     .map((row) => ({
@@ -137,11 +137,8 @@ export async function readDeleteFiles({ view, history }: Source, files: readonly
     ids.size <= LONGEST_ID_LIST
       ? `data_file_id IN (${[...ids].join(', ')})`
       : `table_id IN (${[...new Set(files.map((file) => file.tableId))].join(', ')})`;
-  const rows = await queryRows(
-    view,
-    `SELECT delete_file_id, data_file_id, ${FILE_COLUMNS}, delete_count, format, partial_max
-    FROM ${view.table('ducklake_delete_file')} WHERE ${test}`,
-  );
+  const rows = await view.rows(`SELECT delete_file_id, data_file_id, ${FILE_COLUMNS}, delete_count, format, partial_max
+    FROM ${view.table('ducklake_delete_file')} WHERE ${test}`);
   return rows
     .filter((row) => ids.has(Number(row.data_file_id)))
     .map((row) => ({
@@ -156,11 +153,9 @@ export async function readDeleteFiles({ view, history }: Source, files: readonly
 /** Where these replaced delete files still lie, by id. Cleanup removes them. The paths start at the data path. */
 export async function readReplacedFiles(view: CatalogView, ids: readonly number[]): Promise<Map<number, StoredPath>> {
   if (ids.length === 0) return new Map();
-  const rows = await queryRows(
-    view,
-    `SELECT data_file_id, path, path_is_relative FROM ${view.table('ducklake_files_scheduled_for_deletion')}
-    WHERE data_file_id IN (${ids.join(', ')})`,
-  );
+  const rows =
+    await view.rows(`SELECT data_file_id, path, path_is_relative FROM ${view.table('ducklake_files_scheduled_for_deletion')}
+    WHERE data_file_id IN (${ids.join(', ')})`);
   return new Map(rows.map((row) => [Number(row.data_file_id), storedPath(row)]));
 }
 
@@ -171,8 +166,7 @@ export async function readNameMappings(
 ): Promise<Map<number, NameMapping[]>> {
   const ids = new Set(files.flatMap((file) => file.mappingId ?? []));
   if (ids.size === 0) return new Map();
-  const rows = await queryRows(
-    view,
+  const rows = await view.rows(
     `SELECT * FROM ${view.table('ducklake_name_mapping')} WHERE mapping_id IN (${[...ids].join(', ')})`,
   );
   return new Map(
@@ -197,13 +191,11 @@ export async function readRowsWritten(
   tableIds: number[],
 ): Promise<Map<number, number>> {
   if (from.nextFileId >= to.nextFileId || tableIds.length === 0) return new Map();
-  const rows = await queryRows(
-    view,
-    `SELECT begin_snapshot, CAST(sum(record_count) AS BIGINT) AS written FROM ${view.table('ducklake_data_file')}
+  const rows =
+    await view.rows(`SELECT begin_snapshot, CAST(sum(record_count) AS BIGINT) AS written FROM ${view.table('ducklake_data_file')}
     WHERE data_file_id >= ${from.nextFileId} AND data_file_id < ${to.nextFileId} AND partial_max IS NULL
       AND table_id IN (${tableIds.join(', ')})
-    GROUP BY begin_snapshot`,
-  );
+    GROUP BY begin_snapshot`);
   return new Map(rows.map((row) => [Number(row.begin_snapshot), Number(row.written)]));
 }
 

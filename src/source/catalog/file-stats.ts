@@ -35,7 +35,7 @@ export async function filesInRanges(
     ({ column }, n) => `LEFT JOIN ${view.table('ducklake_file_column_stats')} s${n}
       ON s${n}.data_file_id = f.data_file_id AND s${n}.table_id = ${table.id} AND s${n}.column_id = ${column.id}`,
   );
-  const files = view.relation(`SELECT f.data_file_id ${bounds.join('')}
+  const files = await view.relation(`SELECT f.data_file_id ${bounds.join('')}
     FROM ${view.table('ducklake_data_file')} f ${joins.join(' ')} WHERE f.table_id = ${table.id}
       AND f.begin_snapshot <= ${snapshotId} AND (f.end_snapshot IS NULL OR f.end_snapshot > ${snapshotId})`);
   const tests = wanted.map(({ column, ranges }, n) => {

@@ -1,13 +1,12 @@
-import { queryUnion, type CatalogView } from './catalog.js';
-import { inlinedDeleteTable, type InlinedCatalog } from './inlined-queries.js';
+import { queryUnion } from './catalog.js';
+import { inlinedDeleteTable, type ListingContext } from './inlined-queries.js';
 
 /**
  * How many rows each table has at the head, by the catalog's own figures. The like sum for an older snapshot is not
  * reliable. It is too low where a writer lists one delete twice.
  */
 export async function readHeadCounts(
-  view: CatalogView,
-  inlined: InlinedCatalog,
+  { view, history, inlinedCatalog: inlined }: ListingContext,
   tableIds: number[],
 ): Promise<Map<number, number>> {
   const counts = new Map(tableIds.map((id) => [id, 0]));
@@ -24,7 +23,7 @@ export async function readHeadCounts(
     ),
     ...(await inlined.dataTables(tableIds)).map(
       ({ tableId, name }) =>
-        `SELECT ${tableId} AS id, count(*) AS n FROM ${view.table(name)} WHERE ${inlined.systemColumns.end} IS NULL`,
+        `SELECT ${tableId} AS id, count(*) AS n FROM ${view.table(name)} WHERE ${history.format.inlined.end} IS NULL`,
     ),
   ];
   for (const { id, n } of await queryUnion(view, queries))

@@ -3,8 +3,7 @@ import type { Workspace } from '../../engine/workspace.js';
 import { groupBy } from '../../util/grouping.js';
 import type { Boundary, Head } from '../position.js';
 import { alias, type Column, type LakeTable } from '../schema.js';
-import { asNumber, queryRows, queryUnion, type CatalogView } from './catalog.js';
-import type { LakeFormat } from './format.js';
+import { asNumber, queryUnion, together, type CatalogView } from './catalog.js';
 import type { SchemaHistory } from './schema-history.js';
 
 export interface InlinedTable {
@@ -27,50 +26,58 @@ export function inlinedDeleteTable(tableId: number): string {
   return `ducklake_inlined_delete_${tableId}`;
 }
 
+interface Found {
+  dataTables: Map<number, InlinedTable[]>;
+  deleteTables: Set<string>;
+}
+
 /** Which inlined tables exist in one view of the catalog. They come and go, and asking a missing one is fatal. */
 export class InlinedCatalog {
-  readonly systemColumns: LakeFormat['inlined'];
-  readonly #dataTables = new Map<number, InlinedTable[]>();
-  readonly #hasDeletes = new Map<number, boolean>();
+  /** By table id, the look that covers it. */
+  readonly #looks = new Map<number, Promise<Found>>();
 
-  constructor(
-    private readonly view: CatalogView,
-    format: LakeFormat,
-  ) {
-    this.systemColumns = format.inlined;
-  }
+  constructor(private readonly view: CatalogView) {}
 
   async dataTables(tableIds: readonly number[]): Promise<InlinedTable[]> {
-    const unknown = tableIds.filter((id) => !this.#dataTables.has(id));
+    const found = await this.#find(tableIds);
+    return tableIds.flatMap((id, index) => found[index]?.dataTables.get(id) ?? []);
+  }
+
+  /** Those of the ids that have a table of inlined deletes. */
+  async withInlinedDeletes(tableIds: readonly number[]): Promise<number[]> {
+    const found = await this.#find(tableIds);
+    return tableIds.filter((id, index) => found[index]?.deleteTables.has(inlinedDeleteTable(id)));
+  }
+
+  #find(tableIds: readonly number[]): Promise<Found[]> {
+    const unknown = tableIds.filter((id) => !this.#looks.has(id));
     if (unknown.length) {
-      const rows = await queryRows(
-        this.view,
-        `SELECT DISTINCT table_id, table_name, schema_version FROM ${this.view.table('ducklake_inlined_data_tables')}
-        WHERE table_id IN (${unknown.join(', ')})`,
-      );
-      const found = groupBy(
-        rows.map((row) => ({
+      const look = this.#look(unknown);
+      for (const id of unknown) this.#looks.set(id, look);
+    }
+    return Promise.all(tableIds.map((id) => this.#looks.get(id)!));
+  }
+
+  async #look(tableIds: readonly number[]): Promise<Found> {
+    const { view } = this;
+    const names = tableIds.map((id) => `'${inlinedDeleteTable(id)}'`).join(', ');
+    const [dataTables, deleteTables] = await together(view, [
+      () =>
+        view.rows(`SELECT DISTINCT table_id, table_name, schema_version FROM ${view.table('ducklake_inlined_data_tables')}
+          WHERE table_id IN (${tableIds.join(', ')})`),
+      () => view.rows(`SELECT name FROM (${view.tableNames}) t WHERE name IN (${names})`),
+    ]);
+    return {
+      dataTables: groupBy(
+        dataTables.map((row) => ({
           name: String(row.table_name),
           tableId: Number(row.table_id),
           schemaVersion: Number(row.schema_version),
         })),
         (table) => table.tableId,
-      );
-      for (const id of unknown) this.#dataTables.set(id, found.get(id) ?? []);
-    }
-    return tableIds.flatMap((id) => this.#dataTables.get(id) ?? []);
-  }
-
-  /** Those of the ids that have a table of inlined deletes. */
-  async withInlinedDeletes(tableIds: readonly number[]): Promise<number[]> {
-    const unknown = tableIds.filter((id) => !this.#hasDeletes.has(id));
-    if (unknown.length) {
-      const names = unknown.map((id) => `'${inlinedDeleteTable(id)}'`).join(', ');
-      const rows = await queryRows(this.view, `SELECT name FROM (${this.view.tableNames}) t WHERE name IN (${names})`);
-      const found = new Set(rows.map((row) => row.name));
-      for (const id of unknown) this.#hasDeletes.set(id, found.has(inlinedDeleteTable(id)));
-    }
-    return tableIds.filter((id) => this.#hasDeletes.get(id));
+      ),
+      deleteTables: new Set(deleteTables.map((row) => String(row.name))),
+    };
   }
 }
 
@@ -88,7 +95,7 @@ export async function readInlinedRows(
   { from, to, tables }: { from: Boundary | undefined; to: Boundary; tables: LakeTable[] },
 ): Promise<Map<number, InlinedRows[]>> {
   const inlinedTables = await inlinedCatalog.dataTables(tables.map((table) => table.id));
-  const { rowId, begin, end } = inlinedCatalog.systemColumns;
+  const { rowId, begin, end } = history.format.inlined;
   const within = (column: string): string => `${column} > ${from?.snapshotId} AND ${column} <= ${to.snapshotId}`;
   const test = from
     ? `(${within(begin)}) OR (${within(end)})`
@@ -105,11 +112,10 @@ export async function readInlinedRows(
     (row) => Number(row.source),
   );
   const wantedById = new Map(tables.map((table) => [table.id, new Set(table.columns.map((column) => column.id))]));
-  const result = new Map<number, InlinedRows[]>();
-  for (const [index, { name, tableId, schemaVersion }] of inlinedTables.entries()) {
+  const copies = inlinedTables.flatMap(({ name, tableId, schemaVersion }, index) => {
     const groups = lifetimes.get(index);
     const wanted = wantedById.get(tableId);
-    if (!groups || !wanted) continue;
+    if (!groups || !wanted) return [];
     const columns = history.columnsOfVersion(tableId, schemaVersion).filter((column) => wanted.has(column.id));
     const list = [
       `${rowId} AS _rowid`,
@@ -118,18 +124,18 @@ export async function readInlinedRows(
       ...columns.map((column) => `${storedForm(view, column)} AS ${alias(column)}`),
     ];
     const query = `SELECT ${list.join(', ')} FROM ${view.table(name)} WHERE ${test}`;
-    const rows: InlinedRows = {
+    return async () => ({
+      tableId,
       columns,
       lifetimes: groups.map((row) => ({
         born: Number(row.born),
         died: asNumber(row.died) ?? Infinity,
         rows: Number(row.n),
       })),
-      table: wanted.size ? (await workspace.store(view.relation(query))).table : undefined,
-    };
-    result.set(tableId, [...(result.get(tableId) ?? []), rows]);
-  }
-  return result;
+      table: wanted.size ? (await workspace.store(await view.relation(query))).table : undefined,
+    });
+  });
+  return groupBy(await together(view, copies), ({ tableId }) => tableId);
 }
 
 /** What one transaction of the catalog gives to all who list rows in it. */

@@ -1,168 +1,148 @@
-import { isDeepStrictEqual } from 'node:util';
-import pRetry from 'p-retry';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type pg from 'pg';
 import type { Engine } from '../../engine/engine.js';
 import type { Session } from '../../engine/session.js';
-import { ident, literal, postgresLiteral } from '../../engine/sql.js';
-import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
-import { connectTimeout, fromEnvironment, parseConnectionString } from '../../postgres/connection-string.js';
+import { Workspace } from '../../engine/workspace.js';
+import { briefly, DuckdbError, LakewakeError } from '../../errors/error.js';
+import { CatalogPool } from '../../postgres/catalog-pool.js';
+import { rowObjects, setLocally, type Answer, type Statement } from '../../postgres/round-trip.js';
+import { Batcher } from '../../util/batcher.js';
+import { withGrace } from '../../util/grace.js';
 import { Mutex } from '../../util/mutex.js';
 import type { Catalog, CatalogRow, CatalogView } from './catalog.js';
-import { CatalogDeadline, refuseToHangAgain } from './deadline.js';
-import { HeadProbe, type HeadMark } from './head-probe.js';
-import { headQuery } from './snapshot-queries.js';
+import { connectionsToTry } from './libpq-catalog.js';
+import { catalogError, givingWayToWriters, postgresNames, transactionLimits } from './postgres-dialect.js';
+import { PostgresRows, SPELLING } from './postgres-rows.js';
+import { headQuery, isStandby } from './snapshot-queries.js';
 
-const ALIAS = 'lakewake_catalog';
+const GOODBYE_MS = 500;
+const BEGIN = { sql: 'BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY' };
 
-const CONNECTION_DEFAULTS = {
-  keepalives_idle: '20',
-  keepalives_interval: '5',
-  tcp_user_timeout: '40000',
-  fallback_application_name: 'lakewake',
-};
+function explain(error: unknown): never {
+  if (error instanceof LakewakeError || error instanceof DuckdbError) throw error;
+  throw catalogError(briefly(error), error);
+}
 
 /**
- * Set for each transaction, which also works through a pooler. The lock time-out is far below Postgres's deadlock
- * check, so that when a flush and a read wait for each other it is the read that gives way.
+ * A Postgres catalog, read in short REPEATABLE READ transactions. The queries that are asked together travel together,
+ * and the first of them with the BEGIN, so a read takes a round trip for each question that depends on an answer.
  */
-function transactionLimits(timeoutMs: number): string {
-  return `SET LOCAL lock_timeout = '100ms'; SET LOCAL statement_timeout = ${Math.max(60_000, 2 * timeoutMs)};
-    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL jit = off`;
-}
-
-/** Commands that look at the head only a few times are not worth the probe's connection. */
-const POLLS_BEFORE_PROBING = 5;
-/** The probe may have reached another of several hosts than DuckDB has, so it is believed only for this long. */
-const TRUST_PROBE_MS = 10_000;
-
-/** A flush dropped or locked an inlined table under the read, or a migration renamed its columns. */
-const RACED_A_WRITER =
-  /lock timeout|relation ".*ducklake_inlined_\w+" does not exist|could not open relation|column "(?:row_id|begin_snapshot|end_snapshot)" does not exist/;
-
-/** The string with these keywords, but for those that it sets itself. */
-function withKeywords(connection: string, keywords: Record<string, string>): string {
-  const given = parseConnectionString(connection);
-  const pairs = Object.entries(keywords)
-    .filter(([key]) => !(key in given))
-    .map(([key, value]) => `${key}=${value}`);
-  if (!/^postgres(?:ql)?:\/\//.test(connection)) return [...pairs, connection].join(' ');
-  return pairs.length ? `${connection}${connection.includes('?') ? '&' : '?'}${pairs.join('&')}` : connection;
-}
-
-/** The strings to try in turn. libpq takes the first of several hosts that answers, and cannot prefer the primary. */
-export function connectionsToTry(given: string, timeoutMs: number): string[] {
-  const connection = withKeywords(given, { connect_timeout: connectTimeout(timeoutMs), ...CONNECTION_DEFAULTS });
-  const { host, hostaddr, target_session_attrs } = { ...fromEnvironment(process.env), ...parseConnectionString(given) };
-  if (target_session_attrs || !(hostaddr ?? host)?.includes(',')) return [connection];
-  return [withKeywords(connection, { target_session_attrs: 'primary' }), connection];
-}
-
-/** How long libpq may take to try every host. It keeps to that by itself, and says why each failed. */
-function loginMs(connection: string): number {
-  const { host, hostaddr, connect_timeout } = { ...fromEnvironment(process.env), ...parseConnectionString(connection) };
-  return (hostaddr ?? host ?? '').split(',').length * (Number(connect_timeout) || 0) * 1000;
-}
-
-function explainPostgres(error: unknown): unknown {
-  if (error instanceof LakewakeError || !/postgres|Failed to (?:prepare|execute)|Unable to/i.test(messageOf(error)))
-    return error;
-  // DuckDB puts the connection string, or the whole query, before the server's own words.
-  const reason = briefly(
-    messageOf(error).replace(/^.*?(?:Unable to connect to Postgres at ".*?": |(?=ERROR: {2}|FATAL: {2}))/s, ''),
-  );
-  if (/database ".*" does not exist/.test(reason)) {
-    return new LakewakeError('CATALOG_MISSING', `The catalog does not exist: ${reason}`);
-  }
-  if (/authentication failed|permission denied|no password supplied|role ".*" does not exist|pg_hba/.test(reason)) {
-    return new LakewakeError('CATALOG_DENIED', `The catalog refused lakewake: ${reason}`);
-  }
-  if (/invalid (?:connection option|URI|dsn|\w+ value)|missing "="/.test(reason)) {
-    return new LakewakeError('SETTINGS_INVALID', `The catalog's connection string is wrong: ${reason}`);
-  }
-  return new LakewakeError('CATALOG_UNAVAILABLE', `Cannot read the catalog: ${reason}`, { cause: error });
-}
-
-/** A Postgres catalog, read in short REPEATABLE READ transactions. */
 export class PostgresCatalog implements Catalog {
   readonly kind = 'postgres';
-  readonly #view: CatalogView;
+  readonly #pool: CatalogPool;
   readonly #mutex = new Mutex();
-  readonly #probe: HeadProbe;
-  #polls = 0;
-  #lastPoll: { mark: HeadMark; rows: CatalogRow[]; atMs: number } | undefined;
+  readonly #settings: Statement;
+  /** Until then, the last transaction's connection is not free for the next one. */
+  #ended: Promise<unknown> = Promise.resolve();
 
-  private constructor(
-    session: Session,
-    private readonly deadline: CatalogDeadline,
-    private readonly connection: string,
-    schema: string,
+  /** `connection` gives the string anew for each login. */
+  constructor(
+    private readonly engine: Engine,
+    private readonly session: Session,
+    private readonly place: { connection: () => string; schema: string },
   ) {
-    this.#probe = HeadProbe.acquire(connection, schema);
-    this.#view = {
-      kind: 'postgres',
-      session,
-      table: (name) => ident(schema, name),
-      relation: (query) => deadline.rowsOf(`postgres_query('${ALIAS}', ${literal(query)})`),
-      tableNames: `SELECT relname::text AS name FROM pg_catalog.pg_class
-        WHERE relnamespace = (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = ${postgresLiteral(schema)})`,
-    };
-  }
-
-  static async open(engine: Engine, session: Session, place: { connection: string; schema: string }): Promise<Catalog> {
-    await engine.load('postgres_scanner');
-    const { timeoutMs, signal } = engine;
-    await refuseToHangAgain(engine, async () =>
-      (await import('../../postgres/plain-connection.js')).isSilent(place.connection, { timeoutMs, signal }),
-    );
-    const deadline = await CatalogDeadline.open(engine);
-    let failure: unknown;
-    for (const connection of connectionsToTry(place.connection, timeoutMs)) {
-      try {
-        const attach = `ATTACH ${literal(connection)} AS ${ALIAS} (TYPE postgres, READ_ONLY)`;
-        await deadline.watch(session, () => session.run(attach), loginMs(connection) + timeoutMs);
-      } catch (error) {
-        failure = error;
-        continue;
-      }
-      const catalog = new PostgresCatalog(session, deadline, connection, place.schema);
-      engine.onClose(() => catalog.#probe.release());
-      return catalog;
-    }
-    throw explainPostgres(failure);
-  }
-
-  read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
-    const { session } = this.#view;
-    const attempt = (): Promise<Result> =>
-      session.transaction(async () => {
-        await session.run(`CALL postgres_execute('${ALIAS}', ${literal(transactionLimits(this.deadline.timeoutMs))})`);
-        return work(this.#view);
-      });
-    return this.#exclusively(() =>
-      pRetry(attempt, { retries: 5, minTimeout: 20, shouldRetry: ({ error }) => RACED_A_WRITER.test(error.message) }),
-    );
-  }
-
-  pollHead(): Promise<CatalogRow[]> {
-    return this.#exclusively(async () => {
-      const mark = ++this.#polls > POLLS_BEFORE_PROBING ? await this.#probe.look() : undefined;
-      const last = this.#lastPoll;
-      if (last && isDeepStrictEqual(mark, last.mark) && performance.now() - last.atMs < TRUST_PROBE_MS)
-        return last.rows;
-      const rows = await this.#view.session.rows<CatalogRow>(headQuery(this.#view));
-      this.#lastPoll = mark?.id === String(rows[0]?.snapshot_id) ? { mark, rows, atMs: performance.now() } : undefined;
-      return rows;
+    this.#pool = CatalogPool.acquire(place.connection, engine.timeoutMs);
+    this.#settings = { sql: setLocally({ ...transactionLimits(engine.timeoutMs), ...SPELLING }) };
+    engine.onClose(async () => {
+      await Promise.race([this.#ended, sleep(GOODBYE_MS, undefined, { ref: false })]);
+      this.#pool.release();
     });
   }
 
-  forExtension(): Promise<string> {
-    return Promise.resolve(`postgres:${this.connection}`);
+  read<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    // DuckDB's transaction takes back what a failed try has stored.
+    return this.#exclusively(() => this.session.transaction(() => this.#transaction(work)));
+  }
+
+  glance<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    const send = async (statements: Statement[]): Promise<Answer[]> =>
+      (await this.#unlessStopped(this.#pool.sendAlone([this.#settings, ...statements]))).slice(1);
+    return this.#exclusively(() => this.#withView(send, work));
+  }
+
+  pollHead(): Promise<CatalogRow[]> {
+    const statements = [this.#settings, { sql: headQuery(postgresNames(this.place.schema)) }];
+    return this.#exclusively(async () =>
+      rowObjects<CatalogRow>((await this.#unlessStopped(this.#pool.poll(statements)))[1]!),
+    );
+  }
+
+  async forExtension(): Promise<string> {
+    await this.engine.load('postgres_scanner');
+    const toTry = connectionsToTry(this.place.connection(), this.engine.timeoutMs);
+    return `postgres:${toTry.at((await this.glance(isStandby)) ? -1 : 0)}`;
+  }
+
+  async #transaction<Result>(work: (view: CatalogView) => Promise<Result>): Promise<Result> {
+    const pool = this.#pool;
+    let borrowed: Promise<pg.Client> | undefined;
+    let failure: Error | undefined;
+    const send = async (statements: Statement[]): Promise<Answer[]> => {
+      // Postgres would only say that the transaction has failed.
+      if (failure) throw failure;
+      const opening = borrowed ? [] : [BEGIN, this.#settings];
+      const sent = (borrowed ??= pool.borrow()).then((client) => pool.send(client, [...opening, ...statements]));
+      const answers = await this.#unlessStopped(sent).catch((error: Error) => Promise.reject((failure = error)));
+      return answers.slice(opening.length);
+    };
+    try {
+      return await this.#withView(send, work);
+    } finally {
+      failure ??= new Error('The transaction has ended.');
+      // What was read holds whatever becomes of the ROLLBACK, so the work goes on meanwhile.
+      this.#ended = (borrowed ?? Promise.reject(failure))
+        .then((client) =>
+          pool
+            .send(client, [{ sql: 'ROLLBACK' }])
+            .catch(() => pool.drop(client))
+            .then(() => pool.giveBack(client)),
+        )
+        .catch(() => undefined);
+    }
+  }
+
+  async #withView<Result>(
+    send: (statements: Statement[]) => Promise<Answer[]>,
+    work: (view: CatalogView) => Promise<Result>,
+  ): Promise<Result> {
+    const batcher = new Batcher(send);
+    const ask = (statement: Statement): Promise<Answer> =>
+      batcher.add(statement).then(({ result, index }) => result[index]!);
+    const workspace = new Workspace(this.session, 'memory');
+    const asked = new Map<string, Promise<Answer>>();
+    const result = await work({
+      ...postgresNames(this.place.schema),
+      session: this.session,
+      isPipelined: true,
+      async rows(sql) {
+        asked.set(sql, asked.get(sql) ?? ask({ sql }));
+        return rowObjects<CatalogRow>(await asked.get(sql)!);
+      },
+      async relation(sql) {
+        const rows = new PostgresRows(workspace);
+        return rows.complete(await ask({ sql, onRows: (piece) => rows.add(piece) }));
+      },
+    });
+    await workspace.clear();
+    return result;
   }
 
   #exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
-    return this.#mutex
-      .run(() => this.deadline.watch(this.#view.session, work))
-      .catch((error: unknown) => {
-        throw explainPostgres(error);
-      });
+    return this.#mutex.run(() =>
+      givingWayToWriters(async () => {
+        this.engine.signal?.throwIfAborted();
+        await this.#unlessStopped(this.#ended);
+        return work();
+      }),
+    );
+  }
+
+  /** After a stop, the server gets only a moment. The connection goes when the pool does, or at its time-out. */
+  #unlessStopped<Result>(request: Promise<Result>): Promise<Result> {
+    const { signal } = this.engine;
+    return new Promise((resolve, reject) => {
+      const giveUp = (): void => reject(signal?.reason as Error);
+      withGrace(signal, giveUp, () => request.catch(explain)).then(resolve, reject);
+    });
   }
 }

@@ -7,10 +7,10 @@ import { briefly, LakewakeError, messageOf } from '../../errors/error.js';
 import { withGrace } from '../../util/grace.js';
 import { Mutex } from '../../util/mutex.js';
 import { createSecrets } from '../storage.js';
-import { queryRows, type Catalog, type CatalogRow, type CatalogView } from './catalog.js';
+import { throughDuckdb, type Catalog, type CatalogRow, type CatalogView } from './catalog.js';
 import { CatalogDeadline, refuseToHangAgain } from './deadline.js';
 import type { QuackLocation } from './location.js';
-import { headQuery } from './snapshot-queries.js';
+import { readHeadRows } from './snapshot-queries.js';
 
 /** Quack speaks plain HTTP to these. */
 const LOCAL_HOSTS = ['localhost', '127.0.0.1', '::1'];
@@ -76,11 +76,9 @@ class HalfWritten extends LakewakeError {}
  * last. One that has lacked the list for five minutes is taken as all that a dead writer left.
  */
 async function refuseHalfWritten(view: CatalogView): Promise<void> {
-  const [open] = await queryRows(
-    view,
-    `SELECT snapshot_id FROM ${view.table('ducklake_snapshot')} ANTI JOIN ${view.table('ducklake_snapshot_changes')} USING (snapshot_id)
-     WHERE epoch(snapshot_time::TIMESTAMPTZ) > epoch(now()) - 300 LIMIT 1`,
-  );
+  const [open] =
+    await view.rows(`SELECT snapshot_id FROM ${view.table('ducklake_snapshot')} ANTI JOIN ${view.table('ducklake_snapshot_changes')} USING (snapshot_id)
+     WHERE epoch(snapshot_time::TIMESTAMPTZ) > epoch(now()) - 300 LIMIT 1`);
   if (!open) return;
   throw new HalfWritten('CATALOG_UNAVAILABLE', `Snapshot ${open.snapshot_id} is only partly written.`, {
     remedy: 'Its writer is slow, or has died. lakewake waits for it for up to five minutes.',
@@ -102,9 +100,8 @@ export class QuackCatalog implements Catalog {
   ) {
     this.#view = {
       kind: 'quack',
-      session,
+      ...throughDuckdb(session, (query) => deadline.rowsOf(`quack_query_by_name('${ALIAS}', ${literal(query)})`)),
       table: (name) => ident(schema, name),
-      relation: (query) => deadline.rowsOf(`quack_query_by_name('${ALIAS}', ${literal(query)})`),
       tableNames: `SELECT table_name AS name FROM duckdb_tables()
         WHERE database_name = current_database() AND lower(schema_name) = lower(${literal(schema)})`,
     };
@@ -132,22 +129,22 @@ export class QuackCatalog implements Catalog {
     // A local transaction does not begin one on the server, where each query would see another state.
     return this.#exclusively(async () => {
       try {
-        await view.session.run(view.relation('BEGIN TRANSACTION READ ONLY'));
+        await view.rows('BEGIN TRANSACTION READ ONLY');
         // The first read finds out whether there is a lake at all.
         if (this.#hasRead) await refuseHalfWritten(view);
         const result = await work(view);
         this.#hasRead = true;
-        await view.session.run(view.relation('ROLLBACK'));
+        await view.rows('ROLLBACK');
         return result;
       } catch (error) {
-        await view.session.cleanUp(view.relation('ROLLBACK')).catch(() => undefined);
+        await view.session.cleanUp(await view.relation('ROLLBACK')).catch(() => undefined);
         throw error;
       }
     });
   }
 
   pollHead(): Promise<CatalogRow[]> {
-    return this.#exclusively(() => this.#view.session.rows<CatalogRow>(headQuery(this.#view)));
+    return this.#exclusively(() => readHeadRows(this.#view));
   }
 
   /** The extension reads a Quack catalog outside any transaction, so a writer could change it under a scan. */

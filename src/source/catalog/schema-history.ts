@@ -3,7 +3,7 @@ import { LakewakeError } from '../../errors/error.js';
 import { groupBy } from '../../util/grouping.js';
 import type { Head } from '../position.js';
 import { contains, nameKey, normalType, type Column, type LakeTable, type TableName } from '../schema.js';
-import { asBoolean, asNumber, asText, queryRows, type CatalogRow, type CatalogView } from './catalog.js';
+import { asBoolean, asNumber, asText, together, type CatalogRow, type CatalogView } from './catalog.js';
 import { formatOf, type LakeFormat } from './format.js';
 
 /** Visible from `begin` up to, and not including, `end`. */
@@ -97,16 +97,17 @@ export class SchemaHistory {
 
   static async read(view: CatalogView, head: Head): Promise<SchemaHistory> {
     const lifetime = 'begin_snapshot, end_snapshot';
-    const results: CatalogRow[][] = [];
-    for (const [table, columns] of Object.entries({
+    const reads = Object.entries({
       ducklake_schema: `schema_id, schema_name, path, path_is_relative, end_snapshot, ${formatOf(head.format).parentSchemaId} AS parent_id`,
       ducklake_table: `table_id, schema_id, table_name, path, path_is_relative, ${lifetime}`,
       ducklake_column: `table_id, column_id, column_order, column_name, column_type, initial_default, parent_column, ${lifetime}`,
       ducklake_schema_versions: 'table_id, schema_version, begin_snapshot',
-    })) {
-      results.push(await queryRows(view, `SELECT ${columns} FROM ${view.table(table)}`));
-    }
-    return new SchemaHistory(head, results);
+    }).map(
+      ([table, columns]) =>
+        () =>
+          view.rows(`SELECT ${columns} FROM ${view.table(table)}`),
+    );
+    return new SchemaHistory(head, await together(view, reads));
   }
 
   versionsAt(snapshotId: number): TableVersion[] {

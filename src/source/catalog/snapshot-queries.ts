@@ -1,4 +1,4 @@
-import { literal, type Relation } from '../../engine/sql.js';
+import { literal, postgresLiteral } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
 import type { Head, Snapshot } from '../position.js';
 import { asText, type CatalogRow, type CatalogView } from './catalog.js';
@@ -21,11 +21,29 @@ export interface SnapshotFilter {
   before?: Date;
 }
 
-const COLUMNS = `s.snapshot_id, s.snapshot_time, s.schema_version, s.next_file_id,
-  c.changes_made, c.author, c.commit_message, c.commit_extra_info`;
+/** Postgres counts the microseconds itself. Other catalogs spell times in several ways, so DuckDB reads them. */
+const POSTGRES_TIME = 'CAST(round(extract(epoch FROM CAST(s.snapshot_time AS timestamptz)) * 1000000) AS BIGINT)';
 
-function withTime(relation: Relation): Relation {
-  return `SELECT * EXCLUDE (snapshot_time), epoch_us(snapshot_time::TIMESTAMPTZ) AS time_us FROM (${relation})`;
+function columnsIn({ kind }: Pick<CatalogView, 'kind'>): string {
+  return `s.snapshot_id, ${kind === 'postgres' ? `${POSTGRES_TIME} AS time_us` : 's.snapshot_time'}, s.schema_version,
+    s.next_file_id, c.changes_made, c.author, c.commit_message, c.commit_extra_info`;
+}
+
+/** The rows of a query for `columnsIn`, with `time_us`. `clauses` are in SQL that DuckDB and Postgres share. */
+async function rowsWithTime(view: CatalogView, query: string, clauses = ''): Promise<CatalogRow[]> {
+  if (view.kind === 'postgres') return view.rows(`SELECT * FROM (${query}) s ${clauses}`);
+  return view.session.rows<CatalogRow>(`SELECT * FROM (SELECT * EXCLUDE (snapshot_time),
+    epoch_us(snapshot_time::TIMESTAMPTZ) AS time_us FROM (${await view.relation(query)})) ${clauses}`);
+}
+
+/** Postgres folds case by its locale, which may know only ASCII. */
+async function isBy(view: CatalogView, author: string): Promise<string> {
+  if (view.kind !== 'postgres') return `lower(author) = lower(${literal(author)})`;
+  const all = await view.relation(`SELECT DISTINCT author FROM ${view.table('ducklake_snapshot_changes')}`);
+  const spellings = await view.session.rows<{ author: string }>(
+    `SELECT author FROM (${all}) WHERE lower(author) = lower(${literal(author)})`,
+  );
+  return `author IN (${['NULL', ...spellings.map((row) => postgresLiteral(row.author))].join(', ')})`;
 }
 
 function toSnapshot(row: CatalogRow): Snapshot {
@@ -42,15 +60,16 @@ function toSnapshot(row: CatalogRow): Snapshot {
 }
 
 /** The newest snapshot, with the format: a writer may migrate the lake at any time. */
-export function headQuery(view: CatalogView): Relation {
-  const newest = `(SELECT max(snapshot_id) FROM ${view.table('ducklake_snapshot')})`;
-  return withTime(
-    view.relation(`SELECT ${COLUMNS},
-        (SELECT max(value) FROM ${view.table('ducklake_metadata')} WHERE key = 'version') AS format
-      FROM ${view.table('ducklake_snapshot')} s
-      LEFT JOIN ${view.table('ducklake_snapshot_changes')} c ON c.snapshot_id = s.snapshot_id
-      WHERE s.snapshot_id = ${newest}`),
-  );
+export function headQuery(view: Pick<CatalogView, 'kind' | 'table'>): string {
+  return `SELECT ${columnsIn(view)},
+      (SELECT max(value) FROM ${view.table('ducklake_metadata')} WHERE key = 'version') AS format
+    FROM ${view.table('ducklake_snapshot')} s
+    LEFT JOIN ${view.table('ducklake_snapshot_changes')} c ON c.snapshot_id = s.snapshot_id
+    WHERE s.snapshot_id = (SELECT max(snapshot_id) FROM ${view.table('ducklake_snapshot')})`;
+}
+
+export function readHeadRows(view: CatalogView): Promise<CatalogRow[]> {
+  return rowsWithTime(view, headQuery(view));
 }
 
 export function toHead([row]: CatalogRow[]): Head {
@@ -59,13 +78,16 @@ export function toHead([row]: CatalogRow[]): Head {
 }
 
 export async function readHead(view: CatalogView): Promise<Head> {
-  return toHead(await view.session.rows<CatalogRow>(headQuery(view)));
+  return toHead(await readHeadRows(view));
+}
+
+export async function isStandby(view: CatalogView): Promise<boolean> {
+  return view.kind === 'postgres' && (await view.rows('SELECT 1 AS standby WHERE pg_is_in_recovery()')).length > 0;
 }
 
 /** Call it when the head is before a snapshot that was seen. On a standby, that is lag and no lost history. */
 export async function refuseLaggingStandby(view: CatalogView, snapshot: number): Promise<void> {
-  if (view.kind !== 'postgres') return;
-  if (!(await view.session.count(view.relation('SELECT pg_is_in_recovery()::int')))) return;
+  if (!(await isStandby(view))) return;
   throw new LakewakeError(
     'CATALOG_UNAVAILABLE',
     `The catalog is a standby that has not yet got snapshot ${snapshot}.`,
@@ -78,9 +100,8 @@ export async function refuseLaggingStandby(view: CatalogView, snapshot: number):
 
 export async function readSnapshots(view: CatalogView, filter: SnapshotFilter): Promise<Snapshot[]> {
   const { after = -1, until = Number.MAX_SAFE_INTEGER, limit, newestFirst, author, since, before } = filter;
-  // Catalogs spell times in several ways, so DuckDB compares them.
   const tests = [
-    author !== undefined && `lower(author) = lower(${literal(author)})`,
+    author !== undefined && (await isBy(view, author)),
     since && `time_us >= ${since.getTime()}000`,
     before && `time_us < ${before.getTime()}000`,
   ].filter(Boolean);
@@ -88,11 +109,11 @@ export async function readSnapshots(view: CatalogView, filter: SnapshotFilter): 
   const within = (alias: string): string =>
     `${alias}.snapshot_id > ${after} AND ${alias}.snapshot_id <= ${until}` +
     (filter.ids ? ` AND ${alias}.snapshot_id IN (${filter.ids.join(', ')})` : '');
-  const relation = view.relation(`SELECT ${COLUMNS} FROM ${view.table('ducklake_snapshot')} s
+  const query = `SELECT ${columnsIn(view)} FROM ${view.table('ducklake_snapshot')} s
     LEFT JOIN ${view.table('ducklake_snapshot_changes')} c ON c.snapshot_id = s.snapshot_id AND ${within('c')}
-    WHERE ${within('s')} ${tests.length ? '' : `ORDER BY s.snapshot_id ${order}`}`);
-  const filtered = `SELECT * FROM (${withTime(relation)}) WHERE ${tests.join(' AND ')} ORDER BY snapshot_id::BIGINT ${order}`;
-  const rows = await view.session.rows<CatalogRow>(tests.length ? filtered : withTime(relation));
+    WHERE ${within('s')} ${tests.length ? '' : `ORDER BY s.snapshot_id ${order}`}`;
+  const filtered = `WHERE ${tests.join(' AND ')} ORDER BY snapshot_id::BIGINT ${order}`;
+  const rows = await rowsWithTime(view, query, tests.length ? filtered : '');
   return rows.map(toSnapshot).sort((a, b) => (newestFirst ? b.id - a.id : a.id - b.id));
 }
 
@@ -106,6 +127,6 @@ export async function readOldest(view: CatalogView): Promise<Snapshot> {
 
 /** The lake's own settings, of global scope. */
 export async function readOptions(view: CatalogView): Promise<Record<string, string>> {
-  const rows = await view.session.rows<CatalogRow>(view.relation(`SELECT * FROM ${view.table('ducklake_metadata')}`));
+  const rows = await view.rows(`SELECT * FROM ${view.table('ducklake_metadata')}`);
   return Object.fromEntries(rows.filter((row) => !row.scope).map((row) => [String(row.key), String(row.value)]));
 }

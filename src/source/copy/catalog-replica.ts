@@ -1,5 +1,5 @@
 import { ident, literal, postgresLiteral } from '../../engine/sql.js';
-import { queryRows, queryUnion, type CatalogView } from '../catalog/catalog.js';
+import { queryUnion, type CatalogView } from '../catalog/catalog.js';
 import { readHead } from '../catalog/snapshot-queries.js';
 import type { Lake } from '../lake.js';
 import type { Head } from '../position.js';
@@ -82,10 +82,7 @@ export class CatalogReplica {
     tables: StoredTable[],
   ): Promise<{ held: Map<string, Held>; changes: Map<string, Change>; horizon: string }> {
     const { session } = view;
-    const [now] = await queryRows(
-      view,
-      'SELECT (txid_snapshot_xmin(txid_current_snapshot()) % 4294967296)::text AS horizon',
-    );
+    const [now] = await view.rows('SELECT (txid_snapshot_xmin(txid_current_snapshot()) % 4294967296)::text AS horizon');
     const isRecent = `age(xmin) <= age('${this.#horizon ?? 0}'::xid)`;
     const version = (name: string): string =>
       `concat(ctid, xmin, ' ', (SELECT pg_relation_filenode(${postgresLiteral(view.table(name))}))) AS _version`;
@@ -126,7 +123,7 @@ export class CatalogReplica {
   }
 
   async #store(view: CatalogView, table: string, query: string): Promise<number> {
-    const rows = await view.session.count(`CREATE OR REPLACE TABLE ${table} AS ${view.relation(query)}`);
+    const rows = await view.session.count(`CREATE OR REPLACE TABLE ${table} AS ${await view.relation(query)}`);
     this.#rowsRead += rows;
     return rows;
   }

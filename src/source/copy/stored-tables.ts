@@ -1,7 +1,7 @@
 import { ident, literal, postgresLiteral, type Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
 import { groupBy } from '../../util/grouping.js';
-import { queryRows, type CatalogView } from '../catalog/catalog.js';
+import type { CatalogView } from '../catalog/catalog.js';
 import { storedForm } from '../catalog/inlined-queries.js';
 import type { SchemaHistory } from '../catalog/schema-history.js';
 import { asWritten } from '../rows/inlined-rows.js';
@@ -44,9 +44,8 @@ export async function listStoredTables(
   schema: string,
   history: SchemaHistory,
 ): Promise<StoredTable[]> {
-  const found = await queryRows(view, `SELECT * FROM (${columnsQuery(view, schema)}) c WHERE owner LIKE 'ducklake%'`);
-  const inlined = await queryRows(
-    view,
+  const found = await view.rows(`SELECT * FROM (${columnsQuery(view, schema)}) c WHERE owner LIKE 'ducklake%'`);
+  const inlined = await view.rows(
     `SELECT table_id, table_name, schema_version FROM ${view.table('ducklake_inlined_data_tables')}`,
   );
   const inlinedByName = new Map(inlined.map((row) => [String(row.table_name), row]));

@@ -1,12 +1,12 @@
 import { groupBy } from '../../util/grouping.js';
-import { unionRelations } from '../catalog/catalog.js';
+import { askEarly, together, unions } from '../catalog/catalog.js';
 import { readDataFiles, readDeleteFiles, readNameMappings } from '../catalog/file-queries.js';
 import type { DataFile, DeleteFile, NameMapping } from '../catalog/file-queries.js';
 import { inlinedDeleteTable, readInlinedRows } from '../catalog/inlined-queries.js';
 import type { InlinedRows, ListingContext } from '../catalog/inlined-queries.js';
 import type { Boundary } from '../position.js';
 import type { LakeTable } from '../schema.js';
-import { findMergedDeletes, type MergedDeletes } from './merged-deletes.js';
+import { findMergedDeletes, readVectorOptions, type MergedDeletes } from './merged-deletes.js';
 
 /** One table to look at. */
 export interface Wanted {
@@ -47,42 +47,50 @@ export interface Listing extends Omit<ListingRequest, 'wanted'>, MergedDeletes {
 }
 
 async function copyInlinedDeletes(
-  { view, workspace, inlinedCatalog }: ListingContext,
-  tableIds: number[],
-): Promise<{ table: string; newestDeletes: Map<number, number> } | undefined> {
-  const queries = (await inlinedCatalog.withInlinedDeletes(tableIds)).map(
-    (id) => `SELECT file_id, row_id, begin_snapshot FROM ${view.table(inlinedDeleteTable(id))}`,
+  { view, workspace }: ListingContext,
+  tables: string[],
+): Promise<Listing['inlinedDeletes']> {
+  if (tables.length === 0) return undefined;
+  const reads = unions(tables.map((table) => `SELECT file_id, row_id, begin_snapshot FROM ${table}`)).map(
+    (query) => () => view.relation(query),
   );
-  if (queries.length === 0) return undefined;
   // Quack runs one remote query in a statement, so each is stored by itself.
-  const [first = '', ...rest] = unionRelations(view, queries).map(
+  const [first = '', ...rest] = (await together(view, reads)).map(
     (rows) =>
       `SELECT file_id::BIGINT AS file, row_id::BIGINT AS pos, begin_snapshot::BIGINT AS recordedAt FROM (${rows})`,
   );
   const { table, rows } = await workspace.store(first);
   for (const relation of rest) await view.session.run(`INSERT INTO ${table} ${relation}`);
   if (rows === 0 && rest.length === 0) return undefined;
-  const files = await view.session.rows<{ file: bigint; recordedAt: bigint }>(
-    `SELECT file, max(recordedAt) AS recordedAt FROM ${table} GROUP BY file`,
-  );
-  return { table, newestDeletes: new Map(files.map(({ file, recordedAt }) => [Number(file), Number(recordedAt)])) };
+  const files = await view.session.rows<{ file: bigint }>(`SELECT DISTINCT file FROM ${table}`);
+  return { table, files: new Set(files.map(({ file }) => Number(file))) };
 }
 
 /** Finds the files and inlined rows that a range touches. It always reads the catalog as of the head. */
 export async function listFiles(context: ListingContext, request: ListingRequest): Promise<Listing> {
   const { from, to, wanted, fileIds } = request;
-  const { view, head } = context;
+  const { view, head, inlinedCatalog } = context;
   const hasLaterFiles = head.nextFileId > to.nextFileId;
   const tableIds = wanted.filter(({ onlyInlined }) => !onlyInlined || hasLaterFiles).map(({ table }) => table.id);
-  const deletes = await copyInlinedDeletes(context, tableIds);
-  const deletesByFile = [...(deletes?.newestDeletes ?? [])];
-  const withNewDeletes = deletesByFile
-    .filter(([, recordedAt]) => from && recordedAt > from.snapshotId)
-    .map(([file]) => file);
-  const files = await readDataFiles(context, { from, to, tableIds, withNewDeletes, fileIds });
-  const deleteFiles = await readDeleteFiles(context, files);
+  const tables = wanted.map(({ table }) => table);
+  askEarly(view, () => inlinedCatalog.dataTables(tables.map(({ id }) => id)));
+  const deleteTables = (await inlinedCatalog.withInlinedDeletes(tableIds)).map((id) =>
+    view.table(inlinedDeleteTable(id)),
+  );
+  const readFiles = async (): Promise<[DataFile[], DeleteFile[], Listing['mappings']]> => {
+    const files = await readDataFiles(context, { from, to, tableIds, inlinedDeletes: deleteTables, fileIds });
+    if (files.length) askEarly(view, () => readVectorOptions(view));
+    return [
+      files,
+      ...(await together(view, [() => readDeleteFiles(context, files), () => readNameMappings(view, files)])),
+    ];
+  };
+  const [inlinedDeletes, [files, deleteFiles, mappings], inlined] = await together(view, [
+    () => copyInlinedDeletes(context, deleteTables),
+    readFiles,
+    () => readInlinedRows(context, { from, to, tables }),
+  ]);
   const filesByTable = groupBy(files, (file) => file.tableId);
-  const inlined = await readInlinedRows(context, { from, to, tables: wanted.map(({ table }) => table) });
   return {
     from,
     to,
@@ -93,7 +101,7 @@ export async function listFiles(context: ListingContext, request: ListingRequest
     })),
     deleteFiles: groupBy(deleteFiles, (file) => file.dataFileId),
     ...(await findMergedDeletes(context, wanted, deleteFiles)),
-    inlinedDeletes: deletes && { table: deletes.table, files: new Set(deletes.newestDeletes.keys()) },
-    mappings: await readNameMappings(view, files),
+    inlinedDeletes,
+    mappings,
   };
 }

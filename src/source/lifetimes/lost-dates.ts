@@ -1,6 +1,6 @@
 import { LakewakeError } from '../../errors/error.js';
 import { groupBy } from '../../util/grouping.js';
-import { queryRows, type CatalogView } from '../catalog/catalog.js';
+import type { CatalogView } from '../catalog/catalog.js';
 import type { DataFile, DeleteFile } from '../catalog/file-queries.js';
 import { readSnapshots } from '../catalog/snapshot-queries.js';
 import type { Lake } from '../lake.js';
@@ -51,7 +51,7 @@ async function countMissingFiles(
     (kind) =>
       `SELECT ${kind}_id AS id FROM ${view.table(`ducklake_${kind}`)} WHERE ${kind}_id >= ${low} AND ${kind}_id < ${high}`,
   );
-  const listed = groupBy(await queryRows(view, queries.join(' UNION ALL ')), ({ id }) => timeline.writerOf(Number(id)));
+  const listed = groupBy(await view.rows(queries.join(' UNION ALL ')), ({ id }) => timeline.writerOf(Number(id)));
   const counts = timeline.snapshots.map(({ id, nextFileId }, index): [number, number] => {
     const written = nextFileId - (timeline.snapshots[index - 1]?.nextFileId ?? low);
     return [id, written - (listed.get(id)?.length ?? 0)];

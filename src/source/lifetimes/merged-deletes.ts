@@ -1,4 +1,4 @@
-import { asBoolean, asNumber, queryRows } from '../catalog/catalog.js';
+import { asBoolean, asNumber, type CatalogRow, type CatalogView } from '../catalog/catalog.js';
 import { readReplacedFiles, type DeleteFile } from '../catalog/file-queries.js';
 import type { ListingContext } from '../catalog/inlined-queries.js';
 import { readSnapshots } from '../catalog/snapshot-queries.js';
@@ -29,20 +29,21 @@ export function newestDate({ begin, partialMax }: DeleteFile): number {
 
 /** DuckDB 1.5 cannot write to the lake from this file id on. */
 async function firstFileOf11({ view, history }: ListingContext): Promise<number> {
-  const [first] = await queryRows(
-    view,
+  const [first] = await view.rows(
     `SELECT data_file_id FROM ${view.table('ducklake_data_file')} WHERE ${history.format.isFileOf11} ORDER BY data_file_id LIMIT 1`,
   );
   return asNumber(first?.data_file_id) ?? Infinity;
+}
+
+export function readVectorOptions(view: CatalogView): Promise<CatalogRow[]> {
+  return view.rows(`SELECT * FROM ${view.table('ducklake_metadata')} WHERE key = 'write_deletion_vectors'`);
 }
 
 async function findMayBeMerged(context: ListingContext, deleteFiles: readonly DeleteFile[]): Promise<DeleteFile[]> {
   const { view } = context;
   const bare = deleteFiles.filter((file) => file.format === 'puffin' && newestDate(file) === file.begin);
   const flushed = deleteFiles.filter(({ format, partialMax }) => format === 'parquet' && partialMax !== null);
-  const options = flushed.length
-    ? await queryRows(view, `SELECT * FROM ${view.table('ducklake_metadata')} WHERE key = 'write_deletion_vectors'`)
-    : [];
+  const options = flushed.length ? await readVectorOptions(view) : [];
   const writesVectors = ({ tableId }: DeleteFile): boolean =>
     options.some(
       ({ value, scope, scope_id }) => asBoolean(value) && (scope !== 'table' || Number(scope_id) === tableId),

@@ -1,4 +1,5 @@
 import type { Workspace } from '../../engine/workspace.js';
+import { askEarly } from '../catalog/catalog.js';
 import { readHeadCounts } from '../catalog/head-counts.js';
 import type { Lake } from '../lake.js';
 import { computeLifetimes } from '../lifetimes/compute.js';
@@ -6,7 +7,7 @@ import { listFiles, type Listing, type Wanted } from '../lifetimes/listing.js';
 import { deadRowsAfter, growthOf, vectorsAfter, type RowLifetimes } from '../lifetimes/row-lifetimes.js';
 import { withCounts, type Boundary, type TableState } from '../position.js';
 import type { LakeTable } from '../schema.js';
-import type { Timeline } from '../timeline.js';
+import type { Action, Timeline } from '../timeline.js';
 import { readLakeState, type LakeState } from './lake-state.js';
 
 /** A table's state at the end of a range. `before` is its state at the start, if the range has one. */
@@ -58,25 +59,29 @@ export class Audit {
     this.#sound.clear();
   }
 
-  /** Call in the transaction that lists a batch's files. If that ends at the head, it gives the counts that are due. */
-  async prepare(
+  /**
+   * Lists a batch's files with `list`. If the batch ends at the head, it also gives the counts that are due. Those that
+   * the timeline alone calls for travel with the listing.
+   */
+  async prepare<Listed extends { changes: Listing }>(
     lakeState: LakeState,
-    listing: Listing,
-    timeline: Timeline,
-    tables: readonly { id: number }[],
-  ): Promise<Map<number, number>> {
-    for (const { table, files } of listing.tables) {
-      const onlyInserts = [...timeline.actionsOn(table.id)].every(
-        (action) => action === 'inlined_insert' || action === 'inserted_into_table',
+    { timeline, tables }: { timeline: Timeline; tables: readonly { id: number }[] },
+    list: () => Promise<Listed>,
+  ): Promise<Listed & { headCounts: Map<number, number> }> {
+    const readDue = (): Promise<Map<number, number>> => {
+      const due = timeline.endId === lakeState.head.id ? tables.filter(({ id }) => !this.#sound.has(id)) : [];
+      return readHeadCounts(
+        lakeState,
+        due.map(({ id }) => id),
       );
-      if (!onlyInserts || files.some(({ begin }) => begin <= timeline.startId)) this.#sound.delete(table.id);
-    }
-    const due = listing.to.snapshotId === lakeState.head.id ? tables.filter(({ id }) => !this.#sound.has(id)) : [];
-    return readHeadCounts(
-      lakeState.view,
-      lakeState.inlinedCatalog,
-      due.map(({ id }) => id),
-    );
+    };
+    const isInsert = (action: Action): boolean => action === 'inlined_insert' || action === 'inserted_into_table';
+    for (const { id } of tables) if (![...timeline.actionsOn(id)].every(isInsert)) this.#sound.delete(id);
+    askEarly(lakeState.view, readDue);
+    const listed = await list();
+    for (const { table, files } of listed.changes.tables)
+      if (files.some(({ begin }) => begin <= timeline.startId)) this.#sound.delete(table.id);
+    return { ...listed, headCounts: await readDue() };
   }
 
   /** The states that do not have the rows that the lake has. */

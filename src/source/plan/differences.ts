@@ -46,7 +46,7 @@ export interface PairLifetimes extends TablePair {
   come?: RowLifetimes;
 }
 
-function staysSame({ before, after }: TablePair): boolean {
+export function staysSame({ before, after }: TablePair): boolean {
   return !!before && before.table.id === after?.table.id && !showsOtherwise(before.table, after.table);
 }
 

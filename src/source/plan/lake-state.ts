@@ -1,6 +1,6 @@
 import type { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { CatalogView } from '../catalog/catalog.js';
+import { askEarly, type CatalogView } from '../catalog/catalog.js';
 import { FIRST_FORMAT } from '../catalog/format.js';
 import { InlinedCatalog, type ListingContext } from '../catalog/inlined-queries.js';
 import {
@@ -13,7 +13,7 @@ import {
 import { unknownPoint, type Lake } from '../lake.js';
 import type { LifetimesContext } from '../lifetimes/compute.js';
 import { snapshotTime, type Boundary, type Position, type Snapshot } from '../position.js';
-import { Timeline } from '../timeline.js';
+import { parseActions, Timeline } from '../timeline.js';
 import type { PlanRequest } from './request.js';
 
 /** The lake as one transaction of the catalog shows it. */
@@ -26,10 +26,32 @@ export interface Ahead {
   timeline: Timeline;
 }
 
-export async function readLakeState(lake: Lake, view: CatalogView, workspace: Workspace): Promise<LakeState> {
+interface Bounds {
+  until: number | undefined;
+  limit: number;
+}
+
+/** The position's own snapshot, and those after it. */
+function readFrom(view: CatalogView, { snapshotId }: Position, { until, limit }: Bounds): Promise<Snapshot[]> {
+  const last = until === undefined ? undefined : Math.max(snapshotId, until);
+  return readSnapshots(view, { after: snapshotId - 1, until: last, limit: limit + 1 });
+}
+
+/** `expected` is a `lookAhead` that is likely to follow. What it needs is then asked for along with the head. */
+export async function readLakeState(
+  lake: Lake,
+  view: CatalogView,
+  workspace: Workspace,
+  expected?: Bounds & { position: Position },
+): Promise<LakeState> {
+  const inlinedCatalog = new InlinedCatalog(view);
+  if (expected) {
+    const lastTouched = [...(parseActions(lake.lastHead?.changesMade ?? null)?.keys() ?? [])];
+    askEarly(view, () => readFrom(view, expected.position, expected));
+    askEarly(view, () => inlinedCatalog.dataTables(lastTouched));
+  }
   const head = await readHead(view);
-  const history = await lake.history(view, head);
-  return { lake, view, workspace, head, history, inlinedCatalog: new InlinedCatalog(view, history.format) };
+  return { lake, view, workspace, head, history: await lake.history(view, head), inlinedCatalog };
 }
 
 export function boundaryOf(place: Snapshot | Position): Boundary {
@@ -74,16 +96,11 @@ function rewound(position: Position, evidence: string): LakewakeError {
 }
 
 /** Reads the snapshots after a position. It refuses a lake whose history is not the one that led there. */
-export async function lookAhead(
-  { view, head }: LakeState,
-  position: Position,
-  bounds: { until: number | undefined; limit: number },
-): Promise<Ahead> {
+export async function lookAhead({ view, head }: LakeState, position: Position, bounds: Bounds): Promise<Ahead> {
   const { snapshotId } = position;
   if (head.id < snapshotId) await refuseLaggingStandby(view, snapshotId);
   if (head.id < snapshotId) throw rewound(position, `the lake's newest snapshot is ${head.id}`);
-  const until = Math.max(snapshotId, Math.min(bounds.until ?? head.id, head.id));
-  const snapshots = await readSnapshots(view, { after: snapshotId - 1, until, limit: bounds.limit + 1 });
+  const snapshots = await readFrom(view, position, bounds);
   const current = snapshots[0]?.id === snapshotId ? snapshots.shift() : undefined;
   if (current && current.timeUs !== position.snapshotTimeUs) {
     throw rewound(position, `the lake's snapshot ${snapshotId} is another, of ${snapshotTime(current).toISOString()}`);

@@ -147,11 +147,10 @@ async function draft(context: PlanContext, lakeState: LakeState, request: Mirror
     return { ...planned, lakeState, move, contents, changes: undefined, headCounts: new Map() };
   const deltas = planned.intents.filter((intent) => intent.kind === 'delta');
   const wanted = deltas.map(({ table, before }) => wantedChanges(table, before, timeline));
-  const changes = await listFiles(lakeState, { from: boundaryOf(position), to, wanted });
-  const headCounts = await context.audit.prepare(lakeState, changes, timeline, [
-    ...planned.untouched,
-    ...deltas.map(({ state }) => state),
-  ]);
+  const tables = [...planned.untouched, ...deltas.map(({ state }) => state)];
+  const { changes, headCounts } = await context.audit.prepare(lakeState, { timeline, tables }, async () => ({
+    changes: await listFiles(lakeState, { from: boundaryOf(position), to, wanted }),
+  }));
   return { ...planned, lakeState, move, contents, changes, headCounts };
 }
 
@@ -168,8 +167,9 @@ export async function planMirror(context: PlanContext, request: MirrorRequest): 
 
 async function planMove(context: PlanContext, request: MirrorRequest): Promise<MirrorBatch | undefined> {
   const { lake, reader, audit, log } = context;
+  const expected = request.position && { position: request.position, until: request.until, limit: MOST_SNAPSHOTS };
   const planned = await lake.catalog.read(async (view) =>
-    draft(context, await readLakeState(lake, view, reader.workspace), request),
+    draft(context, await readLakeState(lake, view, reader.workspace, expected), request),
   );
   if (!planned) return undefined;
   const { lakeState, move, intents } = planned;

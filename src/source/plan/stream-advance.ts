@@ -7,7 +7,15 @@ import { awaitingCopy, type Position, type Snapshot, type TableState } from '../
 import { displayName, nameKey } from '../schema.js';
 import { failingCensus, listForCensus, stateAfter } from './audit.js';
 import { roundedBy } from './column-changes.js';
-import { computePairs, listPairs, partsOf, shapeChangesOf, type PairLifetimes, type Span } from './differences.js';
+import {
+  computePairs,
+  listPairs,
+  partsOf,
+  shapeChangesOf,
+  staysSame,
+  type PairLifetimes,
+  type Span,
+} from './differences.js';
 import { damageWithin, warnOfFlushDamage } from './flush-damage.js';
 import { boundaryOf, placeOf, type Ahead, type LakeState } from './lake-state.js';
 import { deletedLiveKeys } from './live-keys.js';
@@ -116,9 +124,11 @@ export async function draftAdvance(
   const prove = current ? undefined : await draftProof(lakeState, base, span);
   const { touched, untouched } = pairTables(context, lakeState.history, { states: base.tables, span, reshaped });
   for (const one of touched) one.deadAtEnd = one.after && deadRowsInSplit(base, one.after.table);
-  const listings = await listPairs(lakeState, span, touched);
-  const continuing = [...untouched.filter(({ copy }) => !copy), ...listings.changes.tables.map(({ table }) => table)];
-  const headCounts = await audit.prepare(lakeState, listings.changes, timeline, continuing);
+  const same = touched.filter(staysSame).flatMap(({ after }) => after?.table ?? []);
+  const continuing = [...untouched.filter(({ copy }) => !copy), ...same];
+  const { headCounts, ...listings } = await audit.prepare(lakeState, { timeline, tables: continuing }, () =>
+    listPairs(lakeState, span, touched),
+  );
 
   return async () => {
     const proven = (await prove?.()) ?? [];

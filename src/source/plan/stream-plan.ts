@@ -190,8 +190,10 @@ async function draft(context: PlanContext, lakeState: LakeState, request: Stream
 /** Plans a stream's next batch: a copy if one is due, else the changes of the next snapshots. */
 export async function planStream(context: PlanContext, request: StreamRequest): Promise<StreamBatch | undefined> {
   const { lake, reader } = context;
+  const { position, until } = request;
+  const expected = position && !position.split ? { position, until, limit: MOST_SNAPSHOTS } : undefined;
   const complete = await lake.catalog.read(async (view) =>
-    draft(context, await readLakeState(lake, view, reader.workspace), request),
+    draft(context, await readLakeState(lake, view, reader.workspace, expected), request),
   );
   const outcome = await complete();
   if (!outcome || 'kind' in outcome) return outcome;

@@ -44,12 +44,12 @@ async function copyRows(
   ] as const;
   const statements: string[] = [];
   for (const [name, columns, where] of copies) {
-    const { table } = await workspace.store(view.relation(`SELECT ${columns} FROM ${view.table(name)} ${where}`));
+    const { table } = await workspace.store(await view.relation(`SELECT ${columns} FROM ${view.table(name)} ${where}`));
     statements.push(`INSERT INTO ${catalog}.${name} BY NAME FROM ${table}`);
   }
   for (const name of (await inlinedCatalog.withInlinedDeletes([id])).map(inlinedDeleteTable)) {
     const { table } = await workspace.store(
-      view.relation(`SELECT file_id, row_id, begin_snapshot FROM ${view.table(name)}`),
+      await view.relation(`SELECT file_id, row_id, begin_snapshot FROM ${view.table(name)}`),
     );
     statements.push(`CREATE TABLE ${catalog}.${name} AS SELECT COLUMNS(*)::BIGINT FROM ${table}`);
   }
@@ -125,7 +125,7 @@ export async function copyTable(lake: Lake, workspace: Workspace, request: Reque
   const { lakeState, copies, inlined, files } = await lake.catalog.read(async (view) => {
     const lakeState = await readLakeState(lake, view, workspace);
     const range = { from: undefined, to: boundaryOf(await retained(lakeState, snapshotId)) };
-    const data = await readDataFiles(lakeState, { ...range, tableIds: [table.id], withNewDeletes: [] });
+    const data = await readDataFiles(lakeState, { ...range, tableIds: [table.id] });
     return {
       lakeState,
       copies: await copyRows(lakeState, request),
