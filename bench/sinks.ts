@@ -63,7 +63,11 @@ export async function open(lake: Pick<TestLake, 'catalog'>, sink: BenchSink, opt
 }
 
 /** Starts the built command's `run`. */
-export function startRun(lake: Pick<TestLake, 'catalog'>, sinks: BenchSink[], { flags = [] as string[], settings = {} } = {}) {
+export function startRun(
+  lake: Pick<TestLake, 'catalog'>,
+  sinks: BenchSink[],
+  { flags = [] as string[], settings = {} } = {},
+) {
   const config = join(scratchFolder(), 'lakewake.yaml');
   const named = Object.fromEntries(sinks.map((sink) => [sink.kind.toLowerCase(), sink.settings]));
   writeFileSync(config, JSON.stringify({ lake: lake.catalog, tables: KEYED, sinks: named, ...settings }));

@@ -26,13 +26,26 @@ async function fromAfar(stage: Stage, lake: TestLake) {
     const took = await seconds(work);
     // What was sent and not waited for counts too.
     await sleep(2 * ROUND_TRIP_MS);
-    if (process.env.TRACE) for (const one of [catalog, mirror]) console.log(one.requests.map((r) => r.replace(/[^ -~]+| +/g, ' ').replace(/SELECT set_config.*?(hex|server).{0,30}? P /, '').slice(0, 200)).join('\n'), '\n');
+    if (process.env.TRACE)
+      for (const one of [catalog, mirror])
+        console.log(
+          one.requests
+            .map((r) =>
+              r
+                .replace(/[^ -~]+| +/g, ' ')
+                .replace(/SELECT set_config.*?(hex|server).{0,30}? P /, '')
+                .slice(0, 200),
+            )
+            .join('\n'),
+          '\n',
+        );
     return { took, catalog: catalog.roundTrips, sink: mirror.roundTrips };
   };
   return { lake: { catalog: catalog.url }, sink, url, measure };
 }
 
-const trips = ({ catalog, sink }: { catalog: number; sink: number }) => `${catalog} catalog and ${sink} sink round trips`;
+const trips = ({ catalog, sink }: { catalog: number; sink: number }) =>
+  `${catalog} catalog and ${sink} sink round trips`;
 
 export async function distantCommit(stage: Stage) {
   const rounds = stage.size(7, 1);
@@ -82,8 +95,10 @@ export async function distantDaemon(stage: Stage) {
     // So that commits fall anywhere between two polls.
     await sleep(200 + ((id * 73) % 200));
     await lake.run(`INSERT INTO orders ${orders(id, id + 1)}`);
-    const hasArrived = async () => (await query(far.url, `SELECT FROM orders WHERE id = ${id}`)).length > 0;
-    waits.push(await seconds(() => until(hasArrived, 'the row')));
+    const committedMs = Date.now();
+    await until(async () => (await query(far.url, `SELECT FROM orders WHERE id = ${id}`)).length, 'the row');
+    const [{ committed_at }] = await query(far.url, 'SELECT committed_at FROM _lakewake.offsets');
+    waits.push((committed_at - committedMs) / 1000);
   }
   await daemon.kill();
   await far.sink.assertArrived(lake, 0);
@@ -100,8 +115,15 @@ async function lakeOnS3() {
   const store = await distant(s3.directEndpoint, ROUND_TRIP_MS);
   /** Times the extension's own SELECT in a new DuckDB, without its start-up. */
   const timeSelect = async (catalog: string, select: string, settings = '') => {
-    const reader = await TestLake.create('duckdb', { dataPath, setUp: s3.createSecretSql.replace(s3.directEndpoint, store.url) });
-    await reader.run(`LOAD postgres_scanner; RESET threads; ${settings}`, `ATTACH 'ducklake:${catalog}' AS far (READ_ONLY)`, 'USE far');
+    const reader = await TestLake.create('duckdb', {
+      dataPath,
+      setUp: s3.createSecretSql.replace(s3.directEndpoint, store.url),
+    });
+    await reader.run(
+      `LOAD postgres_scanner; RESET threads; ${settings}`,
+      `ATTACH 'ducklake:${catalog}' AS far (READ_ONLY)`,
+      'USE far',
+    );
     const took = await seconds(() => reader.run(select));
     reader.close();
     return took;

@@ -112,6 +112,8 @@ export class Follower {
   /** Plans one bounded batch and applies it. Undefined means that there was nothing to do. */
   step(options: StepOptions = {}): Promise<Delivered | undefined> {
     return this.#background.betweenTurns(async () => {
+      this.lake.prefetcher.isOn = !this.#background.table;
+      await this.lake.prefetcher.clear();
       const copied = this.#background.takeResult();
       if (copied) {
         this.#extras?.noteTableAdded();
@@ -221,6 +223,7 @@ export class Follower {
     }
     const startedMs = performance.now();
     this.options.log.info({ table, snapshot: batch.to.snapshotId }, 'Copying a table in the background');
+    this.lake.prefetcher.isOn = false;
     this.#background.start({
       table,
       batch,

@@ -14,6 +14,7 @@ import { readHead, readOldest, readOptions, readSnapshot, readSnapshots, toHead 
 import type { SnapshotFilter } from './catalog/snapshot-queries.js';
 import { DataPaths } from './data-paths.js';
 import { snapshotTime, type Head, type Point, type Snapshot } from './position.js';
+import { Prefetcher } from './prefetcher.js';
 import type { LakeTable } from './schema.js';
 import { keepSecrets } from './secrets.js';
 import { currentLake, type LakeSettings } from './settings.js';
@@ -74,17 +75,20 @@ export class Lake {
     readonly encrypted: boolean,
     readonly paths: DataPaths,
     readonly settings: LakeSettings,
+    readonly prefetcher: Prefetcher,
   ) {}
 
   static async open(settings: LakeSettings, options: EngineOptions): Promise<Lake> {
     const engine = await Engine.open({ timeoutMs: settings.timeoutMs, ...options });
-    return Lake.#openIn(engine, settings).catch(async (error: unknown) => {
-      await engine.close();
-      throw error;
-    });
+    return Lake.#openIn(engine, settings, new Prefetcher(engine, (options.memoryLimitBytes ?? 1e9) / 5)).catch(
+      async (error: unknown) => {
+        await engine.close();
+        throw error;
+      },
+    );
   }
 
-  static async #openIn(engine: Engine, settings: LakeSettings): Promise<Lake> {
+  static async #openIn(engine: Engine, settings: LakeSettings, prefetcher: Prefetcher): Promise<Lake> {
     const location = parseCatalog(currentLake(settings));
     const schema = settings.metadataSchema ?? (location.kind === 'postgres' ? 'public' : 'main');
     const session = await engine.connect();
@@ -102,7 +106,18 @@ export class Lake {
     const storageExtension = extensionForPath(paths.root);
     if (storageExtension) await engine.load(storageExtension);
     await keepSecrets(engine, settings);
-    return new Lake(engine, session, catalog, location, schema, id, options.encrypted === 'true', paths, settings);
+    return new Lake(
+      engine,
+      session,
+      catalog,
+      location,
+      schema,
+      id,
+      options.encrypted === 'true',
+      paths,
+      settings,
+      prefetcher,
+    );
   }
 
   close(): Promise<void> {

@@ -21,7 +21,8 @@ async function relayedLake(kind: Way) {
   const [address, host, port] = /([\w.]+):(\d+)(?=\/|$)/.exec(lake.catalog)!;
   const relay = await Relay.start(host, Number(port));
   closeAfterTest(() => relay.stop());
-  const catalog = lake.catalog.replace(address, `127.0.0.1:${relay.port}`) + (kind === 'libpq' ? '?target_session_attrs=any' : '');
+  const catalog =
+    lake.catalog.replace(address, `127.0.0.1:${relay.port}`) + (kind === 'libpq' ? '?target_session_attrs=any' : '');
   const open = async () => {
     const opened = await Lake.open({ catalog, timeoutMs: 1000, quack: { token: QUACK_TOKEN } }, {});
     closeAfterTest(() => opened.close());
@@ -83,38 +84,35 @@ test('SIGTERM does not wait for a call that hangs in DuckDB', async () => {
   expect(signal ?? code).toBe('execve' in process ? 0 : 'SIGTERM');
 });
 
-test.for(['libpq', 'quack'] as const)(
-  'retries add no hung calls, and those that end are freed (%s)',
-  async (kind) => {
-    const { relay, open } = await relayedLake(kind);
-    const [lake, idle] = [await open(), await open()];
-    const store = await openStore(lake);
-    closeAfterTest(() => store.close());
-    await store.list();
-    vi.stubEnv('UV_THREADPOOL_SIZE', '16');
-    onTestFinished(() => void vi.unstubAllEnvs());
+test.for(['libpq', 'quack'] as const)('retries add no hung calls, and those that end are freed (%s)', async (kind) => {
+  const { relay, open } = await relayedLake(kind);
+  const [lake, idle] = [await open(), await open()];
+  const store = await openStore(lake);
+  closeAfterTest(() => store.close());
+  await store.list();
+  vi.stubEnv('UV_THREADPOOL_SIZE', '16');
+  onTestFinished(() => void vi.unstubAllEnvs());
 
-    if (kind === 'libpq') holdStatements(relay);
-    else relay.onRequest = () => never;
-    const silence = { code: 'CATALOG_UNAVAILABLE', message: expect.stringMatching(/did not answer|read timeout/) };
-    await Promise.all([lake.oldest(), store.list()].map((call) => expect(call).rejects.toMatchObject(silence)));
-    const hung = hungCalls();
-    expect(hung).toBe(kind === 'libpq' ? 1 : 2);
-    await Promise.all([open(), store.list()].map((call) => expect(call).rejects.toMatchObject(silence)));
-    expect(hungCalls()).toBe(hung);
-    await Promise.all([lake.close(), idle.close()]);
+  if (kind === 'libpq') holdStatements(relay);
+  else relay.onRequest = () => never;
+  const silence = { code: 'CATALOG_UNAVAILABLE', message: expect.stringMatching(/did not answer|read timeout/) };
+  await Promise.all([lake.oldest(), store.list()].map((call) => expect(call).rejects.toMatchObject(silence)));
+  const hung = hungCalls();
+  expect(hung).toBe(kind === 'libpq' ? 1 : 2);
+  await Promise.all([open(), store.list()].map((call) => expect(call).rejects.toMatchObject(silence)));
+  expect(hungCalls()).toBe(hung);
+  await Promise.all([lake.close(), idle.close()]);
 
-    relay.onRequest = undefined;
-    await store.list();
-    vi.stubEnv('UV_THREADPOOL_SIZE', '1');
-    await expect(open()).rejects.toMatchObject({ remedy: expect.stringContaining('Restart lakewake') });
+  relay.onRequest = undefined;
+  await store.list();
+  vi.stubEnv('UV_THREADPOOL_SIZE', '1');
+  await expect(open()).rejects.toMatchObject({ remedy: expect.stringContaining('Restart lakewake') });
 
-    await relay.stop();
-    await until(() => hungCalls() === 0, 'the hung calls to end');
-    await relay.listen();
-    expect(await (await open()).head()).toMatchObject({ id: 2 });
-  },
-);
+  await relay.stop();
+  await until(() => hungCalls() === 0, 'the hung calls to end');
+  await relay.listen();
+  expect(await (await open()).head()).toMatchObject({ id: 2 });
+});
 
 test('a slow read that brings rows is not cut off', async () => {
   const read = async (kind: Way, rows: number, query: string) => {
@@ -122,7 +120,9 @@ test('a slow read that brings rows is not cut off', async () => {
     const lake = await open();
     if (kind === 'quack') relay.onRequest = (chunk) => chunk.includes('POST') && sleep(100);
     const startedMs = performance.now();
-    const count = lake.catalog.read(async (view) => view.session.count(`SELECT count(i) FROM (${await view.relation(query)})`));
+    const count = lake.catalog.read(async (view) =>
+      view.session.count(`SELECT count(i) FROM (${await view.relation(query)})`),
+    );
     expect(await count).toBe(rows);
     expect(performance.now() - startedMs, 'the read must outlast the time-out').toBeGreaterThan(1500);
   };

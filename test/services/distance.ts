@@ -42,7 +42,8 @@ async function distantServer(host: string, port: number, roundTripMs: number) {
     listener.close();
     for (const socket of sockets) socket.destroy();
   });
-  const reset = () => void Object.assign(counts, { connections: 0, mostOpen: counts.open, roundTrips: 0, requests: [] });
+  const reset = () =>
+    void Object.assign(counts, { connections: 0, mostOpen: counts.open, roundTrips: 0, requests: [] });
   return Object.assign(counts, { address: `127.0.0.1:${(listener.address() as AddressInfo).port}`, reset });
 }
 

@@ -12,6 +12,7 @@ export interface StoredFile {
   begin: number;
   /** Infinity while the file is live. */
   end: number;
+  sizeBytes: number | null;
   /** Base64. */
   encryptionKey: string | null;
 }
@@ -20,7 +21,6 @@ export interface DataFile extends StoredFile {
   rows: number;
   /** Set if the file holds rows of several snapshots, each with its own, and is the newest of them. */
   partialMax: number | null;
-  sizeBytes: number | null;
   footerBytes: number | null;
   firstRowId: number | null;
   mappingId: number | null;
@@ -53,6 +53,7 @@ function storedFile(id: CatalogRow[string], row: CatalogRow): StoredFile {
     path: storedPath(row),
     begin: Number(row.begin_snapshot),
     end: asNumber(row.end_snapshot) ?? Infinity,
+    sizeBytes: asNumber(row.file_size_bytes),
     encryptionKey: asText(row.encryption_key) || null,
   };
 }
@@ -77,7 +78,7 @@ function formatAmong<Format extends string>(known: Format[], row: CatalogRow, hi
   });
 }
 
-const FILE_COLUMNS = 'table_id, begin_snapshot, end_snapshot, path, path_is_relative, encryption_key';
+const FILE_COLUMNS = 'table_id, begin_snapshot, end_snapshot, path, path_is_relative, file_size_bytes, encryption_key';
 
 interface FileRange {
   from: Boundary | undefined;
@@ -112,7 +113,7 @@ export async function readDataFiles(
     tests.push(`(${touched.join(' OR ')})`);
   }
   const rows =
-    await view.rows(`SELECT data_file_id, ${FILE_COLUMNS}, file_format AS format, record_count, partial_max, file_size_bytes, footer_size, row_id_start, mapping_id
+    await view.rows(`SELECT data_file_id, ${FILE_COLUMNS}, file_format AS format, record_count, partial_max, footer_size, row_id_start, mapping_id
     FROM ${view.table('ducklake_data_file')} WHERE ${tests.join(' AND ')}`);
   for (const row of rows) formatAmong(['parquet'], row, history);
   return rows
@@ -120,7 +121,6 @@ export async function readDataFiles(
       ...storedFile(row.data_file_id, row),
       rows: Number(row.record_count),
       partialMax: asNumber(row.partial_max),
-      sizeBytes: asNumber(row.file_size_bytes),
       footerBytes: asNumber(row.footer_size),
       firstRowId: asNumber(row.row_id_start),
       mappingId: asNumber(row.mapping_id),

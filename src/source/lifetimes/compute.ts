@@ -77,15 +77,13 @@ export async function computeLifetimes(
   const files = listing.tables.flatMap((table) => table.files);
   // DuckDB's own cipher can read, but only OpenSSL's, which comes with httpfs, is fast.
   if (files.some(({ encryptionKey }) => encryptionKey)) await lake.engine.load('httpfs');
-  const births = await readBirths(
-    workspace,
-    files.filter((file) => needsBirths(file, listing)),
-    locate,
-  );
+  const [compacted, deleteFiles] = [files.filter((file) => needsBirths(file, listing)), deleteFilesToRead(listing)];
+  await lake.prefetcher.fetch([...compacted, ...deleteFiles].map((file) => ({ ...file, path: locate(file) })));
+  const births = await readBirths(workspace, compacted, locate);
   const inlinedFor = files.filter(({ id }) => inlinedDeletes?.files.has(id)).map(({ id }) => id);
   const replaced = await storedReplacedFiles(lake, listing);
   const deaths = await readDeaths(workspace, {
-    deleteFiles: [...deleteFilesToRead(listing), ...replaced.values()],
+    deleteFiles: [...deleteFiles, ...replaced.values()],
     inlined: inlinedFor.length
       ? `SELECT * FROM ${inlinedDeletes?.table} WHERE file IN (${inlinedFor.join(', ')})`
       : undefined,

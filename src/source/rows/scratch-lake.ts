@@ -2,6 +2,7 @@ import { ident, values, type Relation } from '../../engine/sql.js';
 import type { NameMapping } from '../catalog/file-queries.js';
 import type { Lake } from '../lake.js';
 import type { FileLife } from '../lifetimes/row-lifetimes.js';
+import type { WantedFile } from '../prefetcher.js';
 import type { Column } from '../schema.js';
 import { extensionForPath } from '../storage.js';
 import { attachPrivateLake, COLUMN_FIELDS, columnRows, type Cell } from './private-lake.js';
@@ -39,6 +40,7 @@ export class ScratchLake {
   readonly #mappingIds = new Map<string, number>();
   #pending = new Map<keyof typeof COLUMN_LISTS, Cell[][]>();
   #statements: string[] = [];
+  #toFetch: WantedFile[] = [];
   readonly #extensions = new Set<string>(['ducklake']);
 
   constructor(private readonly lake: Lake) {}
@@ -71,6 +73,7 @@ export class ScratchLake {
         file.encryptionKey,
         mappingId,
       ]);
+      this.#toFetch.push({ path, sizeBytes: file.sizeBytes });
       this.#extensions.add(extensionForPath(path) ?? 'ducklake');
     }
     return ident(this.#alias, 'main', `t${tableId}`);
@@ -102,11 +105,13 @@ export class ScratchLake {
     this.#statements = [];
     this.#published = [-1, ...this.#busy.map(([, id]) => id)];
     await session.run(statements.join('; '));
+    await this.lake.prefetcher.fetch(this.#toFetch.splice(0));
   }
 
   release(): void {
     for (const [signature, id] of this.#busy) this.#idle.set(signature, [...(this.#idle.get(signature) ?? []), id]);
     this.#busy = [];
+    this.#toFetch = [];
     this.#published = [-1];
     // Rows that were never published may define tables that are now idle, so those start afresh too.
     if (this.#pending.size === 0 && [...this.#idle.values()].flat().length <= MOST_IDLE_TABLES) return;
