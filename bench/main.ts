@@ -11,6 +11,7 @@ import { distantCommit, distantDaemon, distantFiles, distantTables } from './sce
 import { avro, webhook } from './scenarios/consumers.js';
 import { hugeCommits, idle } from './scenarios/footprint.js';
 import { latency } from './scenarios/latency.js';
+import { scaleOut } from './scenarios/scale-out.js';
 import { secondLake } from './scenarios/second-lake.js';
 import { shaping } from './scenarios/shaping.js';
 import { largeCatalog, largeTable, manyTables } from './scenarios/small-changes.js';
@@ -33,6 +34,7 @@ const SCENARIOS: Record<string, Scenario> = {
   webhook,
   'catch-up': catchUp,
   latency,
+  'scale-out': scaleOut,
   'cloud-commit': distantCommit,
   'cloud-daemon': distantDaemon,
   'cloud-files': distantFiles,

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Owner } from '../offsets/cursor.js';
 import { newRecord, oldestOf, type Holder, type SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
+import { untilNextBeat } from '../util/alarm.js';
 import { Mutex } from '../util/mutex.js';
 import { liveHolder, newHolder } from './holder.js';
 
@@ -47,7 +48,7 @@ function sameContent(first: SinkRecord, second: SinkRecord): boolean {
 export class Lease {
   readonly #holder = newHolder();
   readonly #turns = new Mutex();
-  readonly #timer: NodeJS.Timeout;
+  #timer: NodeJS.Timeout;
   #report: Report = {};
   #record: SinkRecord | undefined;
   #wanted = false;
@@ -57,11 +58,13 @@ export class Lease {
   #syncsInFlight = 0;
 
   constructor(private readonly options: LeaseOptions) {
+    const everyMs = Math.min(SYNC_EVERY_MS, Math.ceil(options.leaseMs / 4));
     const tick = (): void => {
+      this.#timer = setTimeout(tick, untilNextBeat(everyMs));
       // A store that stays away lets the lease lapse, and `take` then reports why.
       if (!this.#syncsInFlight) this.#sync().catch(() => undefined);
     };
-    this.#timer = setInterval(tick, Math.min(SYNC_EVERY_MS, options.leaseMs / 4));
+    this.#timer = setTimeout(tick, untilNextBeat(everyMs));
   }
 
   /** The record as last seen. */
@@ -113,7 +116,7 @@ export class Lease {
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#timer);
+    clearTimeout(this.#timer);
     await this.release();
   }
 

@@ -106,6 +106,19 @@ function isAbandoned(record: SinkRecord, now: Date): boolean {
   return !!record.needed_until && new Date(record.needed_until) < now && !liveHolder(record, now);
 }
 
+type Past = Pick<Lake, 'snapshots'>;
+
+/** Most sinks stand at the same few snapshots, and every process looks at all the sinks of the lake. */
+function askingOnce(lake: Past): Past {
+  const answers = new Map<string, Promise<Snapshot[]>>();
+  return {
+    snapshots(filter) {
+      const key = JSON.stringify(filter);
+      return answers.get(key) ?? answers.set(key, lake.snapshots(filter)).get(key)!;
+    },
+  };
+}
+
 /** Sets stored records against the lake. Read them first, so that the head is no older than they are. */
 export async function statusOf(
   lake: Lake,
@@ -126,12 +139,13 @@ export async function statusOf(
     .filter((record) => !configured.some((entry) => entry.record === record))
     .map((record) => ({ sink: record.sink, type: null, record }));
 
+  const past = askingOnce(lake);
   const sinks: SinkStatus[] = [];
   for (const { sink, type, record } of [...configured, ...others]) {
-    const lag = await measureLag(lake, head, record ?? {});
+    const lag = await measureLag(past, head, record ?? {});
     const holder = liveHolder(record, stored.now);
     const needed = record?.needed_snapshot_id;
-    const { held, copying } = await tablesBehind(lake, head, record);
+    const { held, copying } = await tablesBehind(past, head, record);
     const longestLag = Math.max(
       lagSeconds(lag.since),
       ...held.map((table) => (table.snapshot_id === null ? 0 : table.lag_seconds)),
@@ -161,7 +175,7 @@ export async function statusOf(
       unselected: record?.unselected ?? [],
       paused: record?.paused ?? null,
       pending: record?.pending ?? null,
-      expiry: (await hasExpired(lake, head, record?.snapshot_id)) ? 'expired' : near ? 'near' : null,
+      expiry: (await hasExpired(past, head, record?.snapshot_id)) ? 'expired' : near ? 'near' : null,
     });
   }
 
@@ -192,7 +206,7 @@ function lagFields({ snapshots, since }: Lag): Omit<TableStatus, 'table' | 'snap
 }
 
 async function tablesBehind(
-  lake: Lake,
+  lake: Past,
   head: Snapshot,
   record: SinkRecord | undefined,
 ): Promise<Pick<SinkStatus, 'held' | 'copying'>> {
@@ -208,7 +222,7 @@ async function tablesBehind(
   return tables;
 }
 
-async function hasExpired(lake: Lake, head: Snapshot, snapshotId: number | undefined): Promise<boolean> {
+async function hasExpired(lake: Past, head: Snapshot, snapshotId: number | undefined): Promise<boolean> {
   if (snapshotId === undefined || snapshotId < 0 || snapshotId >= head.id) return false;
   return !(await lake.snapshots({ after: snapshotId - 1, until: snapshotId })).length;
 }
@@ -224,7 +238,7 @@ export interface Lag {
 
 /** A sink is behind since the snapshot that it is copying, and one with no offset since the lake's oldest. */
 export async function measureLag(
-  lake: Lake,
+  lake: Past,
   head: Snapshot,
   record: Pick<SinkRecord, 'snapshot_id' | 'needed_snapshot_id' | 'copying'>,
 ): Promise<Lag> {

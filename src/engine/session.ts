@@ -1,5 +1,6 @@
 import { ResultReturnType, type DuckDBAppender, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
 import { DuckdbError, LakewakeError, messageOf } from '../errors/error.js';
+import { Mutex } from '../util/mutex.js';
 import { noteHungCall } from './hung-calls.js';
 import type { Relation } from './sql.js';
 
@@ -15,9 +16,11 @@ function keepOpen(connection: DuckDBConnection): void {
   stuck.add(connection);
 }
 
-/** One DuckDB connection, without the driver's ways of failing silently. It runs one statement at a time. */
+/** One DuckDB connection, without the driver's ways of failing silently. Its statements take turns. */
 export class Session {
   #answers = 0;
+  /** A statement would close the result of another that is still under way. */
+  readonly #turns = new Mutex();
   /** The calls in flight, each with the means to fail its caller. */
   readonly #calls = new Map<Promise<unknown>, (reason: Error) => void>();
   #abandoned: { reason: Error; released: Promise<void> } | undefined;
@@ -92,7 +95,7 @@ export class Session {
     const appender = await this.#ask(() => this.connection.createAppender(table, 'main', 'memory'));
     try {
       await fill(appender);
-      appender.flushSync();
+      await this.#turns.run(() => Promise.resolve(appender.flushSync()));
     } catch (error) {
       throw error instanceof LakewakeError ? error : new DuckdbError(error);
     } finally {
@@ -131,13 +134,13 @@ export class Session {
     if (!stuck.has(this.connection)) this.connection.closeSync();
   }
 
-  async #ask<Answer>(request: () => Promise<Answer>): Promise<Answer> {
-    this.signal?.throwIfAborted();
-    try {
-      return await this.#call(request);
-    } catch (error) {
-      throw this.#abandoned?.reason ?? new DuckdbError(error);
-    }
+  #ask<Answer>(request: () => Promise<Answer>): Promise<Answer> {
+    return this.#turns.run(() => {
+      this.signal?.throwIfAborted();
+      return this.#call(request).catch((error: unknown) => {
+        throw this.#abandoned?.reason ?? new DuckdbError(error);
+      });
+    });
   }
 
   async #call<Answer>(request: () => Promise<Answer>): Promise<Answer> {

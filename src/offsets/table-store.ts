@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { ident } from '../engine/sql.js';
 import { LakewakeError } from '../errors/error.js';
+import { Batcher } from '../util/batcher.js';
 import type { Owner } from './cursor.js';
 import { damagedRecord, decodeCommand, decodeRecord, refuseNewerFormat } from './record.js';
 import type { LoggedCommand, SinkRecord } from './record.js';
@@ -39,6 +40,13 @@ export abstract class TableStore implements OffsetStore {
   protected hasWritten = false;
   readonly #outagesWhileStopping: LakewakeError[] = [];
   readonly #lastWritten = new Map<string, { revision: string; record: SinkRecord }>();
+  /** The leases of a process look at their records at the same moment, and so share one query. */
+  readonly #reads = new Batcher((owners: Owner[]) =>
+    this.#select(
+      `(name, sink) IN (${owners.map((_, index) => `($${2 * index + 1}, $${2 * index + 2})`).join(', ')})`,
+      owners.flatMap(({ name, sink }) => [name, sink]),
+    ),
+  );
   /** SQL for the server's time. */
   protected abstract readonly clock: string;
 
@@ -74,8 +82,8 @@ export abstract class TableStore implements OffsetStore {
   update(owner: Owner, change: Change): Promise<SinkRecord | undefined> {
     return this.explained(async () => {
       for (;;) {
-        const { rows, now } = await this.#select('name = $1 AND sink = $2', [owner.name, owner.sink]);
-        const [row] = rows;
+        const { rows, now } = (await this.#reads.add(owner)).result;
+        const row = rows.find(({ name, sink }) => name === owner.name && sink === owner.sink);
         const seen = row && this.#decode(row);
         const record = changed(change, seen, !!row, now);
         if (record === seen && (seen || !row)) return record;

@@ -1,6 +1,6 @@
 import type pg from 'pg';
 import { Batcher } from '../util/batcher.js';
-import { disconnect } from './connect.js';
+import { disconnect, isTurnedAway } from './connect.js';
 import { connectToCatalog } from './plain-connection.js';
 import { sendTogether, type Answer, type Statement } from './round-trip.js';
 import { LOOKS, silentCatalog } from './silence.js';
@@ -20,6 +20,8 @@ export class CatalogPool {
   readonly #closing = new AbortController();
   readonly #sweeper = setInterval(() => this.#closeSpare(), KEEP_SPARE_MS).unref();
   #lent = 0;
+  /** For a while it is lower, if the server has turned a further connection away. */
+  #most = MOST_CONNECTIONS;
   #users = 0;
 
   private constructor(
@@ -47,11 +49,16 @@ export class CatalogPool {
 
   /** Lends a connection until `giveBack`. */
   async borrow(): Promise<pg.Client> {
-    if (this.#lent < MOST_CONNECTIONS) this.#lent++;
+    if (this.#lent < this.#most) this.#lent++;
     else await new Promise<void>((resolve, reject) => this.#waiting.push({ resolve, reject }));
     try {
       return this.#idle.pop()?.client ?? (await this.#connect());
     } catch (error) {
+      if (this.#all.size && isTurnedAway(error)) {
+        this.#most = this.#all.size;
+        this.#lent--;
+        return this.borrow();
+      }
       this.#fail(error);
       this.#freePlace();
       throw error;
@@ -116,6 +123,7 @@ export class CatalogPool {
   /** The other connections lead the same way, and those who wait would each wait for a time-out of their own. */
   #fail(error: unknown): void {
     for (const { client } of [...this.#idle]) this.drop(client);
+    this.#most = MOST_CONNECTIONS;
     for (const waiter of this.#waiting.splice(0)) waiter.reject(error);
   }
 
@@ -126,6 +134,7 @@ export class CatalogPool {
   }
 
   #closeSpare(): void {
+    this.#most = MOST_CONNECTIONS;
     for (const { client, sinceMs } of this.#idle.slice(0, -1))
       if (performance.now() - sinceMs > KEEP_SPARE_MS) this.drop(client);
   }

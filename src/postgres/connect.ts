@@ -85,6 +85,11 @@ function isRefusal(error: unknown): boolean {
   return /SSL|SASL|certificate|password|authentication/i.test(briefly(error));
 }
 
+/** Whether a login failed at a server that is there, and may well serve the sessions that it has. */
+export function isTurnedAway(error: unknown): boolean {
+  return /too many|connection slots|denied|authentication/i.test(briefly(error));
+}
+
 /** Connects to the first host that answers. Of several hosts, it takes the one that accepts writes. */
 export async function connect(server: Server, signal?: AbortSignal, more?: pg.ClientConfig): Promise<pg.Client> {
   const hosts = triesOf(server);

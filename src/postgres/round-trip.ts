@@ -2,6 +2,7 @@ import pg from 'pg';
 
 /** Rows beyond this many bytes are handed to `onRows`, and the server waits meanwhile. */
 const BUFFER_BYTES = 4e6;
+const ROW_OVERHEAD_BYTES = 100;
 
 /** How the driver spells a parameter. Its types leave this out. */
 const { prepareValue } = (pg as unknown as { utils: { prepareValue: (value: unknown) => unknown } }).utils;
@@ -72,7 +73,7 @@ class RoundTrip implements pg.Submittable {
     const { fields, rows } = this.#current;
     const onRows = this.statements[this.#answers.length]?.onRows;
     rows.push(row);
-    if (!onRows || (this.#bufferedBytes += length) < BUFFER_BYTES) return;
+    if (!onRows || (this.#bufferedBytes += length + ROW_OVERHEAD_BYTES) < BUFFER_BYTES) return;
     const { stream } = this.#connection;
     const piece = { fields, rows: rows.splice(0) };
     this.#bufferedBytes = 0;

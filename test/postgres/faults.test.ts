@@ -186,8 +186,7 @@ describe('the first copy', () => {
     await database.rows('ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO PUBLIC');
     const { relay, url } = await relayTo(database);
     const first = await open({ url });
-    let copies = 0;
-    relay.onRequest = (chunk, { client }) => chunk.includes('FROM STDIN') && ++copies === 2 && client.destroy();
+    relay.onRequest = (chunk, { client }) => chunk.includes('FROM STDIN') && client.destroy();
     await expect(first.sync()).rejects.toMatchObject(UNAVAILABLE);
     expect(await database.rows(`SELECT to_regclass('a') AS a, to_regclass('b') AS b, (${OFFSET})`)).toEqual([
       { a: null, b: null, snapshot_id: null },
@@ -209,8 +208,7 @@ describe('the first copy', () => {
       `CREATE TABLE a AS SELECT 1 AS id, 'secret' AS card; CREATE TABLE b AS SELECT i AS id FROM range(50000) r(i)`,
     );
     const { relay, url } = await relayTo(database);
-    let copies = 0;
-    relay.onRequest = (chunk, { client }) => chunk.includes('FROM STDIN') && ++copies === 2 && client.destroy();
+    relay.onRequest = (chunk, { client }) => chunk.includes('FROM STDIN') && client.destroy();
     await expect(syncOnce({ url })).rejects.toMatchObject(UNAVAILABLE);
     expect(await database.rows('TABLE _lakewake.first_copies')).toHaveLength(1);
     await syncOnce({}, { tables: [{ match: '*.*', excludeColumns: ['card'] }] });

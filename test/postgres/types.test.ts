@@ -148,14 +148,13 @@ async function openMirror(settings = {}, databaseOptions?: string) {
   return { ...mirror, database, show };
 }
 
-const FORMATS = ['text', 'binary'] as const;
+const FORMATS = ['parameter', 'text', 'binary'] as const;
 
 /** Lets a few rows take the way of many. */
-async function sentAs<Result>(format: 'text' | 'binary', work: () => Promise<Result>) {
-  if (format === 'text') return work();
-  const { copy } = Transfer.prototype;
-  const spy = vi.spyOn(Transfer.prototype, 'copy').mockImplementation(function (this: Transfer, target, rows) {
-    return copy.call(this, target, { ...rows, count: BINARY_FROM_ROWS });
+async function sentAs<Result>(format: (typeof FORMATS)[number], work: () => Promise<Result>) {
+  if (format === 'parameter') return work();
+  const spy = vi.spyOn(Transfer.prototype, 'insert').mockImplementation(function (this: Transfer, target, rows) {
+    return this.copy(target, format === 'binary' ? { ...rows, count: BINARY_FROM_ROWS } : rows);
   });
   return work().finally(() => {
     expect(spy).toHaveBeenCalled();
@@ -163,7 +162,7 @@ async function sentAs<Result>(format: 'text' | 'binary', work: () => Promise<Res
   });
 }
 
-test('every type arrives exactly, as text and in binary, and its rows are found again', async () => {
+test('every type arrives exactly, as a parameter, as text and in binary, and its rows are found again', async () => {
   const { apply, database, show } = await openMirror();
   const cases = [...SCALARS.map(([type, ...rest]) => [of(type), ...rest] as const), ...NESTED];
   for (const [index, [value, type, cells]] of cases.entries()) {

@@ -61,13 +61,13 @@ test('a long idle reader of Postgres sees each change of the head at its next po
   const setFormat = (format: string) => sql(`UPDATE ducklake_metadata SET value = '${format}' WHERE key = 'version'`);
   await expect(headAfter(setFormat('2.0'))).rejects.toMatchObject({ code: 'LAKE_FORMAT_UNSUPPORTED' });
   await setFormat('1.0')();
-  const cutProbe = sql(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
-    WHERE datname = current_database() AND query LIKE 'SELECT snapshot_id::text%'`);
-  const commitUnprobed = async () => {
-    expect(await cutProbe()).toHaveLength(1);
+  const cutConnection = sql(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = 'lakewake'`);
+  const commitAfterCut = async () => {
+    expect(await cutConnection()).toHaveLength(1);
     await lake.run('DELETE FROM a');
   };
-  expect(await headAfter(commitUnprobed)).toMatchObject({ id: 2 });
+  expect(await headAfter(commitAfterCut)).toMatchObject({ id: 2 });
 });
 
 test.each(['postgres', 'duckdb'] as const)('%s: a catalog in another schema is read', async (kind) => {

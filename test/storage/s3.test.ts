@@ -163,3 +163,23 @@ test('a store that goes silent is given up on, and a download that stalls once i
   expect(stalled).toBe(true);
   await target.expectEqualTo(lake);
 });
+
+test('the small files of a backlog are fetched together, each in one request', async () => {
+  const lake = await lakeOnS3('DATA_INLINING_ROW_LIMIT 0');
+  const target = duckdbTarget();
+  const mirror = await follow(lake, target.driver, { lake: { secrets: [s3.secret] } });
+  await mirror.sync();
+  for (let id = 100; id < 108; id++) await lake.run(`INSERT INTO t VALUES (${id}, 0, 0)`);
+  await lake.run('DELETE FROM t WHERE id = 1');
+  const requests: string[] = [];
+  // No insert is answered until all have been asked for. The delete file comes before them.
+  s3.relay.onRequest = async (chunk) => {
+    requests.push(chunk.toString().split(' HTTP')[0]);
+    if (requests.length > 1) await until(() => requests.length === 10, 'all requests', 20_000);
+  };
+  await mirror.sync();
+  expect([requests.length, new Set(requests).size]).toEqual([10, 10]);
+  await target.expectEqualTo(lake);
+  const cached = 'SELECT count(*) FROM duckdb_external_file_cache()';
+  expect(await mirror.follower.lake.session.count(cached)).toBe(0);
+});

@@ -2,7 +2,7 @@ import { pipeline } from 'node:stream/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { briefly, LakewakeError } from '../../errors/error.js';
-import { connect, disconnect, type Server } from '../../postgres/connect.js';
+import { connect, disconnect, isTurnedAway, type Server } from '../../postgres/connect.js';
 import { allEnded } from '../../util/batcher.js';
 import type { SinkContext } from '../sink.js';
 import { StatementQueue } from './statement-queue.js';
@@ -219,8 +219,7 @@ export class Connection {
       return !!rowCount;
     } catch (error) {
       if (client) disconnect(client);
-      // A server that turns the second session away is at least there.
-      return /too many|connection slots|denied|authentication/i.test(briefly(error));
+      return isTurnedAway(error);
     }
   }
 

@@ -12,7 +12,7 @@ import { describe, findOwn, sharedPlace } from './own-tables.js';
 import type { Workspace } from './workspace.js';
 
 /** Small tables share a transaction, up to these sizes. */
-const GROUP = { tables: 100, rows: 200_000 };
+const GROUP = { tables: 100, rows: 200_000, rowsOfOne: 20_000 };
 
 type Copies = Map<ReconcileChange, StagedCopy>;
 
@@ -47,10 +47,11 @@ function inGroups(changes: ReconcileChange[]): ReconcileChange[][] {
   const groups: ReconcileChange[][] = [];
   let rows = Infinity;
   for (const change of changes) {
-    rows += change.rowCount;
+    const size = change.rowCount > GROUP.rowsOfOne ? Infinity : change.rowCount;
+    rows += size;
     if (rows > GROUP.rows || groups.at(-1)?.length === GROUP.tables) {
       groups.push([]);
-      rows = change.rowCount;
+      rows = size;
     }
     groups.at(-1)!.push(change);
   }
