@@ -2,8 +2,7 @@ import type { Engine } from '../engine/engine.js';
 import { unionAll } from '../engine/sql.js';
 import { codeOf } from '../errors/error.js';
 import { groupBy } from '../util/grouping.js';
-import { isRemote } from './data-paths.js';
-import { pathLiteral } from './storage.js';
+import { extensionForPath, pathLiteral } from './storage.js';
 
 /** A larger file takes longer to decode than to ask for, and may have much that is not wanted. */
 const SMALL_FILE_BYTES = 2e6;
@@ -36,6 +35,7 @@ export class Prefetcher {
     const lanes = [...groupBy(paths.entries(), ([index]) => index % REQUESTS_AT_ONCE).values()].map(
       (lane) => `SELECT content FROM read_blob([${lane.map(([, path]) => pathLiteral(path)).join(', ')}])`,
     );
+    await this.engine.load('httpfs');
     await this.engine.withSession(async (session) => {
       const threads = await session.count(`SELECT current_setting('threads')`);
       // A lake's files never change, and the cache lasts for one batch.
@@ -57,7 +57,7 @@ export class Prefetcher {
 
   #takes({ path, sizeBytes }: WantedFile): boolean {
     const bytes = sizeBytes ?? Infinity;
-    if (!isRemote(path) || this.#fetched.has(path)) return false;
+    if (extensionForPath(path) !== 'httpfs' || this.#fetched.has(path)) return false;
     if (bytes > SMALL_FILE_BYTES || this.#bytes + bytes > this.mostBytes) return false;
     this.#fetched.add(path);
     this.#bytes += bytes;

@@ -3,7 +3,7 @@ import type { Workspace } from '../../engine/workspace.js';
 import { groupBy } from '../../util/grouping.js';
 import type { Boundary, Head } from '../position.js';
 import { alias, type Column, type LakeTable } from '../schema.js';
-import { asNumber, queryUnion, together, type CatalogView } from './catalog.js';
+import { askEarly, asNumber, queryUnion, together, type CatalogView } from './catalog.js';
 import type { SchemaHistory } from './schema-history.js';
 
 export interface InlinedTable {
@@ -26,58 +26,46 @@ export function inlinedDeleteTable(tableId: number): string {
   return `ducklake_inlined_delete_${tableId}`;
 }
 
-interface Found {
-  dataTables: Map<number, InlinedTable[]>;
-  deleteTables: Set<string>;
+/** Asks about each table id once, and about all that are new in one query. */
+function onceForEach<Answer>(
+  look: (tableIds: number[]) => Promise<Map<number, Answer[]>>,
+): (tableIds: readonly number[]) => Promise<Answer[]> {
+  const looks = new Map<number, Promise<Map<number, Answer[]>>>();
+  return async (tableIds) => {
+    const unknown = tableIds.filter((id) => !looks.has(id));
+    const found = unknown.length ? look(unknown) : undefined;
+    for (const id of unknown) looks.set(id, found!);
+    const answers = await Promise.all(tableIds.map((id) => looks.get(id)!));
+    return tableIds.flatMap((id, index) => answers[index]?.get(id) ?? []);
+  };
 }
 
 /** Which inlined tables exist in one view of the catalog. They come and go, and asking a missing one is fatal. */
 export class InlinedCatalog {
-  /** By table id, the look that covers it. */
-  readonly #looks = new Map<number, Promise<Found>>();
-
   constructor(private readonly view: CatalogView) {}
 
-  async dataTables(tableIds: readonly number[]): Promise<InlinedTable[]> {
-    const found = await this.#find(tableIds);
-    return tableIds.flatMap((id, index) => found[index]?.dataTables.get(id) ?? []);
-  }
+  readonly dataTables = onceForEach<InlinedTable>(async (tableIds) => {
+    const rows = await this.view.rows(`SELECT DISTINCT table_id, table_name, schema_version
+      FROM ${this.view.table('ducklake_inlined_data_tables')} WHERE table_id IN (${tableIds.join(', ')})`);
+    const tables = rows.map((row) => ({
+      name: String(row.table_name),
+      tableId: Number(row.table_id),
+      schemaVersion: Number(row.schema_version),
+    }));
+    return groupBy(tables, ({ tableId }) => tableId);
+  });
 
   /** Those of the ids that have a table of inlined deletes. */
-  async withInlinedDeletes(tableIds: readonly number[]): Promise<number[]> {
-    const found = await this.#find(tableIds);
-    return tableIds.filter((id, index) => found[index]?.deleteTables.has(inlinedDeleteTable(id)));
-  }
-
-  #find(tableIds: readonly number[]): Promise<Found[]> {
-    const unknown = tableIds.filter((id) => !this.#looks.has(id));
-    if (unknown.length) {
-      const look = this.#look(unknown);
-      for (const id of unknown) this.#looks.set(id, look);
-    }
-    return Promise.all(tableIds.map((id) => this.#looks.get(id)!));
-  }
-
-  async #look(tableIds: readonly number[]): Promise<Found> {
-    const { view } = this;
+  readonly withInlinedDeletes = onceForEach<number>(async (tableIds) => {
     const names = tableIds.map((id) => `'${inlinedDeleteTable(id)}'`).join(', ');
-    const [dataTables, deleteTables] = await together(view, [
-      () =>
-        view.rows(`SELECT DISTINCT table_id, table_name, schema_version FROM ${view.table('ducklake_inlined_data_tables')}
-          WHERE table_id IN (${tableIds.join(', ')})`),
-      () => view.rows(`SELECT name FROM (${view.tableNames}) t WHERE name IN (${names})`),
-    ]);
-    return {
-      dataTables: groupBy(
-        dataTables.map((row) => ({
-          name: String(row.table_name),
-          tableId: Number(row.table_id),
-          schemaVersion: Number(row.schema_version),
-        })),
-        (table) => table.tableId,
-      ),
-      deleteTables: new Set(deleteTables.map((row) => String(row.name))),
-    };
+    const rows = await this.view.rows(`SELECT name FROM (${this.view.tableNames}) t WHERE name IN (${names})`);
+    const found = new Set(rows.map((row) => row.name));
+    return new Map(tableIds.map((id) => [id, found.has(inlinedDeleteTable(id)) ? [id] : []]));
+  });
+
+  /** Lets both questions travel with the next query. */
+  askEarly(tableIds: readonly number[]): void {
+    askEarly(this.view, () => Promise.all([this.dataTables(tableIds), this.withInlinedDeletes(tableIds)]));
   }
 }
 

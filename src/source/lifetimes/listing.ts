@@ -73,7 +73,7 @@ export async function listFiles(context: ListingContext, request: ListingRequest
   const hasLaterFiles = head.nextFileId > to.nextFileId;
   const tableIds = wanted.filter(({ onlyInlined }) => !onlyInlined || hasLaterFiles).map(({ table }) => table.id);
   const tables = wanted.map(({ table }) => table);
-  askEarly(view, () => inlinedCatalog.dataTables(tables.map(({ id }) => id)));
+  inlinedCatalog.askEarly(tables.map(({ id }) => id));
   const deleteTables = (await inlinedCatalog.withInlinedDeletes(tableIds)).map((id) =>
     view.table(inlinedDeleteTable(id)),
   );

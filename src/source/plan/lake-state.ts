@@ -48,7 +48,7 @@ export async function readLakeState(
   if (expected) {
     const lastTouched = [...(parseActions(lake.lastHead?.changesMade ?? null)?.keys() ?? [])];
     askEarly(view, () => readFrom(view, expected.position, expected));
-    askEarly(view, () => inlinedCatalog.dataTables(lastTouched));
+    inlinedCatalog.askEarly(lastTouched);
   }
   const head = await readHead(view);
   return { lake, view, workspace, head, history: await lake.history(view, head), inlinedCatalog };
