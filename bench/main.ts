@@ -13,6 +13,7 @@ import { latency } from './scenarios/latency.js';
 import { secondLake } from './scenarios/second-lake.js';
 import { shaping } from './scenarios/shaping.js';
 import { largeCatalog, largeTable, manyTables } from './scenarios/small-changes.js';
+import { largeValues, manyColumns } from './scenarios/wide.js';
 import { SINK_KINDS, type SinkKind } from './sinks.js';
 import { setStage, tidily, type Stage } from './stage.js';
 
@@ -36,6 +37,8 @@ const SCENARIOS: Record<string, Scenario> = {
   'large-catalog': largeCatalog,
   idle,
   'many-tables': manyTables,
+  ...forEachSink('wide-values', largeValues),
+  ...forEachSink('wide-columns', manyColumns),
   ...forEachSink('huge', hugeCommits),
 };
 

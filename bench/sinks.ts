@@ -20,6 +20,8 @@ export interface BenchSink {
   settings: NonNullable<SettingsInput['sinks']>[string];
   /** Throws unless a mirror has the table's rows, or a topic has this many events. */
   assertArrived(lake: TestLake, events: number, table?: string, where?: string): Promise<void>;
+  /** Runs a query in a mirror. */
+  read?: (sql: string) => Promise<unknown[]>;
 }
 
 const totals = (table: string) => `SELECT concat(count(*), ' ', sum(id), ' ', sum(qty)) AS totals FROM ${table}`;
@@ -28,6 +30,7 @@ function mirror(kind: SinkKind, settings: BenchSink['settings'], read: (sql: str
   return {
     kind,
     settings,
+    read,
     assertArrived: async (lake, _, table = 'orders', where = 'true') =>
       assert.deepEqual(await read(totals(table)), await lake.rows(`${totals(table)} WHERE ${where}`)),
   };

@@ -29,6 +29,12 @@ export async function countRecords(brokers: string, topic: string): Promise<numb
   return count;
 }
 
+/** The values of a topic's committed records, by kcat. None may hold a line break. */
+export async function readValues(brokers: string, topic: string): Promise<AsyncIterable<string>> {
+  const kcat = await startKcat(brokers, topic, ['-e', '-f', '%s\\n']);
+  return createInterface({ input: kcat.stdout });
+}
+
 /**
  * The time from each of `count` commits to its record's arrival at a `read_committed` kcat, in milliseconds. `commit`
  * must add one record to the topic, and resolve once it has committed. `warmUp` commits go first, untimed.

@@ -10,10 +10,10 @@ import { lakeWithOrders, orders, type Stage } from '../stage.js';
 
 const WATCH_EVERY_MS = 50;
 
-async function runOnce(lake: TestLake, sink: BenchSink) {
-  let peakMb = 0;
+export async function runOnce(lake: TestLake, sink: BenchSink, memoryLimit = '1GB') {
+  let [peakMb, log] = [0, ''];
   const took = await seconds(async () => {
-    const running = startRun(lake, [sink], { flags: ['--once'], settings: { memory_limit: '1GB' } });
+    const running = startRun(lake, [sink], { flags: ['--once'], settings: { memory_limit: memoryLimit } });
     // A child stays listed until this process has reaped it, which also sets its exit code.
     while (running.child.exitCode === null && running.child.signalCode === null) {
       peakMb = Math.max(peakMb, residentMb(running.child.pid!, 'peak'));
@@ -21,8 +21,9 @@ async function runOnce(lake: TestLake, sink: BenchSink) {
     }
     const { code, stderr } = await running.exited;
     assert.equal(code, 0, stderr);
+    log = stderr;
   });
-  return { took, peakMb };
+  return { took, peakMb, log };
 }
 
 async function insertThenUpdate(stage: Stage, kind: SinkKind, rows: number) {
