@@ -1,5 +1,6 @@
 import type { Settings, SinkSettings } from '../config/settings.js';
 import { sinkContext } from '../control/sink-context.js';
+import { MOST_FRUGAL } from '../engine/memory.js';
 import { explain } from '../errors/error.js';
 import type { Command } from '../offsets/record.js';
 import { shapeOf } from '../shape/selection.js';
@@ -15,6 +16,7 @@ import { Holds, TableHeld } from './holds.js';
 import { Leftovers } from './leftovers.js';
 import { MirrorExtras } from './mirror-extras.js';
 import { BatchPlanner, largeCopiesOf, sparesSomeTable, withRepairs } from './next-batch.js';
+import { cannotFit } from './out-of-memory.js';
 
 export interface FollowerOptions extends Partial<
   Pick<SinkContext, 'snapshotInLake' | 'offsetStore' | 'onAlive' | 'onThrottle' | 'isRunning'>
@@ -24,6 +26,8 @@ export interface FollowerOptions extends Partial<
   log: Logger;
   /** What is known of the tables that have failed. */
   holds?: Holds;
+  /** How often memory has run out. */
+  frugality?: number;
   /** Abandons the batch in hand. */
   signal: AbortSignal;
   /** Called when a batch starts, and as the sink writes it. */
@@ -73,12 +77,12 @@ export class Follower {
   }
 
   static async open(options: FollowerOptions): Promise<Follower> {
-    const { settings, sink, log } = options;
+    const { settings, sink, log, frugality } = options;
     const closing = new AbortController();
     const signal = AbortSignal.any([options.signal, closing.signal]);
     const memoryLimitBytes = Math.floor(settings.memoryLimitBytes / Math.max(1, settings.sinks.length));
     // The lake comes first, so that a wrong catalog leaves no sink behind.
-    const lake = await Lake.open(settings.lake, { memoryLimitBytes, log, signal });
+    const lake = await Lake.open(settings.lake, { memoryLimitBytes, frugality, threads: frugality && 1, log, signal });
     try {
       const follower = new Follower(lake, options, closing);
       const onProgress = (rowsDone: number): void =>
@@ -255,7 +259,12 @@ export class Follower {
 
   /** The error to throw: `TableHeld` if the others can go on without the table that is to blame. */
   #blame(behind: string | undefined, thrown: unknown, startedMs: number): unknown {
-    const error = explain(thrown);
+    let error = explain(thrown);
+    if (error.code === 'OUT_OF_MEMORY') {
+      const { sink, settings, frugality } = this.options;
+      if (frugality !== MOST_FRUGAL) return thrown;
+      thrown = error = cannotFit(error, this.lake.engine.memory, sink.driver.kind, settings.sinks.length);
+    }
     const named = error.context.table;
     // To hold a table once more would not help the others.
     const isOfMain = named && this.#holds.isOn && error.code !== 'SNAPSHOT_EXPIRED' && !this.#positions.find(named);

@@ -19,7 +19,7 @@ interface Failure {
 }
 
 function isOwnFault({ code, scope, context }: LakewakeError): boolean {
-  const canNameTable = code === 'FILE_UNREADABLE' || code === 'FILE_UNSUPPORTED' || code === 'SETTINGS_INVALID';
+  const canNameTable = ['FILE_UNREADABLE', 'FILE_UNSUPPORTED', 'SETTINGS_INVALID', 'OUT_OF_MEMORY'].includes(code);
   return scope === 'table' || code === 'SNAPSHOT_EXPIRED' || (canNameTable && !!context.table);
 }
 

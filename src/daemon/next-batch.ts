@@ -137,9 +137,11 @@ export class BatchPlanner {
     given: Pick<PlanRequest, 'position'> & Partial<PlanRequest>,
     repairs: readonly Repair[],
   ): Promise<Batch | undefined> {
-    const { driver, start, before, onNewDefault = 'warn' } = this.sink;
+    const { driver, start, before, settle, onNewDefault = 'warn' } = this.sink;
     const { batchRows, checksDeletes } = driver;
-    const request = { start, batchRows, checksDeletes, onNewDefault, ...given };
+    // With `settle`, a load in several commits arrives as one, unless that has proved too large.
+    const boundsBytes = driver.boundsBytes && (!settle || this.lake.engine.memory.frugality > 0);
+    const request = { start, batchRows, checksDeletes, boundsBytes, onNewDefault, ...given };
     if (driver.kind === 'mirror') return planner.planMirror(request, repairs);
     const batch = await planner.planStream(request);
     return batch && [before, driver.before].includes('key') ? withKeysBefore(this.lake.engine, batch) : batch;

@@ -18,6 +18,7 @@ import { Holds, TableHeld, tablesHeld } from './holds.js';
 import { hasReached, nextLimit, QuietPeriod } from './limit.js';
 import { Liveness } from './liveness.js';
 import { LoopStatus } from './loop-status.js';
+import { Frugality } from './out-of-memory.js';
 
 export interface SinkLoopOptions {
   settings: Settings;
@@ -55,6 +56,7 @@ export class SinkLoop {
   readonly liveness = new Liveness(() => this.#open?.follower.lake.engine.activity);
   readonly #alarm = new Alarm();
   readonly #holds: Holds;
+  readonly #frugality: Frugality;
   readonly #quietPeriod: QuietPeriod | undefined;
   /** With the lease's term at that time. */
   #open: { follower: Follower; term: number } | undefined;
@@ -68,6 +70,7 @@ export class SinkLoop {
     this.name = name;
     this.kind = driver.kind;
     this.#holds = new Holds(options.sink, options.log, options.isFinite);
+    this.#frugality = new Frugality(options.log);
     this.status = new LoopStatus(options.log, this.#holds, {
       isCommand: options.once,
       giveUpAfterMs: options.giveUpAfterMs,
@@ -124,6 +127,8 @@ export class SinkLoop {
     this.status.succeed('running');
     if (isDone) this.status.failure = tablesHeld(follower.position)?.forSink(this.name);
     if (isDone && !this.status.failure) log.info({ snapshot: follower.position?.snapshotId }, 'Caught up');
+    if (!delivered && !isDone && follower.copiedSnapshotId === undefined && this.#frugality.ends())
+      await this.#closeFollower();
     return isDone ? 'done' : delivered ? 0 : untilNextBeat(settings.pollIntervalMs);
   }
 
@@ -133,7 +138,7 @@ export class SinkLoop {
     const error = explain(thrown).forSink(this.name);
     const isMoot = thrown instanceof TableHeld || thrown instanceof BatchTooLarge || this.#isMoot(error);
     await this.#closeFollower();
-    if (isMoot) return 0;
+    if (isMoot || this.#frugality.backOff(error)) return 0;
     // With no lease to settle who goes on, two instances would fence each other for ever.
     const mayRetry = error.policy === 'retry' && !(error.code === 'FENCED' && this.#isAlone());
     const waitMs = this.status.fail(error, mayRetry);
@@ -199,6 +204,7 @@ export class SinkLoop {
     const follower: Follower = await Follower.open({
       ...this.options,
       holds: this.#holds,
+      frugality: this.#frugality.level,
       signal: this.#abandon.signal,
       snapshotInLake: startsAfresh(record) ? undefined : record?.snapshot_id,
       offsetStore: store,

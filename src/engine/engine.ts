@@ -7,11 +7,16 @@ import { silentLogger, type Logger } from '../util/logger.js';
 import { loadExtension } from './extensions.js';
 import { httpClientSql } from './http-client.js';
 import { isProcessEnding } from './hung-calls.js';
+import { MemoryBudget } from './memory.js';
 import { Session } from './session.js';
 import { makeTempFolder, type TempFolder } from './temp-folder.js';
 
 export interface EngineOptions {
   memoryLimitBytes?: number;
+  /** How often memory has run out. See `MemoryBudget`. */
+  frugality?: number;
+  /** The most threads that DuckDB may have. */
+  threads?: number;
   /** How long a server may be silent. */
   timeoutMs?: number;
   log?: Logger;
@@ -22,14 +27,6 @@ export interface EngineOptions {
 const DEFAULT_TIMEOUT_MS = 30_000;
 const INTERRUPT_EVERY_MS = 50;
 const STORAGE_EXTENSIONS = ['httpfs', 'azure'];
-
-/** Less than this is not reduced further, because DuckDB then fails where it would have spilled. */
-const SMALL_LIMIT_BYTES = 256e6;
-
-/** DuckDB's own limit counts its buffers alone. While it spills, it uses about half as much again. */
-function bufferBytes(limitBytes: number): number {
-  return Math.floor(Math.max(limitBytes * 0.65, Math.min(limitBytes, SMALL_LIMIT_BYTES)));
-}
 
 /** DuckDB takes a thread for each core, which is too many where it shares them. */
 function threadSetting(): { threads?: string } {
@@ -57,6 +54,7 @@ export class Engine {
 
   private constructor(
     private readonly instance: DuckDBInstance,
+    readonly memory: MemoryBudget,
     folder: TempFolder,
     options: EngineOptions,
   ) {
@@ -70,11 +68,12 @@ export class Engine {
 
   static async open(options: EngineOptions = {}): Promise<Engine> {
     options.signal?.throwIfAborted();
-    const threads = threadSetting();
+    const threads = { ...threadSetting(), ...(options.threads && { threads: String(options.threads) }) };
+    const memory = new MemoryBudget(options.memoryLimitBytes, options.frugality);
     const folder = await makeTempFolder();
     const home = homeFolder();
     const instance = await DuckDBInstance.create(':memory:', {
-      memory_limit: `${bufferBytes(options.memoryLimitBytes ?? 1e9)}B`,
+      ...memory.settings,
       temp_directory: join(folder.path, 'spill'),
       ...threads,
       // DuckDB itself looks only at the variable.
@@ -85,7 +84,7 @@ export class Engine {
       // The lake's statistics describe its head, and would truncate older values.
       disabled_optimizers: 'statistics_propagation',
     });
-    const engine = new Engine(instance, folder, options);
+    const engine = new Engine(instance, memory, folder, options);
     try {
       await engine.withSession((session) =>
         session.run(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'`),
@@ -104,7 +103,10 @@ export class Engine {
 
   async connect(): Promise<Session> {
     const session = await this.#newSession(this.signal);
-    await session.run('SET enable_progress_bar = true; SET enable_progress_bar_print = false');
+    // Caching operators would gather the small chunks of bulky rows into large ones again.
+    await session.run(
+      'SET enable_progress_bar = true; SET enable_progress_bar_print = false; SET enable_caching_operators = false',
+    );
     return session;
   }
 

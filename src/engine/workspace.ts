@@ -27,6 +27,11 @@ export class Workspace {
     return { table, rows };
   }
 
+  /** Lends an appender to a table that `store` has made in `memory`. */
+  append(table: string, fill: Parameters<Session['append']>[1]): Promise<void> {
+    return this.session.append(table.slice(table.lastIndexOf('.') + 1), fill);
+  }
+
   /** A new path in the folder, which `clear` removes. */
   filePath(folder: string, extension: string): string {
     const path = join(folder, `work-${++filesMade}.${extension}`);

@@ -238,7 +238,10 @@ const processCodes = scoped('process', {
     'A disk is full. The batch was rolled back.',
     'Free space beside the mirror and in the temporary folder (`TMPDIR`).',
   ),
-  OUT_OF_MEMORY: retry('A batch needs more memory than it may use.', 'Raise `memory_limit`.'),
+  OUT_OF_MEMORY: stop(
+    'Rows do not fit in memory, even with one thread and in the smallest pieces.',
+    'Raise `memory_limit`.',
+  ),
   UNEXPECTED: retry(
     'An error that lakewake does not know. The sink stops if it lasts for a minute.',
     `Report it, with the stack from the log. ${onSink('resume')} tries again.`,

@@ -64,7 +64,7 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Lakewak
 /** DuckDB gives its errors no codes, so they are told by their text. The first match wins. */
 const SYMPTOMS: [RegExp, ErrorCode][] = [
   [/No space left on device|Disk quota exceeded|File too large|max_temp_directory_size/i, 'DISK_FULL'],
-  [/Out of Memory Error/, 'OUT_OF_MEMORY'],
+  [/Out of Memory Error|failed to pin block|could not allocate block|failed to allocate data/, 'OUT_OF_MEMORY'],
   [/DecryptionTransport::Finalize/, 'FILE_UNSUPPORTED'],
   [
     /HTTP (?:Error.*\b)?40[13]\b|Authentication Failure|ExpiredToken|\.(?:parquet|puffin)\b.*Permission denied/s,
@@ -87,10 +87,10 @@ export class DuckdbError extends Error {
   }
 }
 
-/** Drops what DuckDB appends to an error: the statement, which may hold keys, and a native stack trace. */
+/** Drops what DuckDB appends to an error: the statement, which may hold keys, a native stack trace, and its own settings. */
 function withoutStatement(message: string): string {
   return message
-    .replace(/\n+(?:LINE \d+:|Stack Trace:).*/s, '')
+    .replace(/\n+(?:LINE \d+:|Stack Trace:|Possible solutions:).*/s, '')
     .replace(/\s*\n\s*/g, ' ')
     .trim();
 }

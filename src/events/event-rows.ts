@@ -24,6 +24,8 @@ export interface PartQuery {
   subject: string;
   /** How many of its events are delivered already. */
   skip: number;
+  /** The most that an event may have. */
+  maxBytes?: number;
 }
 
 export interface QueryOptions {
@@ -57,13 +59,36 @@ function faultOf(part: StreamPart, { format, checksKeys }: QueryOptions): string
   return `CASE WHEN ${start} IS NOT NULL THEN concat(${start}, ',"key":', ${keyJson}, '}') END`;
 }
 
-function partQuery({ part, index, subject, skip }: PartQuery, options: QueryOptions): Relation {
+/** The first three columns of a query for events, from those of `ownEvents`. */
+export const EVENT_FACTS = `CAST(_snapshot AS DOUBLE) AS _snapshot, CAST(_part AS DOUBLE) AS _part, CAST(ascii(_op) AS DOUBLE) AS _op`;
+
+/** A part's `pairRows` that are yet to be delivered, in order, with its index as `_part`. */
+export function ownEvents({ part, index, skip }: PartQuery, options: QueryOptions): Relation {
+  return `SELECT *, ${index} AS _part FROM (${inEventOrder(part, pairRows(part), options)}) ${skip ? `OFFSET ${skip}` : ''}`;
+}
+
+/** Turns pairs into the `kept` columns, `_key`, `_before`, `_after` and `_fault`. */
+export function formatPairs(
+  { part, subject }: Pick<PartQuery, 'part' | 'subject'>,
+  pairs: Relation,
+  options: QueryOptions,
+  kept: string[],
+): Relation {
   const { format } = options;
-  const ordered = inEventOrder(part, pairRows(part), options);
-  return `SELECT CAST(_snapshot AS DOUBLE) AS _snapshot, CAST(${index} AS DOUBLE) AS _part, CAST(ascii(_op) AS DOUBLE) AS _op,
-      ${format.recordKey(part.table, subject, '_key')} AS _key, _before, _after, _fault
-    FROM (SELECT _snapshot, _op, ${imagesOf(part, format.formatRow)}, ${faultOf(part, options)} AS _fault
-      FROM (${skip ? `SELECT * FROM (${ordered}) OFFSET ${skip}` : ordered}))`;
+  return `SELECT ${kept.join(', ')}, ${format.recordKey(part.table, subject, '_key')} AS _key, _before, _after, _fault
+    FROM (SELECT ${kept.join(', ')}, ${imagesOf(part, format.formatRow)}, ${faultOf(part, options)} AS _fault FROM (${pairs}))`;
+}
+
+/** Merges the parts' events, each in its own order: by snapshot, and then by part. */
+export function inDeliveryOrder(queries: Relation[]): Relation {
+  if (queries.length === 1) return queries.join();
+  const numbered = queries.map((query) => `SELECT *, row_number() OVER () AS _ordinal FROM (${query})`);
+  return `SELECT * FROM (${unionAll(numbered)}) ORDER BY _snapshot, _part, _ordinal`;
+}
+
+function partQuery(query: PartQuery, options: QueryOptions): Relation {
+  const events = formatPairs(query, ownEvents(query, options), options, ['_snapshot', '_part', '_op']);
+  return `SELECT ${EVENT_FACTS}, _key, _before, _after, _fault FROM (${events})`;
 }
 
 function rowsOf(chunk: DuckDBDataChunk): EventRow[] {
@@ -80,10 +105,7 @@ function rowsOf(chunk: DuckDBDataChunk): EventRow[] {
   }));
 }
 
-/** The events of these parts in delivery order: by snapshot, and then by part. */
+/** The events of these parts in delivery order. */
 export function readEvents(engine: Engine, parts: PartQuery[], options: QueryOptions): AsyncGenerator<EventRow[]> {
-  const queries = parts.map((part) => partQuery(part, options));
-  const numbered = queries.map((query) => `SELECT *, row_number() OVER () AS _ordinal FROM (${query})`);
-  const merged = `SELECT * FROM (${unionAll(numbered)}) ORDER BY _snapshot, _part, _ordinal`;
-  return readAhead(engine, queries.length === 1 ? queries.join() : merged, rowsOf);
+  return readAhead(engine, inDeliveryOrder(parts.map((part) => partQuery(part, options))), rowsOf);
 }

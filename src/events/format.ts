@@ -21,6 +21,8 @@ export interface EventRow {
   after: Uint8Array | null;
   /** Set if the event cannot be sent faithfully: a `Fault`, as JSON. */
   fault: Uint8Array | null;
+  /** The size of the values that were left out of its rows, since each alone is too large to send. */
+  omittedBytes?: number;
 }
 
 /** An event's place in its snapshot's transaction, under Debezium's names. Both orders count from 1. */

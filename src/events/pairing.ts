@@ -67,7 +67,7 @@ export function ofSubject({ rows }: StreamPart, make: (valueOf: (column: Column)
 }
 
 /** Two values tie only if an event writes them alike. */
-function sortable(column: Column, value: string): string {
+export function sortable(column: Column, value: string): string {
   return comparesExactly(column) && !isNested(column) ? value : formatValue(column, value);
 }
 

@@ -3,6 +3,7 @@ import { ident, type Relation } from '../engine/sql.js';
 import type { Workspace } from '../engine/workspace.js';
 import { onSink } from '../errors/codes.js';
 import { briefly, DuckdbError, LakewakeError } from '../errors/error.js';
+import { storeRows } from '../source/rows/bulky-rows.js';
 import { initialValue } from '../source/rows/projection.js';
 import {
   alias,
@@ -70,7 +71,8 @@ export class Shaper {
     return source.view ? (await this.#compile(workspace, source, source.view)).table : source;
   }
 
-  async rows(workspace: Workspace, source: Table, { relation, leading = [], onlyKey }: RowsToShow): Promise<ShownRows> {
+  async rows(workspace: Workspace, source: Table, given: RowsToShow): Promise<ShownRows> {
+    const { relation, leading = [], onlyKey, pieceBytes } = given;
     if (!source.view) return { relation };
     const compiled = await this.#compile(workspace, source, source.view);
     const { table, filters, values } = compiled;
@@ -87,17 +89,18 @@ export class Shaper {
     if (!filters.length && columns.every(({ id }) => typeof values.get(id) === 'string'))
       return { relation: select(String) };
     // Stored at once, so that no sink meets a failing expression, whose error would quote a true value.
-    const stored = await workspace.store(select(String)).catch(async (error: unknown) => {
+    const store = (shown: Relation): Promise<ShownRows> =>
+      storeRows(workspace, shown, { leading, columns, pieceBytes });
+    return store(select(String)).catch(async (error: unknown) => {
       if (!mayQuoteValue(error)) throw error;
       // A damaged file is no fault of an expression.
       await workspace.session.run(`SELECT max(hash(COLUMNS(*))) FROM (${relation})`);
       await this.#refuseFailingRow(workspace, compiled, rows);
       // DuckDB may have tried a filter on a deleted row, before it knew that row to be gone.
-      return workspace.store(select((sql) => `TRY(${sql})`)).catch((again: unknown) => {
+      return store(select((sql) => `TRY(${sql})`)).catch((again: unknown) => {
         throw mayQuoteValue(again) ? failedOn(table, filters[0]?.origin ?? 'shape') : again;
       });
     });
-    return { relation: `SELECT * FROM ${stored.table}`, rows: stored.rows };
   }
 
   async #refuseFailingRow({ session }: Workspace, { table, filters, values }: Compiled, rows: Relation): Promise<void> {

@@ -170,6 +170,8 @@ interface DriverOf<B extends Batch> {
   checksDeletes?: boolean;
   /** For a stream: `key` has the effect of that setting, whatever the sink's settings say. */
   before?: Before;
+  /** For a mirror: set if it commits from memory, so that a backlog of bulky rows must come in several batches. */
+  boundsBytes?: boolean;
   /** For a mirror: set to be given the lake's views, macros, comments and partition keys. */
   takesDefinitions?: boolean;
   /** For a mirror: set to be given the author and message of a batch that is one commit. */

@@ -12,6 +12,10 @@ export interface SignedRows {
   relation: Relation;
   added: number;
   removed: number;
+  /** Set if the rows are bulky, so that no more than this many bytes of them may be joined, grouped or sorted at once. */
+  pieceBytes?: number;
+  /** Set if bulky rows are stored, and also have `_row`, a number of their own, and `_bytes`. */
+  isNumbered?: boolean;
 }
 
 /**
@@ -70,6 +74,8 @@ export interface ReconcileChange {
   /** `c<id>` for each of the table's columns. */
   contents: Relation;
   rowCount: number;
+  /** As in `SignedRows`. */
+  pieceBytes?: number;
 }
 
 /** The lake has no table of this name any more. */

@@ -19,6 +19,8 @@ export interface RowsToShow {
   relation: Relation;
   leading?: readonly string[];
   onlyKey?: boolean;
+  /** As in `SignedRows`. */
+  pieceBytes?: number;
 }
 
 export interface ShownRows {

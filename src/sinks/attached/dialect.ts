@@ -11,7 +11,15 @@ import { KEEP_DROPPED, type MirrorDialect, type Written } from '../mirror/dialec
 import { Diverged } from '../sink.js';
 import { foldedName, type Inventory } from './inventory.js';
 import { MIRROR, mirrorTable } from './mirror-file.js';
-import { deleteEqual, differenceTo, hasColumns, insertRows, surplusOf, withSign } from './mirror-rows.js';
+import {
+  deleteEqual,
+  differenceTo,
+  hasColumns,
+  insertRows,
+  removedInPieces,
+  surplusOf,
+  withSign,
+} from './mirror-rows.js';
 
 /** The transaction has found out something that it had to know from its start, and the batch is written again. */
 export class TryAgain extends Error {}
@@ -107,12 +115,12 @@ export class DuckdbDialect implements MirrorDialect {
     return { added: await this.#insertAdded(table, rows).catch(asDiverged(table)), removed };
   }
 
-  async reconcile({ table, contents, rowCount }: ReconcileChange): Promise<Written & { rows: number }> {
+  async reconcile({ table, contents, rowCount, pieceBytes }: ReconcileChange): Promise<Written & { rows: number }> {
     const found = this.inventory.occupant(table);
     if (found === 'theirs' || isBookkeeping(table)) throw tableExistsError(table);
     const had = found === 'ours' ? await this.#session.count(`SELECT count(*) FROM ${mirrorTable(table)}`) : 0;
     if (found === 'ours' && (await hasColumns(this.#session, table))) {
-      const difference = await differenceTo(this.workspace, table, contents);
+      const difference = await differenceTo(this.workspace, table, contents, pieceBytes);
       const removed = difference.removed && (await this.#deleteExactly(table, difference));
       const added = await this.#insertAdded(table, difference);
       return { added, removed, rows: had + added - removed };
@@ -160,18 +168,24 @@ export class DuckdbDialect implements MirrorDialect {
     return rows.added && this.insert(table, withSign(table, rows, 1));
   }
 
+  async #deleteRemoved(table: Table, rows: SignedRows): Promise<number> {
+    let deleted = 0;
+    for (const piece of await removedInPieces(this.workspace, table, rows))
+      deleted += await this.deleteEqual(table, piece);
+    return deleted;
+  }
+
   /** Removes exactly the rows, where equal ones may have to stay. It removes none if one is not there. */
   async #deleteExactly(table: Table, rows: SignedRows): Promise<number> {
-    const removed = withSign(table, rows, -1);
-    const surplus = await surplusOf(this.workspace, table, removed);
+    const surplus = await surplusOf(this.workspace, table, rows);
     if (surplus.removed > 0) return 0;
-    const deleted = await this.deleteEqual(table, removed);
+    const deleted = await this.#deleteRemoved(table, rows);
     return deleted - (await this.#insertAdded(table, surplus));
   }
 
   async #remove(table: Table, rows: SignedRows): Promise<number> {
     if (this.withEqualRows.has(nameKey(table))) return this.#deleteExactly(table, rows);
-    const deleted = await this.deleteEqual(table, withSign(table, rows, -1));
+    const deleted = await this.#deleteRemoved(table, rows);
     if (deleted <= rows.removed) return deleted;
     // It took equal rows that had to stay.
     this.withEqualRows.add(nameKey(table));

@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import pRetry from 'p-retry';
 import type { Session } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
-import { briefly, codeOf, hasCode, LakewakeError, messageOf } from '../../errors/error.js';
+import { briefly, codeOf, DuckdbError, hasCode, LakewakeError, messageOf } from '../../errors/error.js';
 import type { TableName } from '../../source/schema.js';
 import { mutexOf } from '../../util/mutex.js';
 
@@ -37,7 +37,7 @@ function explainAttach(error: unknown, path: string): unknown {
     const problem = `${path} is not a DuckDB database that lakewake can open: ${briefly(error)}`;
     return new LakewakeError('SINK_FOREIGN', problem, { remedy: 'Choose another path, or move that file away.' });
   }
-  if (!/^IO Error/.test(message) || codeOf(error) === 'DISK_FULL') return error;
+  if (!/^IO Error/.test(message) || ['DISK_FULL', 'OUT_OF_MEMORY'].includes(codeOf(error))) return error;
   return new LakewakeError('SINK_UNAVAILABLE', `Cannot open the mirror: ${briefly(error)}`, {
     remedy: 'Check the path and its permissions.',
   });
@@ -71,7 +71,7 @@ export async function holdFile(
     } catch (error) {
       // After an internal error DuckDB never lets go. Closing any descriptor of a file drops this process's lock on it.
       if (/database has been invalidated/.test(messageOf(error))) closeSync(openSync(path, 'r'));
-      throw error;
+      throw new DuckdbError(error);
     } finally {
       unlock();
     }
@@ -111,15 +111,20 @@ export async function moveIntoPlace(from: string, to: string): Promise<void> {
   if (process.platform !== 'win32') await sync(dirname(to));
 }
 
-/** Replaces `to` with a copy of `from`, which nobody may be writing. A crash leaves at most a spare file. */
-export async function swapInCopy(from: string, to: string): Promise<void> {
-  for (const log of [`${from}.wal`, `${to}.wal`].filter((path) => existsSync(path))) {
+/** Throws if one of these databases has a write-ahead log. */
+export function refuseLogs(...databases: string[]): void {
+  for (const log of databases.map((path) => `${path}.wal`).filter((path) => existsSync(path))) {
     // DuckDB would replay it onto the wrong file, or the copy would lack what is in it.
     throw new LakewakeError('SINK_BUSY', `The mirror cannot be copied while ${log} exists.`, {
       remedy:
         'A program has that database open for writing, or died with it open. Open it once and close it, and from then on open it read-only.',
     });
   }
+}
+
+/** Replaces `to` with a copy of `from`, which nobody may be writing. A crash leaves at most a spare file. */
+export async function swapInCopy(from: string, to: string): Promise<void> {
+  refuseLogs(from, to);
   const spare = `${to}.new`;
   try {
     await copyFile(from, spare, constants.COPYFILE_FICLONE);

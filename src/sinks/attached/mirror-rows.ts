@@ -2,12 +2,21 @@ import type { Session } from '../../engine/session.js';
 import { ident, unionAll, type Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { SignedRows } from '../../source/batch.js';
+import { numberedRows, piecesOf } from '../../source/rows/bulky-rows.js';
 import { net, signed } from '../../source/rows/netting.js';
 import { alias, aliases, duckdbType, identityOf, type Table } from '../../source/schema.js';
 import { mirrorTable } from './mirror-file.js';
 
 export function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {
   return `SELECT ${aliases(table.columns)} FROM (${rows.relation}) WHERE _sign = ${sign}`;
+}
+
+/** The rows to remove, as `c<id>`, in as many pieces as it takes for each to fit in memory. */
+export async function removedInPieces(workspace: Workspace, table: Table, rows: SignedRows): Promise<Relation[]> {
+  if (!rows.pieceBytes) return [withSign(table, rows, -1)];
+  const numbered = await numberedRows(workspace, rows, table.columns, rows.pieceBytes);
+  const pieces = await piecesOf(workspace, `FROM (${numbered}) WHERE _sign = -1`, rows.pieceBytes);
+  return pieces.map((piece) => `SELECT ${aliases(table.columns)} FROM (${piece})`);
 }
 
 /** The mirror's rows as `c<id>`. */
@@ -48,12 +57,23 @@ export function deleteEqual(session: Session, table: Table, rows: Relation, boun
 }
 
 /** The mirror's rows that equal one to remove and must stay (+1), and those to remove that it lacks (-1). */
-export function surplusOf(workspace: Workspace, table: Table, removed: Relation): Promise<SignedRows> {
+export function surplusOf(workspace: Workspace, table: Table, rows: SignedRows): Promise<SignedRows> {
+  const removed = withSign(table, rows, -1);
   const equal = `${mirrorRows(table)} SEMI JOIN (${distinctIdentities(table, removed)}) r ON ${sameRow(table)}`;
-  return net(workspace, unionAll([signed(equal, 1, 0), signed(removed, -1, 0)]), table.columns);
+  return net(workspace, unionAll([signed(equal, 1, 0), signed(removed, -1, 0)]), table.columns, rows.pieceBytes);
 }
 
 /** What the mirror's table lacks (+1) and has too many of (-1). */
-export function differenceTo(workspace: Workspace, table: Table, contents: Relation): Promise<SignedRows> {
-  return net(workspace, unionAll([signed(contents, 1, 0), signed(mirrorRows(table), -1, 0)]), table.columns);
+export function differenceTo(
+  workspace: Workspace,
+  table: Table,
+  contents: Relation,
+  pieceBytes?: number,
+): Promise<SignedRows> {
+  return net(
+    workspace,
+    unionAll([signed(contents, 1, 0), signed(mirrorRows(table), -1, 0)]),
+    table.columns,
+    pieceBytes,
+  );
 }

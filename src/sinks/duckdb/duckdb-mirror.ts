@@ -4,7 +4,8 @@ import type { Session } from '../../engine/session.js';
 import { briefly, codeOf, hasCode, LakewakeError } from '../../errors/error.js';
 import type { MirrorBatch } from '../../source/batch.js';
 import type { Position } from '../../source/position.js';
-import { contains, nameKey, type TableName } from '../../source/schema.js';
+import { countFields } from '../../source/rows/row-sizes.js';
+import { contains, displayName, nameKey, type TableName } from '../../source/schema.js';
 import { mayDifferInNames, type Leftover } from '../leftovers.js';
 import type { EventCount, Sink, SinkContext } from '../sink.js';
 import {
@@ -18,7 +19,9 @@ import {
 import { DuckdbDialect } from '../attached/dialect.js';
 import { leftoversOf, prune } from '../attached/leftovers.js';
 import { hasDatabase, MIRROR, moveIntoPlace, swapInCopy, withFile } from '../attached/mirror-file.js';
+import { KeptFile } from './kept-file.js';
 import { workingCopyOf, writtenFile, type MirrorOptions } from './settings.js';
+import { hasSmallBlocks, rewriteWithSmallBlocks } from './small-blocks.js';
 import { writeBatch } from '../attached/write-batch.js';
 
 /** Older DuckDBs can open the mirror until it holds one of these. */
@@ -47,13 +50,15 @@ async function createDatabase(session: Session, path: string, signal: AbortSigna
 }
 
 /**
- * A DuckDB file that equals the lake. It is attached for each batch and let go again. A crash leaves the file at its
- * last committed batch, perhaps with a `.wal` that DuckDB replays.
+ * A DuckDB file that equals the lake. It is attached for each batch and let go again, but a working copy is kept for
+ * a few seconds. A crash leaves the file at its last committed batch, perhaps with a `.wal` that DuckDB replays.
  */
 export class DuckdbMirror implements Sink<MirrorBatch> {
   readonly #withEqualRows = new Set<string>();
   /** Looked up while the file is held anyway, so that no reader is disturbed for them. */
   #leftovers: Leftover[] = [];
+  readonly #file: KeptFile;
+  #hasSmallBlocks = false;
   #unpublished: boolean;
   #publishedAtMs = -Infinity;
 
@@ -65,6 +70,7 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
     readonly position: Position | undefined,
   ) {
     this.#unpublished = !!position;
+    this.#file = new KeptFile(session);
   }
 
   static async open(context: SinkContext, options: MirrorOptions): Promise<DuckdbMirror> {
@@ -100,9 +106,11 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
       !batch.from && this.options.takesViews && batch.definitions?.routines.some(({ isTyped }) => isTyped);
     const needsNewerFormat =
       hasTypedMacro || columns.some((column) => contains(column, ({ type }) => NEWER_TYPES.has(type)));
-    const events = await this.#withClaimedFile(needsNewerFormat ? [`STORAGE_VERSION 'v1.5.0'`] : [], () =>
-      this.#commit(batch),
-    );
+    await this.#makeRoomForColumns(batch);
+    // A checkpoint of bulky rows needs the settings that DuckDB has only during their batch.
+    const keeps = this.options.publishEveryMs !== undefined && this.context.engine.memory.loads.length === 0;
+    const options = needsNewerFormat ? [`STORAGE_VERSION 'v1.5.0'`] : [];
+    const events = await this.#withClaimedFile(options, () => this.#commit(batch), keeps);
     this.#unpublished = true;
     await this.idle();
     return events;
@@ -142,17 +150,29 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
   }
 
   close(): Promise<void> {
-    this.session.close();
-    return Promise.resolve();
+    return this.#file.close().finally(() => this.session.close());
   }
 
-  #withClaimedFile<Result>(options: string[], work: () => Promise<Result>): Promise<Result> {
+  async #makeRoomForColumns({ changes }: MirrorBatch): Promise<void> {
+    const { engine, log } = this.context;
+    const tables = changes.flatMap((change) => (change.kind === 'drop' ? [] : change.table));
+    const wide = tables.find(({ columns }) => !engine.memory.holdsColumns(countFields(columns)));
+    if (!wide || this.#hasSmallBlocks) return;
+    // Attaching it for writing also clears its log away.
+    if (!(await this.#withClaimedFile([], () => hasSmallBlocks(this.session)))) {
+      log.info({ table: displayName(wide) }, 'Writing the mirror anew with small blocks, for a table of many columns');
+      await this.#withClaimedFile(['READ_ONLY'], () => rewriteWithSmallBlocks(this.session, writtenFile(this.options)));
+    }
+    this.#hasSmallBlocks = true;
+  }
+
+  #withClaimedFile<Result>(options: string[], work: () => Promise<Result>, keeps = false): Promise<Result> {
     const path = writtenFile(this.options);
     if (!hasDatabase(path))
       throw new LakewakeError('SINK_UNAVAILABLE', `The mirror ${path} has been removed.`, {
         remedy: 'lakewake makes it again.',
       });
-    return withFile(this.session, { path, options, signal: this.context.signal }, async () => {
+    return this.#file.use({ path, options, signal: this.context.signal }, { keeps }, async () => {
       await checkClaim(this.session, this.claim);
       return work();
     });

@@ -31,6 +31,7 @@ export function duckdbDriver(
   return {
     kind: 'mirror',
     takesDefinitions: true,
+    boundsBytes: true,
     destination: realPath(options.path),
     replica: replicaAt(options.path),
     datasetOf: (table) => ({ namespace: `duckdb:${options.path}`, name: displayName(table) }),

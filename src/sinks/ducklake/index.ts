@@ -31,6 +31,7 @@ export function ducklakeDriver(options: LakeOptions): MirrorDriver {
   return {
     kind: 'mirror',
     takesDefinitions: true,
+    boundsBytes: true,
     takesCommits: true,
     destination: namespace,
     datasetOf: (table) => ({ namespace, name: displayName(table) }),

@@ -116,10 +116,13 @@ export class Transfer {
   }
 
   async #asJson({ fields, relation }: Rows): Promise<string | undefined> {
+    // Writing a value as JSON takes ten times its size.
+    const isShort = `coalesce(list_sum(list_transform(texts, lambda text: strlen(text))), 0) <= ${PARAMETER_ROW_BYTES}`;
     const [row] = await this.session.rows<{ json: string }>(
       `SELECT concat('[', string_agg(cells) FILTER (strlen(cells) <= ${PARAMETER_ROW_BYTES}), ']') AS json
-       FROM (SELECT CAST(to_json([${fields.map(({ text }) => text).join(', ')}]) AS VARCHAR) AS cells FROM (${relation}))
-       HAVING coalesce(max(strlen(cells)), 0) <= ${PARAMETER_ROW_BYTES}`,
+       FROM (SELECT CASE WHEN ${isShort} THEN CAST(to_json(texts) AS VARCHAR) END AS cells
+         FROM (SELECT [${fields.map(({ text }) => text).join(', ')}] AS texts FROM (${relation})))
+       HAVING count(*) = count(*) FILTER (strlen(cells) <= ${PARAMETER_ROW_BYTES})`,
     );
     return row?.json;
   }

@@ -55,8 +55,9 @@ export class EventChecks {
 
   /** Sends an event. One that is too large is diverted, or else stops the sink. */
   send(channel: ByteChannel, row: EventRow, value: Uint8Array[]): void {
-    if (channel.send(row, value) !== false) return;
-    const bytes = sumBy(value, ({ length }) => length) + (row.key?.length ?? 0);
+    const { omittedBytes = 0 } = row;
+    if (!omittedBytes && channel.send(row, value) !== false) return;
+    const bytes = sumBy(value, ({ length }) => length) + (row.key?.length ?? 0) + omittedBytes;
     const context = {
       table: this.#table,
       key: row.key ? this.format.keyText(row.key) : undefined,

@@ -1,3 +1,4 @@
+import { readBulkyEvents } from '../../events/bulky-events.js';
 import { debeziumFormat } from '../../events/debezium-format.js';
 import { endsCopy, eventsOf } from '../../events/envelope.js';
 import { readEvents, type PartQuery } from '../../events/event-rows.js';
@@ -108,7 +109,7 @@ class StreamWriter {
     const encode = this.#format.encoder(table, subject, this.#origin);
     const checks = new EventChecks(table, this.#format, this.transport.checksKeys);
     const lastOfCopy = endsCopy(this.batch, part) ? rows.added - 1 : -1;
-    return [{ ...lane, encode, checks, lastOfCopy, counts: { d: 0, u: 0, c: 0, r: 0 } }];
+    return [{ ...lane, maxBytes: channel.maxBytes, encode, checks, lastOfCopy, counts: { d: 0, u: 0, c: 0, r: 0 } }];
   }
 
   async #load(part: StreamPart, channel: SqlChannel): Promise<void> {
@@ -130,7 +131,8 @@ class StreamWriter {
     const rowsAtEnd = this.#rowsDone + sumBy(lanes, ({ part, skip }) => sizeOf(part) - skip);
     const byValues = !!(this.batch.split ?? transport.isRepeatable);
     const options = { format: this.#format, checksKeys: !!transport.checksKeys, byValues };
-    for await (const chunk of readEvents(this.context.engine, lanes, options)) {
+    const read = lanes.some(({ part }) => part.rows.pieceBytes) ? readBulkyEvents : readEvents;
+    for await (const chunk of read(this.context.engine, lanes, options)) {
       await this.turns?.take();
       let isOverdue = this.#isOverdue();
       const mostRows = (this.batch.split && transport.batchRows) ?? Infinity;

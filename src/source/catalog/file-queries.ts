@@ -189,22 +189,25 @@ export async function readNameMappings(
   );
 }
 
-/** The rows of the files written between two boundaries, by snapshot. Compacted files, which span several, are left out. */
-export async function readRowsWritten(
+/** The rows and bytes of the files written between two boundaries, by snapshot. Compacted files, which span several, are left out. */
+export async function readWritten(
   view: CatalogView,
   from: Boundary,
   to: Boundary,
   tableIds: number[],
-): Promise<Map<number, number>> {
-  if (from.nextFileId >= to.nextFileId || tableIds.length === 0) return new Map();
+): Promise<Record<'rows' | 'bytes', Map<number, number>>> {
+  if (from.nextFileId >= to.nextFileId || tableIds.length === 0) return { rows: new Map(), bytes: new Map() };
   const rows = await queryRows(
     view,
-    `SELECT begin_snapshot, CAST(sum(record_count) AS BIGINT) AS written FROM ${view.table('ducklake_data_file')}
+    `SELECT begin_snapshot, CAST(sum(record_count) AS BIGINT) AS written, CAST(sum(file_size_bytes) AS BIGINT) AS bytes
+    FROM ${view.table('ducklake_data_file')}
     WHERE data_file_id >= ${from.nextFileId} AND data_file_id < ${to.nextFileId} AND partial_max IS NULL
       AND table_id IN (${tableIds.join(', ')})
     GROUP BY begin_snapshot`,
   );
-  return new Map(rows.map((row) => [Number(row.begin_snapshot), Number(row.written)]));
+  const bySnapshot = (column: string): Map<number, number> =>
+    new Map(rows.map((row) => [Number(row.begin_snapshot), Number(row[column])]));
+  return { rows: bySnapshot('written'), bytes: bySnapshot('bytes') };
 }
 
 /** Gives the path by which this process opens a file. */

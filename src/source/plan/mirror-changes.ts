@@ -28,7 +28,8 @@ export async function changesOf(
       drafts.push(async () => {
         const { table, contents, rows } = await shownContents(context, all);
         const previous = intent.previous && (await shown(intent.previous));
-        return { kind: 'reconcile', table, previous, reason: intent.reason, contents, rowCount: rows };
+        const pieceBytes = reader.pieceBytesOf(table);
+        return { kind: 'reconcile', table, previous, reason: intent.reason, contents, rowCount: rows, pieceBytes };
       });
     }
   }

@@ -6,6 +6,7 @@ import type { Position } from '../position.js';
 import { checkTypes } from '../rows/row-reader.js';
 import { displayName, lakeNameOf, nameKey, type TableName } from '../schema.js';
 import { stateAfter, wantedChanges } from './audit.js';
+import { mirrorEnd } from './batch-bytes.js';
 import { sameShape } from './column-changes.js';
 import {
   boundaryOf,
@@ -179,6 +180,10 @@ async function planMove(context: PlanContext, request: MirrorRequest): Promise<M
       ? await computeLifetimes(lakeState, planned.changes, { timeline: move.timeline, collapse: true })
       : []),
   ]);
+  if (request.boundsBytes && move.timeline && intents.every(({ kind }) => kind === 'delta')) {
+    const until = mirrorEnd(move.timeline, [...lifetimesById.values()], lake.engine.memory);
+    if (until < move.target.id) return reader.release().then(() => planMove(context, { ...request, until }));
+  }
   const entries = intents.map((intent) => {
     const lifetimes = lifetimesOf(lifetimesById, intent.table);
     return {

@@ -9,6 +9,8 @@ export interface PlanRequest {
   command?: SinkCommand;
   /** For a stream: the most signed rows for one transaction. A single snapshot with more is marked as split. */
   batchRows?: number;
+  /** For a mirror: end the batch early if it adds many bulky rows. */
+  boundsBytes?: boolean;
   /** For a stream: look for the `deletedLiveKeys` of each part. */
   checksDeletes?: boolean;
   /** For a stream: what to do about a column that is added with a default. A reader of history does nothing. */

@@ -2,12 +2,11 @@
 import type { Relation } from '../../engine/sql.js';
 import type { SignedRows } from '../batch.js';
 import type { TableState } from '../position.js';
+import { SIGNED } from '../rows/bulky-rows.js';
 import { onFilesOf } from '../rows/file-faults.js';
 import { net } from '../rows/netting.js';
 import { nameKey, type Table, type TableName } from '../schema.js';
 import type { PlanContext } from './plan-context.js';
-
-const SIGNED = ['_snapshot', '_sign', '_rowid'];
 
 export function shownTable({ shape, reader }: PlanContext, table: Table): Promise<Table> {
   return shape.show(reader.workspace, table);
@@ -21,7 +20,9 @@ export interface Contents {
 
 /** Call it once the rows are published. */
 export async function shownContents(context: PlanContext, { table, contents, rows }: Contents): Promise<Contents> {
-  const shown = await onFilesOf(table, context.shape.showRows(context.reader.workspace, table, { relation: contents }));
+  const { shape, reader } = context;
+  const given = { relation: contents, pieceBytes: reader.pieceBytesOf(table) };
+  const shown = await onFilesOf(table, shape.showRows(reader.workspace, table, given));
   return { table: await shownTable(context, table), contents: shown.relation, rows: shown.rows ?? rows };
 }
 
@@ -33,9 +34,10 @@ export async function shownChanges(context: PlanContext, table: Table, unnetted:
   if (!table.view) return rows;
   const shown = await onFilesOf(table, shape.showRows(reader.workspace, table, { ...rows, leading: SIGNED }));
   const { relation, rows: count = rows.added + rows.removed } = shown;
+  const { pieceBytes } = rows;
   if (rows.added && rows.removed)
-    return onFilesOf(table, net(reader.workspace, relation, (await shownTable(context, table)).columns));
-  return { relation, added: rows.added && count, removed: rows.removed && count };
+    return onFilesOf(table, net(reader.workspace, relation, (await shownTable(context, table)).columns, pieceBytes));
+  return { relation, added: rows.added && count, removed: rows.removed && count, pieceBytes };
 }
 
 /** What a batch gives a sink of one table: all its rows, or so many more than it had. */

@@ -6,6 +6,7 @@ import { growthOf } from '../lifetimes/row-lifetimes.js';
 import { awaitingCopy, type Position, type Snapshot, type TableState } from '../position.js';
 import { displayName, nameKey } from '../schema.js';
 import { failingCensus, listForCensus, stateAfter } from './audit.js';
+import { streamEnd } from './batch-bytes.js';
 import { roundedBy } from './column-changes.js';
 import { computePairs, listPairs, partsOf, shapeChangesOf, type PairLifetimes, type Span } from './differences.js';
 import { damageWithin, warnOfFlushDamage } from './flush-damage.js';
@@ -20,7 +21,7 @@ import type { Completion } from './stream-copy.js';
 import { chooseSnapshots, DEFAULT_BATCH_ROWS, endWithin } from './stream-span.js';
 import { pairTables } from './table-pairs.js';
 
-/** The batch had too many rows, and is to be planned again up to this snapshot. */
+/** The batch had too many rows or bytes, and is to be planned again up to this snapshot. */
 export interface Shorten {
   until: number;
 }
@@ -129,7 +130,9 @@ export async function draftAdvance(
       );
     const changed = touched.filter(({ before }) => !before || !proven.includes(before.state));
     const computed = await computePairs(lakeState, span, listings, changed, { collapse: false });
-    const until = endWithin(timeline, computed, limit);
+    const tablesRead = computed.flatMap(({ changes }) => changes ?? []);
+    const { memory } = context.lake.engine;
+    const until = Math.min(endWithin(timeline, computed, limit), streamEnd(timeline, tablesRead, memory));
     if (until < target.id) return { until };
 
     const ending = computed.flatMap(endingState);

@@ -113,7 +113,8 @@ export async function draftCopy(
     );
     for (const [index, { table, contents, rows: added }] of shown.entries()) {
       const { isResync } = copies[index]!;
-      const rows = { relation: signed(contents, 1, at.id), added, removed: 0 };
+      const pieceBytes = context.reader.pieceBytesOf(table);
+      const rows = { relation: signed(contents, 1, at.id), added, removed: 0, pieceBytes };
       if (added > 0 || isResync) parts.push({ table, rows, isCopy: true, isResync });
     }
     const states = copies.map(({ state }) => stateAfter(state, lifetimesOf(lifetimesById, state)));

@@ -1,4 +1,4 @@
-import { readRowsWritten } from '../catalog/file-queries.js';
+import { readWritten } from '../catalog/file-queries.js';
 import { turnoverOf } from '../lifetimes/row-lifetimes.js';
 import type { Boundary, Snapshot } from '../position.js';
 import type { Timeline } from '../timeline.js';
@@ -10,8 +10,8 @@ export const MOST_SNAPSHOTS = 5000;
 const MOST_HOLES = 100;
 export const DEFAULT_BATCH_ROWS = 500_000;
 
-/** The last snapshot that keeps a batch within a number of rows. The first always counts. */
-function lastWithin(timeline: Timeline, rowsBySnapshot: Map<number, number>, limit: number): number {
+/** The last snapshot that keeps a batch within a number of rows, or of bytes. The first always counts. */
+export function lastWithin(timeline: Timeline, rowsBySnapshot: Map<number, number>, limit: number): number {
   let rows = 0;
   const over = timeline.snapshots.findIndex(({ id }) => (rows += rowsBySnapshot.get(id) ?? 0) > limit);
   return over < 0 ? timeline.endId : (timeline.snapshots[Math.max(0, over - 1)]?.id ?? timeline.endId);
@@ -22,7 +22,7 @@ function lastWithin(timeline: Timeline, rowsBySnapshot: Map<number, number>, lim
  * changes names or columns is a batch by itself.
  */
 export async function chooseSnapshots(
-  { view }: LakeState,
+  { view, lake }: LakeState,
   ahead: { from: Boundary; schemaVersion: number | undefined; timeline: Timeline },
   limits: { tableIds: number[]; rows: number },
 ): Promise<Timeline> {
@@ -37,9 +37,9 @@ export async function chooseSnapshots(
   const timeline = ahead.timeline.upTo(last.id);
   if (timeline.snapshots.length === 1) return timeline;
   const tableIds = limits.tableIds.filter((id) => timeline.actionsOn(id).has('inserted_into_table'));
-  return timeline.upTo(
-    lastWithin(timeline, await readRowsWritten(view, ahead.from, boundaryOf(last), tableIds), limits.rows),
-  );
+  const { rows, bytes } = await readWritten(view, ahead.from, boundaryOf(last), tableIds);
+  const { batchBytes } = lake.engine.memory;
+  return timeline.upTo(Math.min(lastWithin(timeline, rows, limits.rows), lastWithin(timeline, bytes, batchBytes)));
 }
 
 /** Where a batch must end after all, now that deletes and compacted files have been counted. */

@@ -57,11 +57,12 @@ function scan(scratch: ScratchLake, lifetimes: RowLifetimes, reads: FileRead[]):
     snapshot = 'f.snapshot';
   }
   if (except?.length) clauses.push(`ANTI JOIN (${positionsOf(lifetimes, reads)}) d ${samePosition}`);
-  return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, ${fromPrivateLake(table.columns, plainVariantPaths(files))}
+  return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, concat(t.file_row_number, ' ', t.filename) AS _place,
+      ${fromPrivateLake(table.columns, plainVariantPaths(files))}
     FROM ${clauses.join(' ')} ${tests.length ? `WHERE ${tests.join(' AND ')}` : ''}`;
 }
 
-/** Relations of `_snapshot`, `_rowid` and `c<id>` that together hold the rows. */
+/** Relations of `_snapshot`, `_rowid`, `_place` (the position and the file) and `c<id>` that together hold the rows. */
 export function readFiles(scratch: ScratchLake, lifetimes: RowLifetimes, reads: readonly FileRead[]): Relation[] {
   // Rows are told apart by their file's path, and one file can be added to a table twice.
   const timesSeen = new Map<string, number>();

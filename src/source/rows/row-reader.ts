@@ -1,4 +1,4 @@
-import { unionAll, type Relation } from '../../engine/sql.js';
+import { literal, unionAll, type Relation } from '../../engine/sql.js';
 import { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
 import { sumBy } from '../../util/grouping.js';
@@ -11,13 +11,15 @@ import {
   type FileLife,
   type RowLifetimes,
 } from '../lifetimes/row-lifetimes.js';
-import { aliases, contains, displayName, isKnownType, type LakeTable } from '../schema.js';
+import { aliases, contains, displayName, isKnownType, nameKey, type LakeTable, type TableName } from '../schema.js';
 import { Timeline } from '../timeline.js';
+import { inSmallChunks, readInSlices, SIGNED } from './bulky-rows.js';
 import { onFilesOf } from './file-faults.js';
 import { readFiles, type FileRead } from './file-reads.js';
 import { checkInlined, decodeInlined } from './inlined-rows.js';
 import { net, noRows, signed } from './netting.js';
 import { fromPrivateLake } from './private-lake.js';
+import { countFields, weigh } from './row-sizes.js';
 import { ScratchLake } from './scratch-lake.js';
 
 export function checkTypes(table: LakeTable): void {
@@ -35,6 +37,7 @@ export function checkTypes(table: LakeTable): void {
 export class RowReader {
   readonly workspace: Workspace;
   readonly #scratch: ScratchLake;
+  readonly #bulky = new Set<string>();
 
   constructor(private readonly lake: Lake) {
     this.workspace = new Workspace(lake.session, 'memory');
@@ -50,11 +53,9 @@ export class RowReader {
       except: life.deaths.filter((death) => death.at <= at),
       bornInRange: life.births.some(({ born }) => born > at),
     }));
-    const sources = [...readFiles(this.#scratch, lifetimes, reads), ...(await this.#inlined(lifetimes))];
-    const { columns } = lifetimes.table;
-    return sources.length
-      ? unionAll(sources.map((source) => `SELECT ${aliases(columns)} FROM (${source})`))
-      : noRows(columns);
+    const inlined = await this.#inlined(lifetimes);
+    const sources = [...readFiles(this.#scratch, lifetimes, reads), ...inlined];
+    return sources.length ? this.#union(lifetimes, { sources, leading: [], inlined }) : noRows(lifetimes.table.columns);
   }
 
   /** Births and deaths in a range: each in its own snapshot, or with `collapse` all in the last. Not yet netted. */
@@ -70,11 +71,22 @@ export class RowReader {
 
     const births: FileRead[] = [];
     const deaths: FileRead[] = [];
+    let fleeting = 0;
     for (const life of lifetimes.files) {
       const born = life.births.filter((birth) => turnover.has(birth.born));
-      if (born[0] && life.births.length === 1) births.push({ life, at: shown(born[0].born) });
-      else if (born[0]) births.push({ life, bornInRange: true, at: every });
       const only = life.deaths.filter((death) => turnover.has(death.at));
+      const isWhole = born[0] && life.births.length === 1;
+      if (collapse && isWhole) {
+        // A row that comes and goes within the range would only cancel itself.
+        const ends = turnover.has(life.end);
+        const gone = sumBy(only, ({ rows }) => rows) + (ends ? survivorsOf(life) : 0);
+        const others = life.deaths.filter((death) => !only.includes(death));
+        if (gone < life.file.rows) births.push({ life, ...(ends ? { only: others } : { except: only }), at: every });
+        fleeting += gone;
+        continue;
+      }
+      if (isWhole) births.push({ life, at: born[0]!.born });
+      else if (born[0]) births.push({ life, bornInRange: true, at: every });
       if (only.length) deaths.push({ life, only, at: every });
       if (turnover.has(life.end) && survivorsOf(life) > 0)
         deaths.push({ life, except: life.deaths, at: shown(life.end) });
@@ -87,14 +99,19 @@ export class RowReader {
           (rows) => `SELECT *, (${every ?? timeline.visibleAtSql(recordedAt)})::BIGINT AS _snapshot FROM (${rows})
             WHERE ${recordedAt} > ${timeline.startId} AND ${recordedAt} <= ${to.snapshotId}`,
         ),
-      ].map(
-        (rows) => `SELECT _snapshot, (${sign})::TINYINT AS _sign, _rowid, ${aliases(table.columns)} FROM (${rows})`,
-      );
+      ].map((rows) => `SELECT *, (${sign})::TINYINT AS _sign FROM (${rows})`);
 
-    const added = sumBy(turnover.values(), ({ born }) => born);
-    const removed = sumBy(turnover.values(), ({ died }) => died);
+    const added = sumBy(turnover.values(), ({ born }) => born) - fleeting;
+    const removed = sumBy(turnover.values(), ({ died }) => died) - fleeting;
     const sources = [...(removed ? side(-1, deaths, '_died') : []), ...(added ? side(1, births, '_born') : [])];
-    return { relation: sources.length ? unionAll(sources) : signed(noRows(table.columns), 1, 0), added, removed };
+    if (sources.length === 0) return { relation: signed(noRows(table.columns), 1, 0), added, removed };
+    const relation = await this.#union(lifetimes, { sources, leading: SIGNED, inlined });
+    return { relation, added, removed };
+  }
+
+  /** Set if rows of this name that were read since `release` are bulky. See `SignedRows`. */
+  pieceBytesOf(table: TableName): number | undefined {
+    return this.#bulky.has(nameKey(table)) ? this.lake.engine.memory.pieceBytes : undefined;
   }
 
   /** Every row of one file, deleted or not: `_position`, `_rowid`, `_born`, then `c<id>`. It is published at once. */
@@ -110,8 +127,9 @@ export class RowReader {
 
   /** Nets rows if they have both signs. Others stay unread, so that a sink takes them straight from the files. */
   async netted(rows: SignedRows, table: LakeTable): Promise<SignedRows> {
-    if (rows.added === 0 || rows.removed === 0) return rows;
-    const result = await onFilesOf(table, net(this.workspace, rows.relation, table.columns));
+    const pieceBytes = this.pieceBytesOf(table);
+    if (rows.added === 0 || rows.removed === 0) return { ...rows, pieceBytes };
+    const result = await onFilesOf(table, net(this.workspace, rows.relation, table.columns, pieceBytes));
     if (result.added - result.removed === rows.added - rows.removed) return result;
     const message = `The files of ${displayName(table)} do not hold the rows that the catalog says.`;
     throw new LakewakeError('FILE_UNREADABLE', message, { table: displayName(table) });
@@ -119,7 +137,37 @@ export class RowReader {
 
   async release(): Promise<void> {
     this.#scratch.release();
+    this.#bulky.clear();
     await this.workspace.clear();
+    await this.lake.engine.memory.release(this, this.lake.session);
+  }
+
+  /** The sources' rows as the `leading` columns and `c<id>`, read in a way that fits in memory. */
+  async #union(
+    lifetimes: RowLifetimes,
+    { sources, leading, inlined }: { sources: Relation[]; leading: string[]; inlined: Relation[] },
+  ): Promise<Relation> {
+    const { session, engine } = this.lake;
+    const { memory } = engine;
+    const { table } = lifetimes;
+    const { columns } = table;
+    const select = (names: string[]): Relation =>
+      unionAll(sources.map((source) => `SELECT ${[...names, aliases(columns)].join(', ')} FROM (${source})`));
+    const load = await onFilesOf(table, weigh(session, memory, lifetimes, inlined));
+    const isLarge = load.chunkBytes >= memory.bulkyBytes;
+    // A row and the row that it replaces lie side by side.
+    const isWide = !memory.holdsColumns(2 * countFields(columns));
+    if (!isLarge && !isWide) return select(leading);
+    this.#bulky.add(nameKey(table));
+    await memory.carry(this, load, session);
+    let rows = select(leading);
+    const { pieceBytes } = memory;
+    if (isWide) {
+      await this.publish();
+      const sliced = readInSlices(this.workspace, select([...leading, '_place']), { leading, columns, pieceBytes });
+      rows = await onFilesOf(table, sliced);
+    }
+    return isLarge ? inSmallChunks(rows, columns, pieceBytes) : rows;
   }
 
   /** Whether rows that are read by their own dates are born or die in the snapshot, so that it cannot be left out. */
@@ -133,6 +181,9 @@ export class RowReader {
   async #inlined({ inlined, table }: RowLifetimes): Promise<Relation[]> {
     const { kind } = this.lake.catalog;
     for (const rows of inlined) await checkInlined(this.workspace, kind, rows, table);
-    return inlined.map((rows) => decodeInlined(kind, rows, table));
+    return inlined.map(
+      (rows) => `SELECT *, concat_ws(' ', _rowid, _born, _died, ${literal(rows.table)}) AS _place
+        FROM (${decodeInlined(kind, rows, table)})`,
+    );
   }
 }
