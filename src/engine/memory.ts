@@ -16,6 +16,9 @@ export const MOST_FRUGAL = STAGES.length - 1;
 /** DuckDB pins a block for a column's values and one for its NULLs, in the table that it reads and the one that it writes. */
 const COLUMN_BYTES = 4 * 256 * 1024;
 
+/** Between two files, DuckDB has the pages of both, packed and unpacked, in buffers that it rounds up. */
+const DECODING_FACTOR = 4.5;
+
 /** The allocator would otherwise keep each thread's largest buffers, long after DuckDB has freed them. */
 const SPARING = {
   threads: '1',
@@ -77,21 +80,36 @@ export class MemoryBudget {
     return columns * COLUMN_BYTES <= this.bufferBytes;
   }
 
-  /** Makes DuckDB spare memory, until every holder has called `release`. */
+  /** Until every holder has called `release`, DuckDB spares memory, and may have the whole limit to decode large values. */
   async carry(holder: object, load: Load, session: Session): Promise<void> {
     this.#loads.set(holder, [...(this.#loads.get(holder) ?? []), load]);
-    const wanted = { ...SPARING, ...(load.chunkBytes > this.bulkyBytes && NO_MERGING) };
-    for (const [name, value] of Object.entries(wanted).filter(([name]) => !this.#usual.has(name))) {
-      const [row] = await session.rows<{ usual: string }>(`SELECT current_setting('${name}')::VARCHAR AS usual`);
-      this.#usual.set(name, row?.usual ?? value);
-      await session.run(`SET GLOBAL ${name} = '${value}'`);
-    }
+    const decodingBytes = Math.max(...this.loads.map(({ rowGroupBytes }) => rowGroupBytes)) * DECODING_FACTOR;
+    const memory_limit = `${Math.ceil(Math.min(this.limitBytes, Math.max(this.bufferBytes, decodingBytes)))}B`;
+    await this.#set(session, { ...SPARING, ...(load.chunkBytes > this.bulkyBytes && { ...NO_MERGING, memory_limit }) });
+  }
+
+  /** Runs work that adds no rows, and whose checkpoint should not meet bulky ones that are there. */
+  async withoutMerging<Result>(session: Session, work: () => Promise<Result>): Promise<Result> {
+    this.#loads.set(work, []);
+    await this.#set(session, NO_MERGING);
+    const result = await work();
+    await this.release(work, session);
+    return result;
   }
 
   async release(holder: object, session: Session): Promise<void> {
     if (!this.#loads.delete(holder) || this.#loads.size) return;
-    const statements = [...this.#usual].map(([name, value]) => `SET GLOBAL ${name} = '${value}'`);
+    await this.#set(session, Object.fromEntries(this.#usual));
     this.#usual.clear();
-    await session.run(statements.join('; '));
+  }
+
+  async #set(session: Session, settings: Record<string, string>): Promise<void> {
+    for (const [name, value] of Object.entries(settings)) {
+      if (!this.#usual.has(name)) {
+        const [row] = await session.rows<{ usual: string }>(`SELECT current_setting('${name}')::VARCHAR AS usual`);
+        this.#usual.set(name, this.settings[name] ?? row!.usual);
+      }
+      await session.run(`SET GLOBAL ${name} = '${value}'`);
+    }
   }
 }

@@ -25,6 +25,11 @@ export function values(rows: readonly (readonly (string | number | boolean | nul
   return rows.map((row) => `(${row.map(literal).join(', ')})`).join(', ');
 }
 
+/** Bytes that compare as ORDER BY compares these values. No value is lost in them. */
+export function sortKey(expressions: readonly string[]): string {
+  return `create_sort_key(${expressions.map((expression) => `${expression}, 'ASC NULLS LAST'`).join(', ')})`;
+}
+
 /** Joins relations as a balanced tree, since DuckDB limits the depth of a query. */
 export function unionAll(relations: readonly Relation[]): Relation {
   if (relations.length <= 8) return relations.map((relation) => `(${relation})`).join(' UNION ALL ');

@@ -1,7 +1,7 @@
 // DuckDB cannot join or sort bulky rows in little memory. So each row's JSON goes to a file, and DuckDB pairs and sorts
 // stand-ins that have only the row's key and its place in that file.
 import type { Engine } from '../engine/engine.js';
-import type { Relation } from '../engine/sql.js';
+import { sortKey, type Relation } from '../engine/sql.js';
 import { bytesOf, numbersOf, readAhead } from '../engine/vectors.js';
 import { Workspace } from '../engine/workspace.js';
 import type { StreamPart } from '../source/batch.js';
@@ -159,11 +159,10 @@ class BulkyEvents {
    * key does not decide. Whole rows are sorted only if their prefixes, or their keys, are the same.
    */
   async #ranks({ table: { key, columns } }: StreamPart, numbered: Relation): Promise<Relation> {
-    const sortKey = (sorted: Column[]): string =>
-      `create_sort_key(${sorted.map((column) => `${sortable(column, alias(column))}, 'ASC NULLS LAST'`).join(', ')})`;
+    const orderOf = (sorted: Column[]): string => sortKey(sorted.map((column) => sortable(column, alias(column))));
     const [prefix, whole, rows] = key.length
-      ? [sortKey(key), jsonRow(columns, alias), `FROM (${numbered}) WHERE _sign < 0`]
-      : [`${sortKey(columns)}[1:${PREFIX_BYTES}]`, sortKey(columns), numbered];
+      ? [orderOf(key), jsonRow(columns, alias), `FROM (${numbered}) WHERE _sign < 0`]
+      : [`${orderOf(columns)}[1:${PREFIX_BYTES}]`, orderOf(columns), numbered];
     const prefixes = await this.workspace.store(`SELECT _row, ${prefix} AS _prefix FROM (${rows})`);
     const tied = await this.workspace.store(
       `SELECT _row FROM ${prefixes.table} QUALIFY count(*) OVER (PARTITION BY _prefix) > 1`,

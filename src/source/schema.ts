@@ -1,4 +1,4 @@
-import { ident } from '../engine/sql.js';
+import { ident, sortKey } from '../engine/sql.js';
 
 export interface TableName {
   schema: string;
@@ -228,6 +228,11 @@ export function identityOf(column: Column, value: string = alias(column)): strin
   }
 }
 
+/** Each step of a join takes memory for each value, so more than this many are made one. */
+const MOST_IDENTITIES = 100;
+
+/** Expressions to group or join by, which are all equal, or NULL, for two rows only if those are the same. */
 export function identities(columns: readonly Column[], valueOf: (column: Column) => string = alias): string[] {
-  return columns.map((column) => identityOf(column, valueOf(column)));
+  const values = columns.map((column) => identityOf(column, valueOf(column)));
+  return values.length > MOST_IDENTITIES ? [sortKey(values)] : values;
 }

@@ -4,7 +4,7 @@ import type { Workspace } from '../../engine/workspace.js';
 import type { SignedRows } from '../../source/batch.js';
 import { numberedRows, piecesOf } from '../../source/rows/bulky-rows.js';
 import { net, signed } from '../../source/rows/netting.js';
-import { alias, aliases, duckdbType, identityOf, type Table } from '../../source/schema.js';
+import { alias, aliases, duckdbType, identities, type Table } from '../../source/schema.js';
 import { mirrorTable } from './mirror-file.js';
 
 export function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {
@@ -24,15 +24,17 @@ function mirrorRows(table: Table): Relation {
   return `SELECT ${table.columns.map((column) => `m.${ident(column.name)} AS ${alias(column)}`).join(', ')} FROM ${mirrorTable(table)} m`;
 }
 
-/** The identities of these rows, each once, as `c<id>`. */
+/** The identities of these rows, each once, as `_0`, `_1` and so on. */
 function distinctIdentities(table: Table, rows: Relation): Relation {
-  return `SELECT DISTINCT ${table.columns.map((column) => `${identityOf(column)} AS ${alias(column)}`).join(', ')} FROM (${rows})`;
+  return `SELECT DISTINCT ${identities(table.columns)
+    .map((value, index) => `${value} AS _${index}`)
+    .join(', ')} FROM (${rows})`;
 }
 
 /** That the mirror's row `m` has the identities `r`. A user's column may be called `rowid`, so rows are found by value. */
 function sameRow(table: Table): string {
-  return table.columns
-    .map((column) => `${identityOf(column, `m.${ident(column.name)}`)} IS NOT DISTINCT FROM r.${alias(column)}`)
+  return identities(table.columns, (column) => `m.${ident(column.name)}`)
+    .map((value, index) => `${value} IS NOT DISTINCT FROM r._${index}`)
     .join(' AND ');
 }
 

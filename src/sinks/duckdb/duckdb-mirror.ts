@@ -87,11 +87,13 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
       });
     }
     if (!hasDatabase(path)) await createDatabase(session, path, signal);
-    const opened = await withFile(session, { path, signal }, async () => {
-      const position = await readOwnPosition(session, context);
-      const claimed = await session.transaction(() => claim(session, context));
-      return { position, claim: claimed, leftovers: position ? await leftoversOf(session, position) : [] };
-    });
+    const opened = await context.engine.memory.withoutMerging(session, () =>
+      withFile(session, { path, signal }, async () => {
+        const position = await readOwnPosition(session, context);
+        const claimed = await session.transaction(() => claim(session, context));
+        return { position, claim: claimed, leftovers: position ? await leftoversOf(session, position) : [] };
+      }),
+    );
     // A working copy from a time with `publish_every` would go stale.
     if (path === options.path) await rm(workingCopyOf(path), { force: true });
     const mirror = new DuckdbMirror(context, options, session, opened.claim, opened.position);

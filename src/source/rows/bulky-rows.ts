@@ -125,9 +125,12 @@ export function pieceNumber(pieceBytes: number): string {
 
 /** Cuts numbered rows into relations that each fit in memory. */
 export async function piecesOf({ session }: Workspace, rows: Relation, pieceBytes: number): Promise<Relation[]> {
-  const ranges = await session.rows<{ first: bigint; last: bigint }>(
-    `SELECT min(_row) AS first, max(_row) AS last
+  const ranges = await session.rows<{ first: bigint; last: bigint; count: bigint }>(
+    `SELECT min(_row) AS first, max(_row) AS last, count(*) AS count
     FROM (SELECT _row, ${pieceNumber(pieceBytes)} AS _piece FROM (${rows})) GROUP BY _piece ORDER BY _piece`,
   );
-  return ranges.map(({ first, last }) => `SELECT * FROM (${rows}) WHERE _row BETWEEN ${first} AND ${last}`);
+  // The LIMIT cuts nothing. It tells the optimizer that a piece is small, and so the side of a join to keep in memory.
+  return ranges.map(
+    ({ first, last, count }) => `SELECT * FROM (${rows}) WHERE _row BETWEEN ${first} AND ${last} LIMIT ${count}`,
+  );
 }
