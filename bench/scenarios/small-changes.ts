@@ -10,10 +10,11 @@ import { lakeWithOrders, orders, ORDERS_COLUMNS, type Stage } from '../stage.js'
 const count = (number: number) => number.toLocaleString('en');
 
 /** A caught-up sink on a large lake and on a small one. */
-async function openPair(stage: Stage, lakes: TestLake[], kind: SinkKind, options?: FollowOptions) {
+async function openPair(stage: Stage, lakes: TestLake[], kind: SinkKind, options?: FollowOptions, settings = {}) {
   const pair = [];
   for (const lake of lakes) {
     const sink = await newSink(stage, kind);
+    Object.assign(sink.settings, settings);
     const following = await open(lake, sink, options);
     await following.sync();
     pair.push({ lake, sink, following });
@@ -102,13 +103,20 @@ export async function manyTables(stage: Stage) {
     ...others.map((name) => `INSERT INTO ${name} ${orders(0, 1)}`),
     'COMMIT',
   );
-  for (const [index, kind] of SINK_KINDS.entries()) {
-    const pair = await openPair(stage, lakes, kind);
+  const sinks = [
+    ...SINK_KINDS.map((kind) => ({ kind, title: kind, settings: {} })),
+    { kind: 'DuckDB', title: 'DuckDB with `publish_every`', settings: { publish_every: '1m' } },
+  ] as const;
+  for (const [index, { kind, title, settings }] of sinks.entries()) {
+    const pair = await openPair(stage, lakes, kind, {}, settings);
     await compare(
       pair,
-      { work: `One insert among ${count(tables)} tables, ${kind}`, small: 'one table', rounds },
+      { work: `One insert among ${count(tables)} tables, ${title}`, small: 'one table', rounds },
       (round) => `INSERT INTO orders ${orders(index * rounds + round, index * rounds + round + 1)}`,
     );
-    for (const { lake, sink } of pair) await sink.assertArrived(lake, (index + 1) * rounds);
+    for (const { lake, sink, following } of pair) {
+      await following.follower.flush();
+      await sink.assertArrived(lake, (index + 1) * rounds);
+    }
   }
 }

@@ -6,7 +6,7 @@ const SMALL_LIMIT_BYTES = 256e6;
 /** How to use memory at first, and after each time that it ran out. All but `buffers` are shares of the buffers. */
 const STAGES = [
   // DuckDB's own limit counts its buffers alone. While it spills, it uses about half as much again.
-  { buffers: 0.65, bulky: 1 / 8, piece: 1 / 8, batch: 1 / 2 },
+  { buffers: 0.65, bulky: 1 / 16, piece: 1 / 8, batch: 1 / 2 },
   { buffers: 1, bulky: 1 / 64, piece: 1 / 16, batch: 1 / 8 },
   { buffers: 1, bulky: 0, piece: 1 / 64, batch: 0 },
 ] as const;

@@ -27,7 +27,8 @@ export function values(rows: readonly (readonly (string | number | boolean | nul
 
 /** Bytes that compare as ORDER BY compares these values. No value is lost in them. */
 export function sortKey(expressions: readonly string[]): string {
-  return `create_sort_key(${expressions.map((expression) => `${expression}, 'ASC NULLS LAST'`).join(', ')})`;
+  // Without the text at its end, a short key would be a number.
+  return `create_sort_key(${[...expressions, `''`].map((expression) => `${expression}, 'ASC NULLS LAST'`).join(', ')})`;
 }
 
 /** Joins relations as a balanced tree, since DuckDB limits the depth of a query. */

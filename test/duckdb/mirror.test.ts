@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { duckdbDriver } from '../../src/sinks/duckdb/index.js';
+import { pipelineOn } from '../operations/pipeline.js';
 import { lakewake, startLakewake, startProcess } from '../support/cli.js';
 import { follow, syncOnce } from '../support/follow.js';
 import { dumpMirror, TestLake, withDuckdbFile } from '../support/lake.js';
@@ -64,6 +65,21 @@ test('with `publish_every`, a reader may hold the file for ever, and the setting
   await syncOnce(lake, target.driver);
   await target.expectEqualTo(lake);
   expect(existsSync(`${target.path}.working`)).toBe(false);
+});
+
+test('a working copy stays attached between batches, and still lets a rival take over', async () => {
+  const [lake, { driver, path, expectEqualTo }] = [await lakeWithRows(), duckdbTarget({ publish_every: 3_600_000 })];
+  const following = await follow(lake, driver);
+  await following.sync();
+  await lake.run('DELETE FROM a WHERE id < 10');
+  await following.sync();
+  expect(existsSync(`${path}.working.wal`)).toBe(true);
+
+  await lake.run('DELETE FROM a WHERE id < 20');
+  const sinks = { test: { type: 'duckdb', path, publish_every: '1h' } };
+  await pipelineOn(lake, { name: 'lakewake', offsets: 'none', sinks }).ok('run', '--once');
+  await expectEqualTo(lake);
+  await expect(following.sync()).rejects.toMatchObject({ code: 'FENCED' });
 });
 
 test('`on_drop: keep` keeps a table until the lake has one of that name again', async () => {

@@ -1,30 +1,12 @@
 import { expect, test } from 'vitest';
+import { historyOfEveryType } from '../support/every-type.js';
 import { follow, syncOnce } from '../support/follow.js';
-import { parseHistory } from '../support/history.js';
 import { dumpMirror, TestLake, withDuckdbFile } from '../support/lake.js';
 import { play } from '../support/play.js';
-import { VALUES } from '../support/random-history.js';
 import { duckdbTarget, memoryTarget } from '../support/targets.js';
 
-function everyType(types: string[], first: number, end: number) {
-  const cells = types.map(
-    (type, index) => `CASE WHEN i % 4 <> 3 THEN (${VALUES[type]('i')})::${type} END AS x${index}`,
-  );
-  return `SELECT i::INT AS id, 0 AS v, ${cells.join(', ')} FROM range(${first}, ${end}) r(i)`;
-}
-
 test.each(['postgres', 'sqlite', 'duckdb'] as const)('%s: every type is exact, inlined and in files', async (kind) => {
-  // A table with one of these two is not inlined on every catalog, so they get their own.
-  const special = ['VARIANT', 'GEOMETRY'];
-  const plain = Object.keys(VALUES).filter((type) => !special.includes(type));
-  const lines = [plain, special].flatMap((types, index) => [
-    `CREATE TABLE t${index} AS ${everyType(types, 0, 30)}; -- c=30`,
-    `INSERT INTO t${index} ${everyType(types, 30, 38)}; -- c=8`,
-    `UPDATE t${index} SET v = 1 WHERE id BETWEEN 27 AND 33; -- u=7`,
-    `DELETE FROM t${index} WHERE id % 2 = 0; -- d=19`,
-  ]);
-  const history = parseHistory('types', [...lines, `CALL ducklake_flush_inlined_data('lake');`].join('\n'));
-  await play(history, kind, { live: [memoryTarget, duckdbTarget], late: [memoryTarget] });
+  await play(historyOfEveryType(), kind, { live: [memoryTarget, duckdbTarget], late: [memoryTarget] });
 });
 
 test('values that DuckDB calls equal, and that differ, are updates', async () => {

@@ -15,6 +15,8 @@ export interface FollowOptions extends Partial<Pick<SinkSettings, 'tables' | 'st
   snapshotInLake?: number;
   holds?: Holds;
   offsetStore?: OffsetStore;
+  memoryLimitBytes?: number;
+  frugality?: number;
 }
 
 /** A logger that keeps what it is told. */
@@ -34,7 +36,7 @@ export function settingsFor(lake: { catalog: string }, driver: SinkDriver, optio
     pollIntervalMs: 20,
     offsets: 'none',
     leaseMs: 15_000,
-    memoryLimitBytes: 1e9,
+    memoryLimitBytes: options.memoryLimitBytes ?? 1e9,
     tables,
     sinks: [{ name: options.sinkName ?? 'test', type: 'test', driver, tables, start, onTableError }],
   };
@@ -51,6 +53,7 @@ export async function follow(lake: { catalog: string }, driver: SinkDriver, opti
     log,
     signal,
     holds: options.holds,
+    frugality: options.frugality,
     offsetStore: options.offsetStore,
     snapshotInLake: options.snapshotInLake,
   });

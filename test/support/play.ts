@@ -85,7 +85,7 @@ export function judgeLateMarks(
 /** One sink that follows the lake, and is judged after every sync. */
 async function openReader(target: Target, history: History, chronicle: Chronicle) {
   const holder = target.isHeldAtRandom ? new RandomHolder(target.driver, history.text) : undefined;
-  const options = { tables: history.rules, start: 'earliest', holds: holder?.holds } as const;
+  const options = { tables: history.rules, start: 'earliest', holds: holder?.holds, ...target.memory } as const;
   const following = await follow(chronicle.lake, target.driver, options);
   const replay = new Replay(history.hasKey);
   let [cursor, stopped, wasCompared, eventsSeen] = [-1, false, false, 0];

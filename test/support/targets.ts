@@ -25,8 +25,14 @@ export interface StreamTarget {
   pairsOnlyByKey?: boolean;
 }
 
-/** With `isHeldAtRandom`, a history holds some of its tables for a while, and judges it once they have caught up. */
-export type Target = (MirrorTarget | StreamTarget) & { isHeldAtRandom?: boolean };
+/**
+ * With `isHeldAtRandom`, a history holds some of its tables for a while, and judges it once they have caught up. With
+ * `memory`, it is followed under those limits.
+ */
+export type Target = (MirrorTarget | StreamTarget) & {
+  isHeldAtRandom?: boolean;
+  memory?: { memoryLimitBytes?: number; frugality?: number };
+};
 export type MakeTarget = () => Target | Promise<Target>;
 
 export function duckdbTarget(settings: { on_drop?: 'keep'; publish_every?: number } = {}) {

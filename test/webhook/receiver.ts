@@ -88,3 +88,10 @@ export class TestReceiver {
     return ['--config', file];
   }
 }
+
+/** Makes webhooks of this batch size for the shared suites. */
+export const webhookTarget = (batch_size: number) => async () => {
+  const receiver = await TestReceiver.start();
+  const events = async () => receiver.taken.flatMap((request) => request.events);
+  return { driver: receiver.driver({ batch_size }), events, pairsOnlyByKey: true };
+};

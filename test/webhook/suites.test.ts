@@ -8,13 +8,7 @@ import { testSinkContract } from '../support/suites/contract.js';
 import { testHistories } from '../support/suites/histories.js';
 import { testRandomHistories } from '../support/suites/property.js';
 import { until } from '../support/wait.js';
-import { TestReceiver } from './receiver.js';
-
-const target = (batch_size: number) => async () => {
-  const receiver = await TestReceiver.start();
-  const events = async () => receiver.taken.flatMap((request) => request.events);
-  return { driver: receiver.driver({ batch_size }), events, pairsOnlyByKey: true };
-};
+import { TestReceiver, webhookTarget as target } from './receiver.js';
 
 // The contract is about one commit, which here is one request.
 describe('the sink contract', () => testSinkContract(target(5000)));

@@ -58,19 +58,19 @@ export async function readInSlices(
   { leading, columns, pieceBytes }: Layout,
 ): Promise<Relation> {
   const width = Math.ceil(pieceBytes / PAGE_BYTES);
-  const [tables, places, cells]: [string[], string[], string[]] = [[], [], []];
+  const byType = [...groupBy(columns, (column) => duckdbType(column)).values()].flat();
+  const [tables, places, cells]: [string[], string[], Map<Column, string>] = [[], [], new Map<Column, string>()];
   for (let first = 0; first < columns.length; first += width) {
-    const slice = columns.slice(first, first + width);
-    const { stored, restored } = pack(slice);
+    const { stored, restored } = pack(byType.slice(first, first + width));
     const list = [...(first ? [] : leading), ...[...stored].map(([name, value]) => `${value} AS ${name}`)];
     tables.push((await workspace.store(`SELECT _place AS _place${first}, ${list.join(', ')} FROM (${rows})`)).table);
     places.push(`_place${first} IS DISTINCT FROM _place0`);
-    cells.push(...slice.map((column) => restored.get(column)!));
+    for (const [column, cell] of restored) cells.set(column, cell);
   }
   const sideBySide = tables.join(' POSITIONAL JOIN ');
   if (await workspace.session.count(`SELECT count(*) FROM ${sideBySide} WHERE ${places.join(' OR ')}`))
     throw new Error('DuckDB gave the same rows in two orders.');
-  return `SELECT ${[...leading, ...cells].join(', ')} FROM ${sideBySide}`;
+  return `SELECT ${[...leading, ...columns.map((column) => cells.get(column))].join(', ')} FROM ${sideBySide}`;
 }
 
 /**
