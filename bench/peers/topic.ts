@@ -29,9 +29,9 @@ export async function countRecords(brokers: string, topic: string): Promise<numb
   return count;
 }
 
-/** The values of a topic's committed records, by kcat. None may hold a line break. */
-export async function readValues(brokers: string, topic: string): Promise<AsyncIterable<string>> {
-  const kcat = await startKcat(brokers, topic, ['-e', '-f', '%s\\n']);
+/** A topic's committed records from an offset on, by kcat: each one's offset, a space and its value, which is one line. */
+export async function readRecords(brokers: string, topic: string, offset: number): Promise<AsyncIterable<string>> {
+  const kcat = await startKcat(brokers, topic, ['-e', '-o', String(offset), '-f', '%o %s\\n']);
   return createInterface({ input: kcat.stdout });
 }
 

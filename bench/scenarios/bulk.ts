@@ -1,12 +1,13 @@
 import { median, seconds } from '../measure.js';
 import { timeDebeziumInserts } from '../peers/debezium.js';
 import { timeKafkajsSend } from '../peers/kafkajs-send.js';
-import { timeBinaryCopy, timeCreateTableAs, timePostgresUpdate } from '../peers/plain-sql.js';
+import { timeBinaryCopy, timeCreateTableAs, timeDuckdbUpdate, timePostgresUpdate } from '../peers/plain-sql.js';
 import { perSecond, report } from '../report.js';
 import { newSink, open, type SinkKind } from '../sinks.js';
 import { lakeWithOrders, orders, type Stage } from '../stage.js';
 
-const UPDATE = 'UPDATE orders SET qty = qty + 1 WHERE id % 2 = 0';
+const UPDATED = 'id % 2 = 0';
+const UPDATE = `UPDATE orders SET qty = qty + 1 WHERE ${UPDATED}`;
 
 /** One commit of inserts and one that updates every other row, beside the fastest way to load the same rows. */
 export async function bulk(stage: Stage, kind: SinkKind) {
@@ -36,7 +37,9 @@ export async function bulk(stage: Stage, kind: SinkKind) {
     followers.push({ following, followed });
   }
   await lake.run(UPDATE);
+  const inDuckdb = [];
   for (const { following, followed } of followers) {
+    if (kind === 'DuckDB') inDuckdb.push(await timeDuckdbUpdate(lake, inserted, UPDATED));
     times.updates.push(await seconds(() => following.sync()));
     await following.close();
     await followed.assertArrived(lake, rows * 1.5);
@@ -54,9 +57,14 @@ export async function bulk(stage: Stage, kind: SinkKind) {
     report(`Inserts, ${kind}`, perSecond(rows, inserts), versus('tuned Debezium', debezium, inserts));
   }
   report(`Updates, ${kind}`, perSecond(rows / 2, updates), versus('its inserts', inserts, updates * 2));
-  if (kind === 'Postgres') {
-    const plain = await timePostgresUpdate(followers[0].followed.settings.url as string, UPDATE);
-    const other = `the same UPDATE in Postgres itself: ${perSecond(rows / 2, plain)}`;
-    report(`Updates, ${kind}`, perSecond(rows / 2, updates), { other, ratio: plain / updates });
-  }
+  if (kind === 'Kafka') return;
+  const [name, plain] =
+    kind === 'DuckDB'
+      ? ["DuckDB's own DELETE, INSERT and checkpoint", median(inDuckdb)]
+      : [
+          'the same UPDATE in Postgres itself',
+          await timePostgresUpdate(followers[0].followed.settings.url as string, UPDATE),
+        ];
+  const other = `${name}: ${perSecond(rows / 2, plain)}`;
+  report(`Updates, ${kind}`, perSecond(rows / 2, updates), { other, ratio: plain / updates });
 }

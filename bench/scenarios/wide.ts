@@ -2,7 +2,7 @@
 import assert from 'node:assert';
 import { createHash } from 'node:crypto';
 import { TestLake } from '../../test/support/lake.js';
-import { readValues } from '../peers/topic.js';
+import { readRecords } from '../peers/topic.js';
 import { report } from '../report.js';
 import { newSink, type BenchSink, type SinkKind } from '../sinks.js';
 import type { Stage } from '../stage.js';
@@ -15,18 +15,20 @@ type Row = Record<string, string | number>;
 
 const md5 = (text: string) => createHash('md5').update(text).digest('hex');
 
-/** The digest of each row that a topic's events leave. Each `before` must be the row as the events so far have it. */
-async function replay({ settings }: BenchSink, { brokers }: Stage) {
+/** Gives the digest of each row that a topic's events leave. Each `before` must be the row as the earlier ones have it. */
+function consumer({ settings }: BenchSink, { brokers }: Stage) {
   const digests = new Map<unknown, string>();
   const digestOf = (row: Row | null) => (row ? md5(Object.values(row).join('|')) : undefined);
-  let events = 0;
-  for await (const value of await readValues(brokers, `${settings.topic_prefix as string}.main.wide`)) {
-    const { before, after } = JSON.parse(value) as { before: Row | null; after: Row };
-    assert.equal(digestOf(before), digests.get(after.id));
-    digests.set(after.id, digestOf(after)!);
-    events++;
-  }
-  return { digests: [...digests.values()].sort().map((digest) => ({ digest })), events };
+  let [events, offset] = [0, 0];
+  return async () => {
+    for await (const record of await readRecords(brokers, `${settings.topic_prefix as string}.main.wide`, offset)) {
+      const { before, after } = JSON.parse(record.slice(record.indexOf(' '))) as { before: Row | null; after: Row };
+      assert.equal(digestOf(before), digests.get(after.id));
+      digests.set(after.id, digestOf(after)!);
+      [events, offset] = [events + 1, parseInt(record) + 1];
+    }
+    return { digests: [...digests.values()].sort().map((digest) => ({ digest })), events };
+  };
 }
 
 /** A table `wide` of `id`, `qty` and these columns, which all three sinks print alike, and a sink that follows it. */
@@ -39,12 +41,13 @@ async function wideTable(stage: Stage, kind: SinkKind, cells: string[]) {
   const digests = `SELECT md5(array_to_string(ARRAY[${names.map((name) => `${name}::TEXT`).join(', ')}], '|')) AS digest FROM wide ORDER BY 1`;
   await lake.run(`CREATE TABLE wide AS ${rows(0, 0)}`);
   await runOnce(lake, sink, `${LIMIT_MB}MB`);
+  const consume = consumer(sink, stage);
   let events = 0;
 
   async function deliver(work: string, commits: string[]) {
     for (const commit of commits) events += (await lake.connection.run(commit)).rowsChanged;
     const { took, peakMb, log } = await runOnce(lake, sink, `${LIMIT_MB}MB`);
-    const arrived = sink.read ? { digests: await sink.read(digests), events } : await replay(sink, stage);
+    const arrived = sink.read ? { digests: await sink.read(digests), events } : await consume();
     assert.deepEqual(arrived, { digests: await lake.rows(digests), events });
     const note = log.includes('OUT_OF_MEMORY') ? ', after backing off' : '';
     report(`${work}, ${kind}`, `${peakMb.toFixed(0)} MB, ${took.toFixed(1)} s${note}`, {

@@ -1,4 +1,4 @@
-import { values, type Relation } from '../../engine/sql.js';
+import { literal, values, type Relation } from '../../engine/sql.js';
 import { groupBy, sumBy } from '../../util/grouping.js';
 import type { Death } from '../lifetimes/backdating.js';
 import { FEW_POSITIONS } from '../lifetimes/births-and-deaths.js';
@@ -29,10 +29,10 @@ function positionFilter(deaths: readonly Death[]): string {
 }
 
 function positionsOf(lifetimes: RowLifetimes, reads: readonly FileRead[]): Relation {
-  const groups = reads.flatMap(({ life, only, except, at }) =>
-    (only ?? except ?? []).map((death) => [life.path, life.file.id, death.code, only ? (at ?? death.at) : 0]),
+  const groups = reads.flatMap(({ life, only, except, at }, index) =>
+    (only ?? except ?? []).map((death) => [index, life.file.id, death.code, only ? (at ?? death.at) : 0]),
   );
-  return `SELECT path, pos, snapshot FROM ${lifetimes.deathsTable} JOIN (VALUES ${values(groups)}) g(path, file, code, snapshot) USING (file, code)`;
+  return `SELECT index, pos, snapshot FROM ${lifetimes.deathsTable} JOIN (VALUES ${values(groups)}) g(index, file, code, snapshot) USING (file, code)`;
 }
 
 /** One scan of files that are all read in the same way. */
@@ -42,7 +42,9 @@ function scan(scratch: ScratchLake, lifetimes: RowLifetimes, reads: FileRead[]):
   const files = reads.map(({ life }) => life);
   const clauses = [`${scratch.tableOf(lifetimes.layout, files)} t`];
   const tests = bornInRange ? [`t.snapshot_id > ${timeline?.startId ?? -1}`, `t.snapshot_id <= ${to.snapshotId}`] : [];
-  const samePosition = 'ON d.pos = t.file_row_number AND d.path = t.filename';
+  // The cast finds a file's index once for each chunk, where a join on its path would compare that for each row.
+  const index = `enum_code(CAST(t.filename AS ENUM(${files.map(({ path }) => literal(path)).join(', ')})))::INTEGER`;
+  const samePosition = `ON d.pos = t.file_row_number AND d.index = ${index}`;
   let snapshot = String(at);
   if (only) {
     clauses.push(`JOIN (${positionsOf(lifetimes, reads)}) d ${samePosition}`);

@@ -1,3 +1,4 @@
+import type { Session } from '../../engine/session.js';
 import type { Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { SignedRows } from '../batch.js';
@@ -66,6 +67,12 @@ async function netInPieces(
   }
   return `SELECT * EXCLUDE (_stays) REPLACE (CASE WHEN _stays IS NULL THEN _rowid END AS _rowid)
     FROM (${all()}) LEFT JOIN ${equals.table} USING (_row) WHERE _stays IS NOT false`;
+}
+
+/** False if these columns alone show that no row has an equal of the other sign. A collision can only make it true. */
+export async function mayCancel(session: Session, rows: Relation, columns: readonly Column[]): Promise<boolean> {
+  const side = (sign: number): Relation => `SELECT _hash FROM (${hashed(rows, columns)}) WHERE _sign = ${sign}`;
+  return (await session.rows(`FROM (${side(-1)}) SEMI JOIN (${side(1)}) USING (_hash) LIMIT 1`)).length > 0;
 }
 
 /**

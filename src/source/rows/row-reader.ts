@@ -11,16 +11,29 @@ import {
   type FileLife,
   type RowLifetimes,
 } from '../lifetimes/row-lifetimes.js';
-import { aliases, contains, displayName, isKnownType, nameKey, type LakeTable, type TableName } from '../schema.js';
+import {
+  aliases,
+  contains,
+  displayName,
+  isKnownType,
+  nameKey,
+  type LakeTable,
+  type Table,
+  type TableName,
+} from '../schema.js';
+import { extensionForPath } from '../storage.js';
 import { Timeline } from '../timeline.js';
 import { inSmallChunks, readInSlices, SIGNED } from './bulky-rows.js';
 import { onFilesOf } from './file-faults.js';
 import { readFiles, type FileRead } from './file-reads.js';
 import { checkInlined, decodeInlined } from './inlined-rows.js';
-import { net, noRows, signed } from './netting.js';
+import { mayCancel, net, noRows, signed } from './netting.js';
 import { fromPrivateLake } from './private-lake.js';
-import { countFields, weigh } from './row-sizes.js';
+import { countFields, variesInSize, weigh } from './row-sizes.js';
 import { ScratchLake } from './scratch-lake.js';
+
+/** From here on, reading local files again costs less than storing their rows. */
+const REREAD_FROM_ROWS = 50_000;
 
 export function checkTypes(table: LakeTable): void {
   const unknown = table.columns.find((column) => contains(column, (part) => !isKnownType(part)));
@@ -38,6 +51,7 @@ export class RowReader {
   readonly workspace: Workspace;
   readonly #scratch: ScratchLake;
   readonly #bulky = new Set<string>();
+  #hasRemoteFiles = false;
 
   constructor(private readonly lake: Lake) {
     this.workspace = new Workspace(lake.session, 'memory');
@@ -125,10 +139,17 @@ export class RowReader {
     return this.#scratch.publish();
   }
 
-  /** Nets rows if they have both signs. Others stay unread, so that a sink takes them straight from the files. */
-  async netted(rows: SignedRows, table: LakeTable): Promise<SignedRows> {
+  /** Nets rows if any may cancel. Others stay where they are, so that a sink takes them straight from the files. */
+  async netted(rows: SignedRows, table: Table): Promise<SignedRows> {
     const pieceBytes = this.pieceBytesOf(table);
     if (rows.added === 0 || rows.removed === 0) return { ...rows, pieceBytes };
+    // Most updates change a number or a time, and those are cheap to read.
+    const telling = table.columns.filter(
+      (column) => !variesInSize(column) || table.key.some(({ id }) => id === column.id),
+    );
+    const mayReread = !pieceBytes && !this.#hasRemoteFiles && rows.added + rows.removed >= REREAD_FROM_ROWS;
+    if (mayReread && telling.length && !(await onFilesOf(table, mayCancel(this.lake.session, rows.relation, telling))))
+      return rows;
     const result = await onFilesOf(table, net(this.workspace, rows.relation, table.columns, pieceBytes));
     if (result.added - result.removed === rows.added - rows.removed) return result;
     const message = `The files of ${displayName(table)} do not hold the rows that the catalog says.`;
@@ -138,6 +159,7 @@ export class RowReader {
   async release(): Promise<void> {
     this.#scratch.release();
     this.#bulky.clear();
+    this.#hasRemoteFiles = false;
     await this.workspace.clear();
     await this.lake.engine.memory.release(this, this.lake.session);
   }
@@ -153,6 +175,7 @@ export class RowReader {
     const { columns } = table;
     const select = (names: string[]): Relation =>
       unionAll(sources.map((source) => `SELECT ${[...names, aliases(columns)].join(', ')} FROM (${source})`));
+    this.#hasRemoteFiles ||= lifetimes.files.some(({ path }) => extensionForPath(path));
     const load = await onFilesOf(table, weigh(session, memory, lifetimes, inlined));
     const isLarge = load.chunkBytes >= memory.bulkyBytes;
     // A row and the row that it replaces lie side by side.
