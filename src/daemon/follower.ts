@@ -82,7 +82,13 @@ export class Follower {
     const signal = AbortSignal.any([options.signal, closing.signal]);
     const memoryLimitBytes = Math.floor(settings.memoryLimitBytes / Math.max(1, settings.sinks.length));
     // The lake comes first, so that a wrong catalog leaves no sink behind.
-    const lake = await Lake.open(settings.lake, { memoryLimitBytes, frugality, threads: frugality && 1, log, signal });
+    const lake = await Lake.open(settings.lake, {
+      memoryLimitBytes,
+      frugality,
+      threads: frugality ? 1 : undefined,
+      log,
+      signal,
+    });
     try {
       const follower = new Follower(lake, options, closing);
       const onProgress = (rowsDone: number): void =>

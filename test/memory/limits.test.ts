@@ -42,6 +42,29 @@ test.each([
   expect([...latest.values()].map(asText)).toEqual((await lake.rows('FROM t ORDER BY id')).map(asText));
 });
 
+test.each(['i', 'i * 7919 % 60000'])(
+  'an update of many rows, with the ids %s, is not stored, and is deleted in ranges if it can be',
+  async (id) => {
+    const [lake, mirror] = [await TestLake.create('duckdb'), duckdbTarget()];
+    const cells = Array.from({ length: 20 }, (_, index) => `(i % 3)::TINYINT AS c${index}`).join(', ');
+    await lake.run(`CREATE TABLE t AS SELECT ${id} // 2 AS id, 0 AS v, 'a' AS word, ${cells} FROM range(60000) r(i)`);
+    const following = await follow(lake, mirror.driver, { memoryLimitBytes: 64e6 });
+    await following.sync();
+    const totals = 'SELECT count(*), sum(hash(t))::TEXT FROM t';
+    for (const [change, rows] of [
+      ['v = 1', 60_000],
+      [`word = if(id < 5, 'b', 'a')`, 10],
+    ] as const) {
+      await lake.run(`UPDATE t SET ${change}`);
+      const [{ events }] = await following.sync();
+      expect(events.map(({ count }) => count)).toEqual([rows, rows]);
+      const mirrored = await withDuckdbFile(mirror.path, (connection) => connection.runAndReadAll(totals));
+      expect(mirrored.getRowObjectsJson()).toEqual(await lake.rows(totals));
+    }
+    expect(following.logs.filter(({ level }) => level === 'warn')).toEqual([]);
+  },
+);
+
 test('a backlog is cut by its bytes, but a mirror skips the rows that came and went', async () => {
   const [lake, mirror, stream] = [await TestLake.create('duckdb'), duckdbTarget(), await webhookTarget(5000)()];
   await lake.run(`CREATE TABLE t AS ${documents(0, 0)}`);

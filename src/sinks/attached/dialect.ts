@@ -5,21 +5,13 @@ import { LakewakeError, messageOf } from '../../errors/error.js';
 import type { DeltaChange, MirrorChange, ReconcileChange, SignedRows } from '../../source/batch.js';
 import { initialValue } from '../../source/rows/projection.js';
 import { displayName, duckdbType, isBookkeeping, nameKey, type Table, type TableName } from '../../source/schema.js';
-import type { Logger } from '../../util/logger.js';
 import type { ColumnStep } from '../mirror/column-steps.js';
 import { KEEP_DROPPED, type MirrorDialect, type Written } from '../mirror/dialect.js';
-import { Diverged } from '../sink.js';
+import { Diverged, type SinkContext } from '../sink.js';
 import { foldedName, type Inventory } from './inventory.js';
 import { MIRROR, mirrorTable } from './mirror-file.js';
-import {
-  deleteEqual,
-  differenceTo,
-  hasColumns,
-  insertRows,
-  removedInPieces,
-  surplusOf,
-  withSign,
-} from './mirror-rows.js';
+import { deleteEqual, differenceTo, hasColumns, insertRows, surplusOf, withSign } from './mirror-rows.js';
+import { removedPieces } from './removed-pieces.js';
 
 /** The transaction has found out something that it had to know from its start, and the batch is written again. */
 export class TryAgain extends Error {}
@@ -65,7 +57,7 @@ export class DuckdbDialect implements MirrorDialect {
   constructor(
     protected readonly workspace: Workspace,
     protected readonly inventory: Inventory,
-    private readonly log: Logger,
+    private readonly context: Pick<SinkContext, 'log' | 'engine'>,
     private readonly withEqualRows: Set<string>,
   ) {
     this.#session = workspace.session;
@@ -75,7 +67,7 @@ export class DuckdbDialect implements MirrorDialect {
     const indexes = this.inventory.occupant(table) === 'ours' ? this.inventory.indexesOn(table) : [];
     const fields = { table: displayName(table), indexes, remedy: KEEP_DROPPED };
     if (indexes.length)
-      this.log.warn(fields, 'The indexes that were added to a table go with it, and will not come back.');
+      this.context.log.warn(fields, 'The indexes that were added to a table go with it, and will not come back.');
     return this.inventory.drop(table);
   }
 
@@ -143,9 +135,12 @@ export class DuckdbDialect implements MirrorDialect {
     return insertRows(this.#session, table, rows);
   }
 
-  /** Deletes every row that equals one of these, and says how many that was. */
-  protected deleteEqual(table: Table, rows: Relation): Promise<number> {
-    return deleteEqual(this.#session, table, rows);
+  /** Deletes every row that equals one to remove, and says how many that was. */
+  protected async deleteRemoved(table: Table, rows: SignedRows): Promise<number> {
+    let deleted = 0;
+    for (const piece of await removedPieces(this.workspace, table, rows, this.context.engine.memory.bufferBytes))
+      deleted += await deleteEqual(this.#session, table, piece.rows, piece.bounds);
+    return deleted;
   }
 
   /** DuckDB's own message quotes the cells. */
@@ -168,24 +163,17 @@ export class DuckdbDialect implements MirrorDialect {
     return rows.added && this.insert(table, withSign(table, rows, 1));
   }
 
-  async #deleteRemoved(table: Table, rows: SignedRows): Promise<number> {
-    let deleted = 0;
-    for (const piece of await removedInPieces(this.workspace, table, rows))
-      deleted += await this.deleteEqual(table, piece);
-    return deleted;
-  }
-
   /** Removes exactly the rows, where equal ones may have to stay. It removes none if one is not there. */
   async #deleteExactly(table: Table, rows: SignedRows): Promise<number> {
     const surplus = await surplusOf(this.workspace, table, rows);
     if (surplus.removed > 0) return 0;
-    const deleted = await this.#deleteRemoved(table, rows);
+    const deleted = await this.deleteRemoved(table, rows);
     return deleted - (await this.#insertAdded(table, surplus));
   }
 
   async #remove(table: Table, rows: SignedRows): Promise<number> {
     if (this.withEqualRows.has(nameKey(table))) return this.#deleteExactly(table, rows);
-    const deleted = await this.#deleteRemoved(table, rows);
+    const deleted = await this.deleteRemoved(table, rows);
     if (deleted <= rows.removed) return deleted;
     // It took equal rows that had to stay.
     this.withEqualRows.add(nameKey(table));
@@ -196,7 +184,7 @@ export class DuckdbDialect implements MirrorDialect {
   #warnOfIndexes(table: TableName): boolean {
     const indexes = this.inventory.indexesOn(table);
     if (indexes.length === 0) return false;
-    this.log.warn(
+    this.context.log.warn(
       { table: displayName(table), indexes },
       'The table is made anew, without the indexes that were added to it.',
     );

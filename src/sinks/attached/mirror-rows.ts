@@ -2,21 +2,12 @@ import type { Session } from '../../engine/session.js';
 import { ident, unionAll, type Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { SignedRows } from '../../source/batch.js';
-import { numberedRows, piecesOf } from '../../source/rows/bulky-rows.js';
 import { net, signed } from '../../source/rows/netting.js';
 import { alias, aliases, duckdbType, identities, type Table } from '../../source/schema.js';
 import { mirrorTable } from './mirror-file.js';
 
 export function withSign(table: Table, rows: SignedRows, sign: 1 | -1): Relation {
   return `SELECT ${aliases(table.columns)} FROM (${rows.relation}) WHERE _sign = ${sign}`;
-}
-
-/** The rows to remove, as `c<id>`, in as many pieces as it takes for each to fit in memory. */
-export async function removedInPieces(workspace: Workspace, table: Table, rows: SignedRows): Promise<Relation[]> {
-  if (!rows.pieceBytes) return [withSign(table, rows, -1)];
-  const numbered = await numberedRows(workspace, rows, table.columns, rows.pieceBytes);
-  const pieces = await piecesOf(workspace, `FROM (${numbered}) WHERE _sign = -1`, rows.pieceBytes);
-  return pieces.map((piece) => `SELECT ${aliases(table.columns)} FROM (${piece})`);
 }
 
 /** The mirror's rows as `c<id>`. */

@@ -95,7 +95,8 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
       }),
     );
     // A working copy from a time with `publish_every` would go stale.
-    if (path === options.path) await rm(workingCopyOf(path), { force: true });
+    for (const ending of path === options.path ? ['.wal', ''] : [])
+      await rm(workingCopyOf(path) + ending, { force: true });
     const mirror = new DuckdbMirror(context, options, session, opened.claim, opened.position);
     mirror.#leftovers = opened.leftovers;
     return mirror;
@@ -182,10 +183,10 @@ export class DuckdbMirror implements Sink<MirrorBatch> {
 
   async #commit(batch: MirrorBatch): Promise<EventCount[]> {
     const session = this.session;
-    const { log, owner } = this.context;
+    const { owner } = this.context;
     const events = await writeBatch(session, batch, this.context, {
       ...this.options,
-      dialect: (workspace, inventory) => new DuckdbDialect(workspace, inventory, log, this.#withEqualRows),
+      dialect: (workspace, inventory) => new DuckdbDialect(workspace, inventory, this.context, this.#withEqualRows),
       transaction: (write) =>
         session.transaction(async () => {
           const { counts } = await write();

@@ -1,10 +1,11 @@
 import { ident, literal, type Relation } from '../../engine/sql.js';
 import { LakewakeError } from '../../errors/error.js';
-import type { DeltaChange, MirrorChange } from '../../source/batch.js';
+import type { DeltaChange, MirrorChange, SignedRows } from '../../source/batch.js';
 import { alias, contains, displayName, duckdbType, nameKey, type Table, type TableName } from '../../source/schema.js';
 import { asDiverged, DuckdbDialect } from '../attached/dialect.js';
 import { mirrorTable } from '../attached/mirror-file.js';
-import { deleteEqual } from '../attached/mirror-rows.js';
+import { deleteEqual, withSign } from '../attached/mirror-rows.js';
+import { boundedColumn } from '../attached/removed-pieces.js';
 import type { ColumnStep } from '../mirror/column-steps.js';
 import type { Written } from '../mirror/dialect.js';
 import { Diverged } from '../sink.js';
@@ -113,11 +114,11 @@ export class LakeDialect extends DuckdbDialect {
   }
 
   /** The bounds of a whole number let the lake pass over files. */
-  protected override async deleteEqual(table: Table, given: Relation): Promise<number> {
+  protected override async deleteRemoved(table: Table, given: SignedRows): Promise<number> {
     const { session } = this.workspace;
     // The extension takes any scan of a lake in a DELETE for that of its target.
-    const rows = `FROM ${(await this.workspace.store(given)).table}`;
-    const column = [...table.key, ...table.columns].find(({ type }) => /^u?int(?:16|32|64)$/.test(type));
+    const rows = `FROM ${(await this.workspace.store(withSign(table, given, -1))).table}`;
+    const column = boundedColumn(table);
     const [range] = column
       ? await session.rows<{ bounds: string | null }>(
           `SELECT CASE WHEN count(*) = count(v) THEN min(v) || ' AND ' || max(v) END AS bounds FROM (SELECT ${alias(column)} AS v FROM (${rows}))`,

@@ -69,7 +69,7 @@ export class LakeMirror implements Sink<MirrorBatch> {
         onDrop: options.on_drop ?? 'drop',
         takesViews: options.views ?? true,
         dialect: (workspace, inventory) =>
-          new LakeDialect(attachment, partitioning, workspace, inventory, context.log, this.#withEqualRows),
+          new LakeDialect(attachment, partitioning, workspace, inventory, context, this.#withEqualRows),
         transaction: (write) =>
           this.#commit(batch, async () => {
             partitioning = batch.definitions && (await new Partitioning(session, batch.definitions).load());
