@@ -16,8 +16,8 @@ const frugal = (memoryLimitBytes: number) =>
   }));
 
 test('every type is exact when columns are read in slices and packed into lists', () =>
-  play(historyOfEveryType(scale(4, 5)), 'duckdb', { live: frugal(200e6), late: [] }));
+  play(historyOfEveryType(scale(2, 5)), 'duckdb', { live: frugal(scale(100e6, 200e6)), late: [] }));
 
 for (const make of scale(0, 1) ? frugal(1e9) : []) testHistories(make);
 
-testRandomHistories({ live: frugal(1e9), late: [] }, { count: scale(1, 60), offset: 11_000 });
+testRandomHistories({ live: frugal(1e9), late: [] }, { count: scale(0, 60), offset: 11_000 });

@@ -5,6 +5,7 @@ import { mirrorTarget } from '../postgres/support/targets.js';
 import { jsonLines } from '../support/cli.js';
 import { follow, syncOnce } from '../support/follow.js';
 import { TestLake, withDuckdbFile } from '../support/lake.js';
+import { scale } from '../support/scale.js';
 import { duckdbTarget } from '../support/targets.js';
 import { webhookTarget } from '../webhook/receiver.js';
 
@@ -13,7 +14,7 @@ const small = { tables, memoryLimitBytes: 64e6 };
 
 /** Rows of 32 kB that do not compress. */
 function documents(first: number, end: number) {
-  const body = `array_to_string(list_transform(range(1000), lambda j: md5(concat(i, '-', j))), '')`;
+  const body = `array_to_string(list_transform(range(500), lambda j: sha256(concat(i, '-', j))), '')`;
   return `SELECT i::INT AS id, 0 AS v, ${body} AS body FROM range(${first}, ${end}) r(i)`;
 }
 
@@ -24,7 +25,7 @@ function manyColumns(count: number, rows: number) {
 
 test.each([
   ['large values', documents(0, 200)],
-  ['many columns', manyColumns(100, 2100)],
+  ['many columns', manyColumns(100, scale(100, 2100))],
 ])('%s are inserted and updated in little memory, with no second try', async (_, rows) => {
   const [lake, stream] = [await TestLake.create('duckdb'), await webhookTarget(5000)()];
   const mirrors = [duckdbTarget(), await mirrorTarget()];

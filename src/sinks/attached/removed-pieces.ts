@@ -9,8 +9,10 @@ import { withSign } from './mirror-rows.js';
 
 /** The memory that a cell takes while it is grouped and joined, with room to spare. */
 const CELL_BYTES = 100;
-/** Ranges that cover a value more often than this, on average, would have the table read too often. */
-const MOST_OVERLAP = 3;
+/** Rows are cut by the bounds of runs of neighbours, of which a piece has this many. */
+const RUNS_IN_A_PIECE = 8;
+/** If a run reaches into more pieces than this, on average, the table would be read too often. */
+const MOST_PIECES_OF_A_RUN = 2;
 
 /** Rows to remove, as `c<id>`, and a condition on the mirror's row `m` that they all meet. */
 interface Piece {
@@ -23,22 +25,23 @@ export function boundedColumn({ key, columns }: Table): Column | undefined {
   return [...key, ...columns].find(({ type }) => /^u?int(?:16|32|64)$/.test(type));
 }
 
-/** Cuts rows into ranges of a column, if they come in about its order. A row in two ranges is gone by the second. */
+/** Cuts rows into ranges of a column, if they come in about its order. */
 async function inRanges(workspace: Workspace, rows: Relation, column: Column, pieceRows: number): Promise<Piece[]> {
   const { table } = await workspace.store(rows);
   const value = alias(column);
-  const ranges = await workspace.session.rows<{ low: bigint; high: bigint; nulls: bigint }>(
+  const runs = await workspace.session.rows<{ low: bigint; high: bigint; nulls: bigint }>(
     `SELECT min(${value})::HUGEINT AS low, max(${value})::HUGEINT AS high, count(*) - count(${value}) AS nulls
-    FROM ${table} GROUP BY rowid // ${pieceRows} ORDER BY low`,
+    FROM ${table} GROUP BY rowid // ${Math.ceil(pieceRows / RUNS_IN_A_PIECE)} ORDER BY low`,
   );
-  const span = Math.max(...ranges.map(({ high }) => Number(high))) - Number(ranges[0]?.low);
-  const covered = sumBy(ranges, ({ low, high }) => Number(high) - Number(low));
-  if (ranges.some(({ nulls }) => nulls > 0) || covered >= span * Math.min(MOST_OVERLAP, ranges.length / 2))
+  const starts = [...new Set(runs.filter((_, index) => index % RUNS_IN_A_PIECE === 0).map(({ low }) => low))];
+  const reached = sumBy(runs, ({ low, high }) => 1 + starts.filter((start) => low < start && start <= high).length);
+  if (runs.some(({ nulls }) => nulls > 0) || reached > runs.length * MOST_PIECES_OF_A_RUN)
     return [{ rows: `FROM ${table}` }];
-  return ranges.map(({ low, high }) => ({
-    rows: `FROM ${table} WHERE ${value} BETWEEN ${low} AND ${high}`,
-    bounds: `m.${ident(column.name)} BETWEEN ${low} AND ${high}`,
-  }));
+  return starts.map((start, index) => {
+    const end = starts[index + 1];
+    const within = (name: string): string => `${name} >= ${start}${end === undefined ? '' : ` AND ${name} < ${end}`}`;
+    return { rows: `FROM ${table} WHERE ${within(value)}`, bounds: within(`m.${ident(column.name)}`) };
+  });
 }
 
 /** The rows to remove, in as many pieces as it takes for each to fit in `bufferBytes`. */
@@ -56,5 +59,6 @@ export async function removedPieces(
   const [removed, column] = [withSign(table, rows, -1), boundedColumn(table)];
   const pieceRows = Math.ceil(bufferBytes / CELL_BYTES / table.columns.length);
   if (column && rows.removed > 2 * pieceRows) return inRanges(workspace, removed, column, pieceRows);
-  return [{ rows: removed }];
+  // The optimizer cannot tell how few rows come from files, and would hash the mirror. One more lets a wrong count show.
+  return [{ rows: `${removed} LIMIT ${rows.removed + 1}` }];
 }

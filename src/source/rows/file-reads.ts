@@ -28,11 +28,13 @@ function positionFilter(deaths: readonly Death[]): string {
   return `t.file_row_number BETWEEN ${first} AND ${last}`;
 }
 
+/** Each `word` of 64 positions has a bit for each dead row, so that millions of deletes still join in memory. */
 function positionsOf(lifetimes: RowLifetimes, reads: readonly FileRead[]): Relation {
   const groups = reads.flatMap(({ life, only, except, at }, index) =>
     (only ?? except ?? []).map((death) => [index, life.file.id, death.code, only ? (at ?? death.at) : 0]),
   );
-  return `SELECT index, pos, snapshot FROM ${lifetimes.deathsTable} JOIN (VALUES ${values(groups)}) g(index, file, code, snapshot) USING (file, code)`;
+  return `SELECT index, pos >> 6 AS word, snapshot, bit_or(1::UBIGINT << (pos & 63)::UBIGINT) AS bits
+    FROM ${lifetimes.deathsTable} JOIN (VALUES ${values(groups)}) g(index, file, code, snapshot) USING (file, code) GROUP BY ALL`;
 }
 
 /** One scan of files that are all read in the same way. */
@@ -44,11 +46,12 @@ function scan(scratch: ScratchLake, lifetimes: RowLifetimes, reads: FileRead[]):
   const tests = bornInRange ? [`t.snapshot_id > ${timeline?.startId ?? -1}`, `t.snapshot_id <= ${to.snapshotId}`] : [];
   // The cast finds a file's index once for each chunk, where a join on its path would compare that for each row.
   const index = `enum_code(CAST(t.filename AS ENUM(${files.map(({ path }) => literal(path)).join(', ')})))::INTEGER`;
-  const samePosition = `ON d.pos = t.file_row_number AND d.index = ${index}`;
+  const sameWord = `ON d.word = t.file_row_number >> 6 AND d.index = ${index}`;
+  const isDead = '((coalesce(d.bits, 0::UBIGINT) >> (t.file_row_number & 63)::UBIGINT) & 1::UBIGINT) = 1';
   let snapshot = String(at);
   if (only) {
-    clauses.push(`JOIN (${positionsOf(lifetimes, reads)}) d ${samePosition}`);
-    tests.push(positionFilter(reads.flatMap((read) => read.only ?? [])));
+    clauses.push(`JOIN (${positionsOf(lifetimes, reads)}) d ${sameWord}`);
+    tests.push(isDead, positionFilter(reads.flatMap((read) => read.only ?? [])));
     snapshot = 'd.snapshot';
   } else if (at === undefined) {
     snapshot = timeline?.visibleAtSql('t.snapshot_id') ?? 't.snapshot_id';
@@ -58,7 +61,10 @@ function scan(scratch: ScratchLake, lifetimes: RowLifetimes, reads: FileRead[]):
     );
     snapshot = 'f.snapshot';
   }
-  if (except?.length) clauses.push(`ANTI JOIN (${positionsOf(lifetimes, reads)}) d ${samePosition}`);
+  if (except?.length) {
+    clauses.push(`LEFT JOIN (${positionsOf(lifetimes, reads)}) d ${sameWord}`);
+    tests.push(`NOT (${isDead})`);
+  }
   return `SELECT (${snapshot})::BIGINT AS _snapshot, t.rowid AS _rowid, concat(t.file_row_number, ' ', t.filename) AS _place,
       ${fromPrivateLake(table.columns, plainVariantPaths(files))}
     FROM ${clauses.join(' ')} ${tests.length ? `WHERE ${tests.join(' AND ')}` : ''}`;
