@@ -139,7 +139,7 @@ export class DuckdbDialect implements MirrorDialect {
   protected async deleteRemoved(table: Table, rows: SignedRows): Promise<number> {
     let deleted = 0;
     for (const piece of await removedPieces(this.workspace, table, rows, this.context.engine.memory.bufferBytes))
-      deleted += await deleteEqual(this.#session, table, piece.rows, piece.bounds);
+      deleted += await deleteEqual(this.#session, table, piece);
     return deleted;
   }
 

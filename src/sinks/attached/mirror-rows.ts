@@ -42,9 +42,21 @@ export function insertRows(session: Session, table: Table, rows: Relation): Prom
   return session.run(`INSERT INTO ${mirrorTable(table)} (${names}) ${rows}`);
 }
 
-/** `bounds` is a condition on `m` that all those rows meet. */
-export function deleteEqual(session: Session, table: Table, rows: Relation, bounds = 'true'): Promise<number> {
-  const removed = distinctIdentities(table, rows);
+export interface Removal {
+  /** As `c<id>`. */
+  rows: Relation;
+  /** A condition on the mirror's row `m` that they all meet. */
+  bounds?: string;
+  /** The optimizer cannot tell how few rows come from files, and might keep the mirror's side of the join in memory. */
+  mostRows?: number;
+}
+
+export function deleteEqual(
+  session: Session,
+  table: Table,
+  { rows, bounds = 'true', mostRows }: Removal,
+): Promise<number> {
+  const removed = `${distinctIdentities(table, rows)} ${mostRows ? `LIMIT ${mostRows}` : ''}`;
   // A correlated subquery would be asked once for values that compare equal, such as 30 days and a month.
   return session.run(`DELETE FROM ${mirrorTable(table)} m USING (${removed}) r WHERE ${sameRow(table)} AND ${bounds}`);
 }

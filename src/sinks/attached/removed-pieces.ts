@@ -5,7 +5,7 @@ import type { SignedRows } from '../../source/batch.js';
 import { numberedRows, piecesOf } from '../../source/rows/bulky-rows.js';
 import { alias, aliases, type Column, type Table } from '../../source/schema.js';
 import { sumBy } from '../../util/grouping.js';
-import { withSign } from './mirror-rows.js';
+import { withSign, type Removal } from './mirror-rows.js';
 
 /** The memory that a cell takes while it is grouped and joined, with room to spare. */
 const CELL_BYTES = 100;
@@ -14,19 +14,13 @@ const RUNS_IN_A_PIECE = 8;
 /** If a run reaches into more pieces than this, on average, the table would be read too often. */
 const MOST_PIECES_OF_A_RUN = 2;
 
-/** Rows to remove, as `c<id>`, and a condition on the mirror's row `m` that they all meet. */
-interface Piece {
-  rows: Relation;
-  bounds?: string;
-}
-
 /** A whole number, whose bounds let a scan pass over most of a table. */
 export function boundedColumn({ key, columns }: Table): Column | undefined {
   return [...key, ...columns].find(({ type }) => /^u?int(?:16|32|64)$/.test(type));
 }
 
 /** Cuts rows into ranges of a column, if they come in about its order. */
-async function inRanges(workspace: Workspace, rows: Relation, column: Column, pieceRows: number): Promise<Piece[]> {
+async function inRanges(workspace: Workspace, rows: Relation, column: Column, pieceRows: number): Promise<Removal[]> {
   const { table } = await workspace.store(rows);
   const value = alias(column);
   const runs = await workspace.session.rows<{ low: bigint; high: bigint; nulls: bigint }>(
@@ -50,7 +44,7 @@ export async function removedPieces(
   table: Table,
   rows: SignedRows,
   bufferBytes: number,
-): Promise<Piece[]> {
+): Promise<Removal[]> {
   if (rows.pieceBytes) {
     const numbered = await numberedRows(workspace, rows, table.columns, rows.pieceBytes);
     const pieces = await piecesOf(workspace, `FROM (${numbered}) WHERE _sign = -1`, rows.pieceBytes);
@@ -59,6 +53,6 @@ export async function removedPieces(
   const [removed, column] = [withSign(table, rows, -1), boundedColumn(table)];
   const pieceRows = Math.ceil(bufferBytes / CELL_BYTES / table.columns.length);
   if (column && rows.removed > 2 * pieceRows) return inRanges(workspace, removed, column, pieceRows);
-  // The optimizer cannot tell how few rows come from files, and would hash the mirror. One more lets a wrong count show.
-  return [{ rows: `${removed} LIMIT ${rows.removed + 1}` }];
+  // One more lets it show if the files hold more than was planned.
+  return [{ rows: removed, mostRows: rows.removed + 1 }];
 }

@@ -125,6 +125,6 @@ export class LakeDialect extends DuckdbDialect {
         )
       : [];
     const bounds = column && range?.bounds ? `m.${ident(column.name)} BETWEEN ${range.bounds}` : undefined;
-    return withoutInlining(session, () => deleteEqual(session, table, rows, bounds));
+    return withoutInlining(session, () => deleteEqual(session, table, { rows, bounds }));
   }
 }
