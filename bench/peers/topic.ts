@@ -29,6 +29,12 @@ export async function countRecords(brokers: string, topic: string): Promise<numb
   return count;
 }
 
+/** A topic's committed records from an offset on, by kcat: each one's offset, a space and its value, which is one line. */
+export async function readRecords(brokers: string, topic: string, offset: number): Promise<AsyncIterable<string>> {
+  const kcat = await startKcat(brokers, topic, ['-e', '-o', String(offset), '-f', '%o %s\\n']);
+  return createInterface({ input: kcat.stdout });
+}
+
 /**
  * The time from each of `count` commits to its record's arrival at a `read_committed` kcat, in milliseconds. `commit`
  * must add one record to the topic, and resolve once it has committed. `warmUp` commits go first, untimed.

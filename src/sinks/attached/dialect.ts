@@ -5,13 +5,13 @@ import { LakewakeError, messageOf } from '../../errors/error.js';
 import type { DeltaChange, MirrorChange, ReconcileChange, SignedRows } from '../../source/batch.js';
 import { initialValue } from '../../source/rows/projection.js';
 import { displayName, duckdbType, isBookkeeping, nameKey, type Table, type TableName } from '../../source/schema.js';
-import type { Logger } from '../../util/logger.js';
 import type { ColumnStep } from '../mirror/column-steps.js';
 import { KEEP_DROPPED, type MirrorDialect, type Written } from '../mirror/dialect.js';
-import { Diverged } from '../sink.js';
+import { Diverged, type SinkContext } from '../sink.js';
 import { foldedName, type Inventory } from './inventory.js';
 import { MIRROR, mirrorTable } from './mirror-file.js';
 import { deleteEqual, differenceTo, hasColumns, insertRows, surplusOf, withSign } from './mirror-rows.js';
+import { removedPieces } from './removed-pieces.js';
 
 /** The transaction has found out something that it had to know from its start, and the batch is written again. */
 export class TryAgain extends Error {}
@@ -57,7 +57,7 @@ export class DuckdbDialect implements MirrorDialect {
   constructor(
     protected readonly workspace: Workspace,
     protected readonly inventory: Inventory,
-    private readonly log: Logger,
+    private readonly context: Pick<SinkContext, 'log' | 'engine'>,
     private readonly withEqualRows: Set<string>,
   ) {
     this.#session = workspace.session;
@@ -67,7 +67,7 @@ export class DuckdbDialect implements MirrorDialect {
     const indexes = this.inventory.occupant(table) === 'ours' ? this.inventory.indexesOn(table) : [];
     const fields = { table: displayName(table), indexes, remedy: KEEP_DROPPED };
     if (indexes.length)
-      this.log.warn(fields, 'The indexes that were added to a table go with it, and will not come back.');
+      this.context.log.warn(fields, 'The indexes that were added to a table go with it, and will not come back.');
     return this.inventory.drop(table);
   }
 
@@ -107,12 +107,12 @@ export class DuckdbDialect implements MirrorDialect {
     return { added: await this.#insertAdded(table, rows).catch(asDiverged(table)), removed };
   }
 
-  async reconcile({ table, contents, rowCount }: ReconcileChange): Promise<Written & { rows: number }> {
+  async reconcile({ table, contents, rowCount, pieceBytes }: ReconcileChange): Promise<Written & { rows: number }> {
     const found = this.inventory.occupant(table);
     if (found === 'theirs' || isBookkeeping(table)) throw tableExistsError(table);
     const had = found === 'ours' ? await this.#session.count(`SELECT count(*) FROM ${mirrorTable(table)}`) : 0;
     if (found === 'ours' && (await hasColumns(this.#session, table))) {
-      const difference = await differenceTo(this.workspace, table, contents);
+      const difference = await differenceTo(this.workspace, table, contents, pieceBytes);
       const removed = difference.removed && (await this.#deleteExactly(table, difference));
       const added = await this.#insertAdded(table, difference);
       return { added, removed, rows: had + added - removed };
@@ -135,9 +135,12 @@ export class DuckdbDialect implements MirrorDialect {
     return insertRows(this.#session, table, rows);
   }
 
-  /** Deletes every row that equals one of these, and says how many that was. */
-  protected deleteEqual(table: Table, rows: Relation): Promise<number> {
-    return deleteEqual(this.#session, table, rows);
+  /** Deletes every row that equals one to remove, and says how many that was. */
+  protected async deleteRemoved(table: Table, rows: SignedRows): Promise<number> {
+    let deleted = 0;
+    for (const piece of await removedPieces(this.workspace, table, rows, this.context.engine.memory.bufferBytes))
+      deleted += await deleteEqual(this.#session, table, piece);
+    return deleted;
   }
 
   /** DuckDB's own message quotes the cells. */
@@ -162,16 +165,15 @@ export class DuckdbDialect implements MirrorDialect {
 
   /** Removes exactly the rows, where equal ones may have to stay. It removes none if one is not there. */
   async #deleteExactly(table: Table, rows: SignedRows): Promise<number> {
-    const removed = withSign(table, rows, -1);
-    const surplus = await surplusOf(this.workspace, table, removed);
+    const surplus = await surplusOf(this.workspace, table, rows);
     if (surplus.removed > 0) return 0;
-    const deleted = await this.deleteEqual(table, removed);
+    const deleted = await this.deleteRemoved(table, rows);
     return deleted - (await this.#insertAdded(table, surplus));
   }
 
   async #remove(table: Table, rows: SignedRows): Promise<number> {
     if (this.withEqualRows.has(nameKey(table))) return this.#deleteExactly(table, rows);
-    const deleted = await this.deleteEqual(table, withSign(table, rows, -1));
+    const deleted = await this.deleteRemoved(table, rows);
     if (deleted <= rows.removed) return deleted;
     // It took equal rows that had to stay.
     this.withEqualRows.add(nameKey(table));
@@ -182,7 +184,7 @@ export class DuckdbDialect implements MirrorDialect {
   #warnOfIndexes(table: TableName): boolean {
     const indexes = this.inventory.indexesOn(table);
     if (indexes.length === 0) return false;
-    this.log.warn(
+    this.context.log.warn(
       { table: displayName(table), indexes },
       'The table is made anew, without the indexes that were added to it.',
     );
