@@ -1,25 +1,25 @@
-/** @import { SinkStatus } from '../../src/control/status.js' */
 /** @import { CommitHeader, CommitSummary } from '../../src/read/commits.js' */
-/** @import { GridColumn, GridRow } from '../../src/viewer/grid.js' */
-/** @import { OpenCommit } from '../../src/viewer/open-commit.js' */
+/** @import { CommitView } from '../../src/viewer/api.js' */
+/** @import { GridRow } from '../../src/viewer/grid.js' */
+/** @import { Hits, ListedTable } from '../../src/viewer/lists.js' */
+/** @import { LakeFacts, SinkFacts } from '../../src/viewer/pulse.js' */
+/** @import { Found, History } from '../../src/viewer/table-rows.js' */
 
-/**
- * @typedef {Pick<SinkStatus, 'sink' | 'state' | 'snapshot_id' | 'lag_snapshots' | 'lag_seconds'>
- *   & { type: string, error: string | null }} Sink
- * @typedef {{ commit: CommitHeader, columns: GridColumn[], row: GridRow }} Change
- * @typedef {{ message: string, remedy?: string }} Failure
- */
+/** @typedef {{ message: string, remedy?: string, isPassing?: boolean }} Failure */
 
 /**
  * What each route of src/viewer/api.ts answers.
  * @typedef {{
- *   lake: { name: string, catalog: string, head: CommitHeader, oldest: CommitHeader, has_sinks: boolean },
- *   sinks: Sink[],
+ *   lake: LakeFacts & { warnings: string[] },
+ *   sinks: SinkFacts[],
  *   commits: { commits: CommitHeader[], more: boolean },
+ *   tables: ListedTable[],
+ *   search: Hits,
  *   summaries: CommitSummary[],
- *   commit: OpenCommit['view'],
- *   rows: GridRow[],
- *   history: { changes: Change[], more: boolean },
+ *   commit: CommitView,
+ *   changes: { rows: GridRow[], count: number },
+ *   find: Found,
+ *   history: History,
  * }} Answers
  */
 
@@ -28,16 +28,24 @@
  * @template {keyof Answers} Route
  * @param {Route} route
  * @param {Record<string, string | number | number[] | undefined>} parameters
+ * @param {AbortSignal} [signal]
  * @returns {Promise<Answers[Route]>}
  */
-export async function ask(route, parameters = {}) {
+export async function ask(route, parameters = {}, signal) {
   const given = Object.entries(parameters).flatMap(([name, value]) =>
     value === undefined ? [] : [[name, String(value)]],
   );
-  const response = await fetch(`api/${route}?${new URLSearchParams(given)}`).catch(() => {
-    throw Object.assign(new Error('lakewake does not answer.'), { remedy: 'Check that lakewake ui is still running.' });
+  const response = await fetch(`api/${route}?${new URLSearchParams(given)}`, { signal }).catch(() => {
+    const remedy = 'Check that lakewake ui is still running.';
+    throw Object.assign(new Error('lakewake does not answer.'), { remedy, isPassing: true });
   });
   const body = await response.json().catch(() => ({ message: `lakewake answered ${response.status}.` }));
-  if (!response.ok) throw Object.assign(new Error(body.message), { remedy: body.remedy });
-  return body;
+  if (response.ok) return body;
+  throw Object.assign(new Error(body.message), { remedy: body.remedy, isPassing: response.status >= 500 });
 }
+
+/**
+ * The parameters that name a row, from the form that they have in the address.
+ * @param {{ cells?: object, digest?: string, rowid?: string } | undefined} row
+ */
+export const rowParameters = (row) => ({ cells: JSON.stringify(row?.cells), digest: row?.digest, rowid: row?.rowid });

@@ -1,4 +1,4 @@
-/** @import { Listed } from './commit-list.js' */
+/** @import { Listed } from './commit-item.js' */
 import { byId, el, fill } from './dom.js';
 import { KINDS, number, shortTime, sumOf, titleOf, total } from './format.js';
 import { linkTo } from './place.js';

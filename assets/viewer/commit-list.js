@@ -1,87 +1,162 @@
-/** @import { CommitHeader, CommitSummary } from '../../src/read/commits.js' */
+/** @import { Failure } from './api.js' */
+/** @import { Listed } from './commit-item.js' */
+/** @import { Place } from './place.js' */
+/** @import { Tables } from './tables.js' */
 import { ask } from './api.js';
+import { linesOf } from './commit-item.js';
 import { byId, el, fill, within } from './dom.js';
-import { countBadges, shortTime, sumOf, titleOf, total, visible } from './format.js';
-import { linkTo } from './place.js';
-
-/** @typedef {CommitHeader & Partial<CommitSummary> & { isUncounted?: boolean, item?: HTMLLIElement }} Listed */
+import { currentPlace, go, linkTo } from './place.js';
 
 const COUNTED_AT_ONCE = 12;
 /** A page that stays open on a busy lake must not grow for ever. */
 const MOST_KEPT = 600;
+const [FIRST_RETRY_MS, LONGEST_RETRY_MS] = [2000, 120_000];
 
-/** The commits at the side, newest first. They show at once, and their counts follow. */
+const selectedId = () => Number(currentPlace().commit);
+
+/** A run of the commits that meet the address's filters, newest first. They show at once, and their counts follow. */
 export class CommitList {
   /** @type {Listed[]} */
   commits = [];
-  #more = false;
-  /** @type {string | undefined} */
-  #author;
-  /** @type {number | undefined} */
-  #selectedId;
+  /** @type {Failure | undefined} */
+  failure;
+  #hasOlder = false;
+  /** While it has, new commits are not added. */
+  #hasNewer = false;
+  /** @type {string | undefined} The filters that the commits were asked for with. */
+  #loadedFor;
+  /** @type {Record<string, string | undefined>} */
+  #filter = {};
+  #isBehind = false;
+  /** @type {WeakMap<Listed, { item: HTMLElement, link: HTMLAnchorElement, drawnAs?: unknown }>} */
+  #nodes = new WeakMap();
+  /** @type {HTMLElement | null} */
+  #scrolledTo = null;
   #isCounting = false;
+  #turn = Promise.resolve();
+  #tables;
   #onChange;
 
-  /** @param {() => void} onChange */
-  constructor(onChange) {
+  /**
+   * @param {Tables} tables
+   * @param {() => void} onChange
+   */
+  constructor(tables, onChange) {
+    this.#tables = tables;
     this.#onChange = onChange;
   }
 
-  /** @param {string | undefined} author */
-  async filter(author) {
-    this.#author = author;
-    this.commits = [];
-    await this.loadNewest();
+  /** The lake has new commits. */
+  noteNews() {
+    this.#isBehind = true;
   }
 
-  async loadNewest() {
-    const author = this.#author;
-    const { commits, more } = await ask('commits', { author });
-    if (author !== this.#author) return;
-    const oldest = commits.at(-1);
-    /** @param {CommitHeader} commit */
-    const known = (commit) =>
-      this.commits.find((other) => other.snapshot_id === commit.snapshot_id && other.time === commit.time);
-    const older =
-      more && oldest && known(oldest) ? this.commits.filter(({ snapshot_id }) => snapshot_id < oldest.snapshot_id) : [];
-    const all = [...commits.map((commit) => known(commit) ?? commit), ...older];
-    this.#more = older.length ? this.#more || all.length > MOST_KEPT : more;
-    this.commits = all.slice(0, MOST_KEPT);
-    this.#changed();
+  /** Some commits have expired, and the counts of others have changed with that. */
+  forget() {
+    this.#loadedFor = undefined;
   }
 
-  async loadOlder() {
-    const last = this.commits.at(-1);
-    // The list is empty while a new filter loads.
-    if (!this.#more || !last) return;
-    const { commits, more } = await ask('commits', { author: this.#author, until: last.snapshot_id - 1 });
-    if (last !== this.commits.at(-1)) return;
-    this.commits = [...this.commits, ...commits];
-    this.#more = more;
-    this.#changed();
+  /** Brings the list in line with the address and the lake. With `isFollowing` it is of the newest commits. */
+  show({ isFollowing = false } = {}) {
+    this.#draw();
+    return this.#inTurn(async () => {
+      const { q, author, touching } = currentPlace();
+      const wanted = JSON.stringify([q, author, touching]);
+      const isFresh = wanted !== this.#loadedFor || (isFollowing && this.#hasNewer);
+      if (isFresh) {
+        const { schema, table } = touching === undefined ? {} : await this.#tables.named(touching);
+        this.#filter = { q, author, schema, table };
+      }
+      if (isFresh || (this.#isBehind && !this.#hasNewer)) await this.#loadNewest(isFresh);
+      this.#loadedFor = wanted;
+      if (!isFollowing) await this.#reveal(selectedId());
+    });
   }
 
   /**
-   * The commit that is `step` places older than this one, which need not be listed.
-   * @param {number} id
-   * @param {number} step
+   * Opens the next older commit, or with -1 the next newer.
+   * @param {number} by
    */
-  async neighbour(id, step) {
-    const find = () =>
-      step > 0
-        ? this.commits.find(({ snapshot_id }) => snapshot_id < id)
-        : this.commits.findLast(({ snapshot_id }) => snapshot_id > id);
-    if (step > 0 && !find()) await this.loadOlder();
-    return find();
+  step(by) {
+    return this.#inTurn(async () => {
+      const id = selectedId();
+      const find = () =>
+        Number.isNaN(id)
+          ? this.commits[0]
+          : by > 0
+            ? this.commits.find(({ snapshot_id }) => snapshot_id < id)
+            : this.commits.findLast(({ snapshot_id }) => snapshot_id > id);
+      if (!find()) await this.#extend(by);
+      const commit = find();
+      if (commit) go(this.#destinationOf(commit));
+    });
   }
 
-  /** @param {number} id */
-  select(id) {
-    this.#selectedId = id;
-    this.#draw();
-    const link = within(byId('commits'), '[aria-current]');
-    if (byId('commits').contains(document.activeElement)) link?.focus();
-    link?.scrollIntoView({ block: 'nearest' });
+  /** Counts again those that could not be counted, when it is their time, or all of them `atOnce`. */
+  recount({ atOnce = false } = {}) {
+    for (const { uncounted } of atOnce ? this.commits : []) if (uncounted) uncounted.retryAtMs = 0;
+    void this.#count();
+  }
+
+  /** @param {() => Promise<void>} work */
+  #inTurn(work) {
+    return (this.#turn = this.#turn.then(async () => {
+      this.failure = await work().then(
+        () => undefined,
+        (error) => error,
+      );
+      // Commits of other filters must not pass for these.
+      const { q, author, touching } = currentPlace();
+      if (this.failure && JSON.stringify([q, author, touching]) !== this.#loadedFor)
+        [this.commits, this.#loadedFor] = [[], undefined];
+      this.#changed();
+    }));
+  }
+
+  /** @param {boolean} isFresh */
+  async #loadNewest(isFresh) {
+    this.#isBehind = false;
+    const { commits, more } = await ask('commits', this.#filter).catch((error) => {
+      this.#isBehind = true;
+      throw error;
+    });
+    const kept = isFresh ? [] : this.commits;
+    const oldest = commits.at(-1);
+    /** @param {Listed} commit */
+    const known = (commit) =>
+      kept.find((other) => other.snapshot_id === commit.snapshot_id && other.time === commit.time);
+    const older =
+      more && oldest && known(oldest) ? kept.filter(({ snapshot_id }) => snapshot_id < oldest.snapshot_id) : [];
+    const all = [...commits.map((commit) => known(commit) ?? commit), ...older];
+    this.#hasOlder = older.length ? this.#hasOlder || all.length > MOST_KEPT : more;
+    this.#hasNewer = false;
+    this.commits = all.slice(0, MOST_KEPT);
+  }
+
+  /**
+   * Lists the commits around one that lies beyond either end, if it meets the filters.
+   * @param {number} id
+   */
+  async #reveal(id) {
+    const [newest = 0, oldest = 0] = [this.commits[0]?.snapshot_id, this.commits.at(-1)?.snapshot_id];
+    if (!((this.#hasNewer && id > newest) || (this.#hasOlder && id < oldest))) return;
+    const older = await ask('commits', { ...this.#filter, until: id });
+    if (older.commits[0]?.snapshot_id !== id && Object.values(this.#filter).some(Boolean)) return;
+    const newer = await ask('commits', { ...this.#filter, after: id });
+    this.commits = [...newer.commits, ...older.commits];
+    [this.#hasNewer, this.#hasOlder] = [newer.more, older.more];
+  }
+
+  /** @param {number} by 1 for older commits, and -1 for newer. */
+  async #extend(by) {
+    const end = this.commits.at(by > 0 ? -1 : 0)?.snapshot_id;
+    if (end === undefined || !(by > 0 ? this.#hasOlder : this.#hasNewer)) return;
+    const { commits, more } = await ask('commits', {
+      ...this.#filter,
+      ...(by > 0 ? { until: end - 1 } : { after: end }),
+    });
+    if (by > 0) [this.commits, this.#hasOlder] = [[...this.commits, ...commits], more];
+    else [this.commits, this.#hasNewer] = [[...commits, ...this.commits], more];
   }
 
   #changed() {
@@ -90,74 +165,95 @@ export class CommitList {
     void this.#count();
   }
 
+  /** Those near the selected commit come first. One that failed is tried alone, so that it spoils no other's count. */
   async #count() {
-    const uncounted = this.commits.filter(({ tables }) => !tables).slice(0, COUNTED_AT_ONCE);
-    if (this.#isCounting || !uncounted.length) return;
+    if (this.#isCounting) return;
+    const selected = Math.max(
+      0,
+      this.commits.findIndex(({ snapshot_id }) => snapshot_id === selectedId()),
+    );
+    const from = Math.max(0, selected - COUNTED_AT_ONCE / 2);
+    const waiting = [...this.commits.slice(from), ...this.commits.slice(0, from).reverse()].filter(
+      ({ tables }) => !tables,
+    );
+    const untried = waiting.filter(({ uncounted }) => !uncounted).slice(0, COUNTED_AT_ONCE);
+    const due = untried.length
+      ? untried
+      : waiting.filter(({ uncounted }) => uncounted && uncounted.retryAtMs <= Date.now()).slice(0, 1);
+    if (!due.length) return;
     this.#isCounting = true;
-    const summaries = await ask('summaries', { ids: uncounted.map(({ snapshot_id }) => snapshot_id) }).catch(() => []);
-    for (const commit of uncounted) {
-      Object.assign(
-        commit,
-        summaries.find(({ snapshot_id }) => snapshot_id === commit.snapshot_id) ?? { tables: [], isUncounted: true },
-      );
+    let reason = 'It has expired.';
+    const summaries = await ask('summaries', { ids: due.map(({ snapshot_id }) => snapshot_id) }).catch((error) => {
+      reason = error.message;
+      return [];
+    });
+    for (const commit of due) {
+      const summary = summaries.find(({ snapshot_id }) => snapshot_id === commit.snapshot_id);
+      const tries = (commit.uncounted?.tries ?? 0) + 1;
+      const retryAtMs = Date.now() + Math.min(FIRST_RETRY_MS * 2 ** (tries - 1), LONGEST_RETRY_MS);
+      Object.assign(commit, summary, { uncounted: summary ? undefined : { reason, tries, retryAtMs } });
     }
     this.#isCounting = false;
     this.#changed();
   }
 
+  /**
+   * @param {Listed} commit
+   * @param {Place} place
+   */
+  #destinationOf({ snapshot_id }, place = currentPlace()) {
+    return { commit: snapshot_id, table: place.touching };
+  }
+
   #draw() {
-    const isListed = this.commits.some(({ snapshot_id }) => snapshot_id === this.#selectedId);
+    const place = currentPlace();
+    const id = Number(place.commit);
+    const isListed = this.commits.some(({ snapshot_id }) => snapshot_id === id);
     const list = byId('commits');
     /** @type {Element[]} */
     const items = this.commits.map((commit, index) => {
-      const isSelected = commit.snapshot_id === this.#selectedId;
-      const item = (commit.item ??= el('li', {}, linkOf(commit)));
-      const link = /** @type {HTMLElement} */ (item.firstChild);
       // The same nodes stay, so that a new commit takes neither the focus nor a click that is under way.
-      if (commit.tables && !item.querySelector('.counts'))
-        link.append(el('span', { class: 'counts' }, badgesOf(commit)));
-      link.tabIndex = isSelected || (!isListed && index === 0) ? 0 : -1;
-      link.ariaCurrent = isSelected ? 'true' : null;
-      return item;
+      const link = this.#nodes.get(commit)?.link ?? el('a');
+      const nodes = this.#nodes.get(commit) ?? { item: el('li', {}, link), link };
+      const drawnAs = commit.tables ?? commit.uncounted?.reason ?? null;
+      if (nodes.drawnAs !== drawnAs) fill(link, linesOf(commit));
+      this.#nodes.set(commit, { ...nodes, drawnAs });
+      link.href = linkTo(this.#destinationOf(commit, place));
+      link.tabIndex = commit.snapshot_id === id || (!isListed && index === 0) ? 0 : -1;
+      link.ariaCurrent = commit.snapshot_id === id ? 'true' : null;
+      return nodes.item;
     });
     for (const item of [...list.children]) if (!items.includes(item)) item.remove();
     items.forEach(
       (item, index) => list.children[index] === item || list.insertBefore(item, list.children[index] ?? null),
     );
-    const older = el(
-      'button',
-      { class: 'button', 'data-focus': 'older', onclick: () => this.loadOlder() },
-      'Show older commits',
-    );
-    if (this.#more && byId('list-end').querySelector('button')) return;
-    fill(
-      byId('list-end'),
-      this.#more ? older : this.commits.length ? 'No older commit is retained.' : 'No commit has that author.',
-    );
+    this.#drawEnds();
+    this.#scrollToSelected(place);
   }
-}
 
-/** @param {CommitHeader} commit */
-function linkOf(commit) {
-  const { snapshot_id, author, time } = commit;
-  return el(
-    'a',
-    { href: linkTo({ commit: snapshot_id }) },
-    el('bdi', { class: 'title' }, titleOf(commit)),
-    el('time', { datetime: time }, shortTime(time)),
-    el('span', { class: 'byline' }, `#${snapshot_id}`, author && ` · ${visible(author)}`),
-  );
-}
+  #drawEnds() {
+    const isFiltered = Object.values(this.#filter).some(Boolean);
+    const end = this.commits.length
+      ? `No older commit ${isFiltered ? 'matches' : 'is retained'}.`
+      : 'No commit matches.';
+    /** @type {(id: string, text: string, by?: number | false) => void} */
+    const draw = (id, text, by) => {
+      const onclick = () => by && this.#inTurn(() => this.#extend(by));
+      if (byId(id).textContent !== text)
+        fill(byId(id), by ? el('button', { class: 'button', onclick }, text) : !!text && text);
+    };
+    draw('list-start', this.#hasNewer ? 'Show newer commits' : '', this.#hasNewer && -1);
+    if (this.failure) draw('list-end', this.failure.message);
+    else draw('list-end', this.#hasOlder ? 'Show older commits' : this.#loadedFor ? end : '', this.#hasOlder && 1);
+  }
 
-/** @param {Listed} commit */
-function badgesOf({ tables = [], maintenance, isUncounted }) {
-  const counts = sumOf(tables);
-  const phrase = tables.flatMap(({ column_changes }) => column_changes)[0];
-  return [
-    isUncounted && el('span', { class: 'tag' }, 'not counted'),
-    maintenance && el('span', { class: 'tag' }, 'maintenance'),
-    phrase &&
-      el('span', { class: 'tag shape' }, phrase.startsWith('table ') ? phrase.slice('table '.length) : 'columns'),
-    total(counts) > 0 && countBadges(counts),
-  ];
+  /** @param {Place} place */
+  #scrollToSelected({ q }) {
+    const link = within(byId('commits'), '[aria-current]');
+    // What a search finds is above the commits, and stays in view while it is typed.
+    if (link === this.#scrolledTo || !link?.offsetParent || (q && document.activeElement === byId('query'))) return;
+    if (byId('commits').contains(document.activeElement)) link.focus();
+    link.scrollIntoView({ block: this.#scrolledTo?.isConnected ? 'nearest' : 'center' });
+    this.#scrolledTo = link;
+  }
 }

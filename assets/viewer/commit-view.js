@@ -1,89 +1,63 @@
-/** @import { CommitHeader, CommitSummary } from '../../src/read/commits.js' */
-/** @import { GridColumn, GridRow } from '../../src/viewer/grid.js' */
-/** @import { PartView } from '../../src/viewer/open-commit.js' */
+/** @import { CommitHeader } from '../../src/read/commits.js' */
+/** @import { PartView } from '../../src/viewer/commit-part.js' */
 /** @import { Answers } from './api.js' */
-/** @import { Destination, Place } from './place.js' */
-import { ask } from './api.js';
-import { byId, el, failure, fill, notice, waiting } from './dom.js';
-import {
-  cellOf,
-  countBadges,
-  factsOf,
-  kindOf,
-  KINDS,
-  number,
-  signOf,
-  tableName,
-  titleOf,
-  total,
-  visible,
-} from './format.js';
-import { go, linkTo } from './place.js';
+/** @import { Place } from './place.js' */
+import { ask, rowParameters } from './api.js';
+import { describeCells, nameOf } from './cells.js';
+import { headerOf, remarksOn, whyNoRows } from './commit-header.js';
+import { chip, el, failure, notice, waiting } from './dom.js';
+import { countBadges, counted, KINDS, number, tableName, titleOf, total, visible } from './format.js';
+import { gridOf, pageOf, pagerOf } from './grid.js';
+import { linkTo, parsed } from './place.js';
+import { filterBarOf, filteredColumns } from './row-filters.js';
 
 /** @typedef {Answers['commit']} Commit */
 
-/** One commit: who, when and why, and a page of its rows. */
+/** One commit: who, when and why, which columns changed, and a page of its rows. */
 export class CommitView {
   /** @type {Commit | undefined} */
   #commit;
-  /** @type {string | undefined} */
-  #shownLink;
-  #turn = Promise.resolve();
+  #listed;
 
-  /**
-   * `listed` is what the list knows of the commit, which shows while the rest is worked out.
-   * @param {Place} place
-   * @param {CommitHeader} [listed]
-   */
-  show({ commit, table, part, kind, page }, listed) {
-    const place = { commit, table, part, kind, page };
-    const link = linkTo(place);
-    if (link === this.#shownLink) return;
-    this.#shownLink = link;
-    if (String(this.#commit?.snapshot_id) !== commit) {
-      fill(byId('commit'), listed && headerOf(listed), waiting('Working out what this commit changed…'));
-    }
-    // One question at a time, so that running down the list leaves the server no queue of commits passed over.
-    this.#turn = this.#turn.then(async () => {
-      if (link !== this.#shownLink) return;
-      const content = await this.#contentOf(place).catch((error) => [listed && headerOf(listed), failure(error)]);
-      if (link === this.#shownLink) fill(byId('commit'), content);
-    });
+  /** @param {(id: number) => CommitHeader | undefined} listed What the list knows of a commit, which shows while the rest is worked out. */
+  constructor(listed) {
+    this.#listed = listed;
   }
 
-  /** Shows a failed commit again, once the lake is back. */
   forget() {
-    if (byId('commit').querySelector('[role=alert]')) this.#shownLink = undefined;
+    this.#commit = undefined;
   }
 
   /** @param {Place} place */
-  async #contentOf(place) {
-    if (!this.#commit || String(this.#commit.snapshot_id) !== place.commit)
-      this.#commit = await ask('commit', { id: place.commit });
-    const commit = this.#commit;
+  placeholder({ commit }) {
+    if (String(this.#commit?.snapshot_id) === commit) return undefined;
+    this.forget();
+    const listed = this.#listed(Number(commit));
+    return [listed && headerOf(listed), waiting('Working out what this commit changed…')];
+  }
+
+  /** @param {Place} place */
+  async contentOf(place) {
+    const known = String(this.#commit?.snapshot_id) === place.commit ? this.#commit : undefined;
+    const commit = (this.#commit = known ?? (await ask('commit', { id: place.commit })));
     document.title = `${titleOf(commit)} · lakewake`;
-    const top = [headerOf(commit), shapesOf(commit)];
+    const top = [headerOf(commit), remarksOn(commit)];
     if (!commit.parts.length) return [top, whyNoRows(commit)];
 
-    const named = commit.parts.filter((part) => tableName(part) === place.table);
-    const part = named[Number(place.part ?? 0)] ?? commit.parts[0];
-    const kind = KINDS.find(({ name }) => name === place.kind && part[name]);
-    const count = kind ? part[kind.name] : total(part);
-    const lastPage = Math.ceil(count / commit.page_rows);
-    const page = Math.min(Math.max(1, parseInt(place.page ?? '') || 1), lastPage);
-    const rows = await ask('rows', {
-      id: place.commit,
-      part: commit.parts.indexOf(part),
-      op: kind?.op,
-      page: page - 1,
-    });
-    const here = { ...placeOf(commit, part), kind: kind?.name, page: page > 1 ? page : undefined };
-    const first = (page - 1) * commit.page_rows;
+    const part = partAt(commit, place);
+    // Filters are of one table, and the address may name another that this commit left alone.
+    const isMeant = place.table === undefined || place.table === tableName(part);
+    const here = { ...(isMeant && place), ...placeOf(commit, part) };
+    const only = parsed(here.only);
+    const onlyChip =
+      !!here.only &&
+      chip(`Only ${describeCells(only?.cells ?? {}) || 'one row'}`, linkTo({ ...here, only: undefined }));
     return [
       top,
       el('div', { class: 'toolbar' }, tabsOf(commit, part), kindsOf(part, here)),
-      gridOf(part, rows, here),
-      pagerOf(`Rows ${number(first + 1)}–${number(first + rows.length)} of ${number(count)}`, here, page, lastPage),
+      changedColumnsOf(part, here),
+      filterBarOf(part.columns, here, onlyChip),
+      await rowsOf(commit, part, here).catch(failure),
     ];
   }
 }
@@ -91,68 +65,71 @@ export class CommitView {
 /**
  * A name has two parts if its old rows do not fit its new columns.
  * @param {Commit} commit
- * @param {PartView} part
+ * @param {Place} place
  */
-function placeOf(commit, part) {
-  const index = commit.parts.filter((other) => tableName(other) === tableName(part)).indexOf(part);
-  return { commit: commit.snapshot_id, table: tableName(part), part: index || undefined };
+function partAt({ parts }, { table, part, kind }) {
+  const named = parts.filter((one) => tableName(one) === table);
+  const ofKind =
+    part === undefined ? named.find((one) => KINDS.some(({ name }) => name === kind && one[name])) : undefined;
+  return ofKind ?? named[Number(part ?? 0)] ?? parts[0];
 }
 
 /**
- * @param {string} label
- * @param {() => string} textOf
- * @param {string} [title]
+ * @param {Commit} commit
+ * @param {PartView} part
  */
-function copyButton(label, textOf, title) {
-  const copy = async () => {
-    try {
-      await navigator.clipboard.writeText(textOf());
-      button.textContent = 'Copied';
-      setTimeout(() => (button.textContent = label), 1500);
-    } catch {
-      // Browsers offer the clipboard only on loopback and HTTPS.
-      prompt('Copy this:', textOf());
-    }
+function placeOf(commit, part) {
+  const named = commit.parts.filter((other) => tableName(other) === tableName(part));
+  return {
+    commit: String(commit.snapshot_id),
+    table: tableName(part),
+    part: named.length > 1 ? String(named.indexOf(part)) : undefined,
   };
-  const button = el('button', { class: 'button', type: 'button', 'data-focus': label, title, onclick: copy }, label);
-  return button;
 }
 
-/** @param {CommitHeader & Partial<Commit>} commit */
-function headerOf(commit) {
-  const undo = `lakewake undo ${commit.snapshot_id}`;
-  return el(
-    'header',
-    {},
-    el('div', {}, el('h1', {}, el('bdi', {}, titleOf(commit))), factsOf(commit)),
-    el(
-      'div',
-      { class: 'actions' },
-      copyButton('Copy link', () => location.href),
-      !!commit.parts?.length &&
-        copyButton('Copy undo command', () => undo, `${undo} prints the SQL that reverses this commit`),
-    ),
+/**
+ * The indexes of the columns that changed, those that changed in the fewest rows first.
+ * @param {PartView} part
+ */
+const changedColumns = ({ changed_cells: cells }) =>
+  [...cells.keys()].filter((index) => cells[index]).sort((a, b) => cells[a] - cells[b]);
+
+/**
+ * @param {Commit} commit
+ * @param {PartView} part
+ * @param {Place} here
+ */
+async function rowsOf(commit, part, here) {
+  const { schema, table, columns, odd_rows } = part;
+  const query = {
+    ...{
+      id: commit.snapshot_id,
+      part: commit.parts.indexOf(part),
+      op: KINDS.find(({ name }) => name === here.kind)?.op,
+    },
+    ...{ column: here.column, value: here.value, filters: here.where, ...rowParameters(parsed(here.only)) },
+  };
+  const pageRows = commit.page_rows;
+  const { page, answer } = await pageOf(
+    here.page,
+    () => pageRows,
+    (page) => ask('changes', { ...query, page }),
   );
-}
-
-/** @param {CommitSummary} commit */
-function shapesOf({ tables, snapshot_id, previous_snapshot_id }) {
-  const tags = tables.flatMap((table) =>
-    table.column_changes.map((phrase) => el('li', { class: 'tag shape' }, `${tableName(table)}: ${visible(phrase)}`)),
-  );
-  if (previous_snapshot_id !== null && previous_snapshot_id < snapshot_id - 1) {
-    tags.push(el('li', { class: 'tag' }, `Includes the expired snapshots after ${previous_snapshot_id}`));
-  }
-  return tags.length > 0 && el('ul', { class: 'shapes' }, tags);
-}
-
-/** @param {CommitSummary} commit */
-function whyNoRows({ snapshot_id, previous_snapshot_id, maintenance }) {
-  if (snapshot_id === 0) return notice('The lake was created', 'It had no tables yet.');
-  if (previous_snapshot_id === null)
-    return notice('The oldest retained snapshot', 'What came before has expired, so its changes are unknown.');
-  if (maintenance) return notice('Maintenance', 'Rows moved between files, and none changed.');
-  return notice('No row changed', 'Every selected table has the same rows as before.');
+  const { rows, count } = answer;
+  if (!count) return notice('No row matches', `The commit has ${counted(total(part), 'other change')} in this table.`);
+  const grid = gridOf({
+    columns,
+    rows,
+    foremost: [...filteredColumns(columns, here), ...(count === 1 ? rows[0].changed : []), ...changedColumns(part)],
+    historyOf: (row) => ({
+      ...here,
+      row: JSON.stringify({ schema, table, ...nameOf(row), removed: row.op === 'd' || undefined }),
+    }),
+  });
+  const hasOddFirst = odd_rows > 0 && page === 1 && count === total(part);
+  const remark =
+    hasOddFirst && `${odd_rows === 1 ? 'The first row' : `The first ${odd_rows} rows`} changed unlike the others`;
+  return [grid, pagerOf(here, { page, pageRows, shown: rows.length, count }, remark)];
 }
 
 /**
@@ -173,7 +150,7 @@ function tabsOf(commit, shown) {
 
 /**
  * @param {PartView} part
- * @param {Destination} here
+ * @param {Place} here
  */
 function kindsOf(part, here) {
   /** @type {(kind: string | undefined, count: number) => HTMLElement} */
@@ -182,7 +159,7 @@ function kindsOf(part, here) {
       'a',
       {
         class: `button ${kind ?? ''}`,
-        href: count > 0 && linkTo({ ...here, kind, page: undefined }),
+        href: count > 0 && linkTo({ ...here, kind, column: undefined, only: undefined, page: undefined }),
         'aria-current': kind === here.kind && 'true',
         'aria-disabled': count === 0 && 'true',
         'data-focus': `kind ${kind}`,
@@ -200,68 +177,29 @@ function kindsOf(part, here) {
 
 /**
  * @param {PartView} part
- * @param {GridRow[]} rows
- * @param {Destination} here
+ * @param {Place} here
  */
-function gridOf({ schema, table, columns }, rows, here) {
-  /** @param {GridColumn} column */
-  const classOf = ({ kind, naming }) => `${kind === 'number' ? 'number' : ''} ${naming ? 'naming' : ''}`;
-  const heads = columns.map((column) =>
-    el(
-      'th',
-      { class: classOf(column), scope: 'col' },
-      el('bdi', {}, visible(column.name)),
-      el('small', { title: column.type }, visible(column.type)),
-    ),
-  );
-  const lines = rows.map((row, line) => {
-    const history = row.identity && { ...here, row: JSON.stringify({ schema, table, cells: row.identity }) };
+function changedColumnsOf(part, here) {
+  const links = changedColumns(part).map((index) => {
+    const { name } = part.columns[index];
+    const isChosen = name === here.column;
+    const href = linkTo({
+      ...here,
+      column: isChosen ? undefined : name,
+      kind: undefined,
+      only: undefined,
+      page: undefined,
+    });
     return el(
-      'tr',
-      {
-        class: kindOf(row.op).name,
-        // Dragging over a cell to copy it is no click.
-        onclick: () => history && getSelection()?.isCollapsed && go(history),
-      },
-      el('td', { class: 'mark' }, signOf(row.op)),
-      columns.map((column, index) =>
-        el('td', { class: `${classOf(column)} ${row.changed.includes(index) ? 'differs' : ''}` }, cellOf(row, index)),
-      ),
-      el(
-        'td',
-        { class: 'more' },
-        history && el('a', { href: linkTo(history), tabindex: line ? -1 : 0, 'data-focus': `row ${line}` }, 'History'),
-      ),
+      'a',
+      { class: 'button changed', href, 'aria-current': isChosen && 'true', 'data-focus': `changed ${index}` },
+      el('bdi', {}, visible(name)),
+      ' ',
+      el('b', {}, counted(part.changed_cells[index], 'row')),
     );
   });
-  const head = el(
-    'tr',
-    {},
-    el('th', { class: 'mark', 'aria-label': 'Change' }),
-    heads,
-    el('th', { class: 'more', 'aria-label': 'History' }),
+  return (
+    links.length > 0 &&
+    el('nav', { class: 'columns', 'aria-label': 'Changed columns' }, el('span', { class: 'quiet' }, 'Changed'), links)
   );
-  return el('div', { class: 'grid' }, el('table', {}, el('thead', {}, head), el('tbody', {}, lines)));
-}
-
-/**
- * @param {string} text
- * @param {Destination} here
- * @param {number} page
- * @param {number} lastPage
- */
-function pagerOf(text, here, page, lastPage) {
-  /** @type {(label: string, to: number, rel?: string) => HTMLElement} */
-  const link = (label, to, rel) => {
-    const isOpen = to !== page && to >= 1 && to <= lastPage;
-    const href = isOpen && linkTo({ ...here, page: to });
-    return el('a', { class: 'button', rel, href, 'aria-disabled': !isOpen && 'true', 'data-focus': label }, label);
-  };
-  const links = [
-    link('First', 1),
-    link('Previous', page - 1, 'prev'),
-    link('Next', page + 1, 'next'),
-    link('Last', lastPage),
-  ];
-  return el('footer', { class: 'pager' }, el('span', { class: 'quiet' }, text), lastPage > 1 && links);
 }

@@ -59,7 +59,7 @@ export const within = (parent, selector) => parent.querySelector(selector);
 
 /**
  * @param {string} title
- * @param {string | undefined} detail
+ * @param {Child} detail
  * @param {Record<string, Attribute>} attributes
  */
 export function notice(title, detail, attributes = {}) {
@@ -69,5 +69,17 @@ export function notice(title, detail, attributes = {}) {
 /** @param {string} title */
 export const waiting = (title) => notice(title, '', { class: 'notice waiting' });
 
-/** @param {Failure} error */
-export const failure = (error) => notice(error.message, error.remedy, { role: 'alert' });
+/**
+ * One that may pass is marked, so that it is tried again.
+ * @param {Failure} error
+ */
+export const failure = ({ message, remedy, isPassing }) =>
+  notice(message, remedy, { role: 'alert', class: isPassing ? 'notice passing' : 'notice' });
+
+/**
+ * A filter in force, with a link that takes it away.
+ * @param {string} text
+ * @param {string} href
+ */
+export const chip = (text, href) =>
+  el('a', { class: 'chip', href, title: 'Remove this filter', 'data-focus': `chip ${text}` }, el('bdi', {}, text));

@@ -10,10 +10,13 @@ export const KINDS = /** @type {const} */ ([
 ]);
 
 /** @param {GridRow['op']} op */
-export const kindOf = (op) => /** @type {(typeof KINDS)[number]} */ (KINDS.find((kind) => kind.op === op));
+export const kindOf = (op) => KINDS.find((kind) => kind.op === op);
 
 /** @param {number} count */
 export const number = (count) => count.toLocaleString('en');
+
+/** @type {(count: number, thing: string) => string} */
+export const counted = (count, thing) => `${number(count)} ${thing}${count === 1 ? '' : 's'}`;
 
 /** @param {Counts} counts */
 export const total = (counts) => counts.added + counts.changed + counts.removed;
@@ -39,8 +42,8 @@ export function countBadges(counts) {
 
 /** @param {GridRow['op']} op */
 export function signOf(op) {
-  const { name, sign } = kindOf(op);
-  return el('span', { class: `sign ${name}`, role: 'img', 'aria-label': name, title: name }, sign);
+  const { name, sign } = kindOf(op) ?? {};
+  return name && el('span', { class: `sign ${name}`, role: 'img', 'aria-label': name, title: name }, sign);
 }
 
 /**
@@ -56,6 +59,9 @@ export function visible(text) {
 
 /** @param {{ schema: string, table: string }} name */
 export const tableName = ({ schema, table }) => visible(`${schema}.${table}`);
+
+/** @param {{ schema: string, table: string }} name */
+export const shortName = (name) => (name.schema === 'main' ? visible(name.table) : tableName(name));
 
 /** @param {CommitHeader} commit */
 export const titleOf = (commit) => visible(commit.commit_message || `Snapshot ${commit.snapshot_id}`);
@@ -111,24 +117,4 @@ export function factsOf({ snapshot_id, time, author, commit_extra_info }) {
     el('span', {}, `Snapshot ${snapshot_id}`),
     commit_extra_info && el('code', {}, visible(commit_extra_info)),
   );
-}
-
-/** @param {string | null} text */
-function valueOf(text) {
-  if (text) return el('bdi', { class: 'value' }, visible(text));
-  return el('span', { class: 'absent' }, text === null ? 'NULL' : 'empty');
-}
-
-/**
- * A row's cell: its value, or the old and the new one if it changed.
- * @param {GridRow} row
- * @param {number} index
- */
-export function cellOf({ before, after, changed }, index) {
-  if (!before || !after || !changed.includes(index)) return valueOf((after ?? before)?.[index] ?? null);
-  return [
-    el('del', {}, valueOf(before[index])),
-    el('span', { class: 'arrow' }, '→'),
-    el('ins', {}, valueOf(after[index])),
-  ];
 }

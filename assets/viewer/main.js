@@ -1,127 +1,101 @@
-import { ask } from './api.js';
+/** @import { Answers } from './api.js' */
 import { drawChart } from './chart.js';
 import { CommitList } from './commit-list.js';
 import { CommitView } from './commit-view.js';
-import { byId, within } from './dom.js';
+import { Connection } from './connection.js';
+import { byId } from './dom.js';
 import { HistoryView } from './history-view.js';
-import { currentPlace, go } from './place.js';
-import { drawConnection, drawLake, drawSinks, setUpTheme } from './top-bar.js';
+import { setUpKeys } from './keys.js';
+import { Panel } from './panel.js';
+import { currentPlace, go, mainPlace } from './place.js';
+import { Side } from './side.js';
+import { TableView } from './table-view.js';
+import { Tables } from './tables.js';
+import { drawLake, setUpTheme } from './top-bar.js';
 
-const POLL_MS = 1000;
+/** What failed while the catalog answers, as when the object store is away, is tried again this often. */
+const RETRY_MS = 10_000;
 
-const selectedId = () => Number(currentPlace().commit);
+const tables = new Tables();
 /** @type {CommitList} */
-const list = new CommitList(() => drawChart(list.commits, selectedId()));
-const commitView = new CommitView();
+const list = new CommitList(tables, () => drawChart(list.commits, Number(currentPlace().commit)));
+const side = new Side(tables);
+const panel = new Panel();
+const commitView = new CommitView((id) => list.commits.find(({ snapshot_id }) => snapshot_id === id));
+const tableView = new TableView(tables, () => {
+  panel.forget();
+  show();
+});
 const historyView = new HistoryView();
-/** @type {string | undefined} */
-let lastSeen;
-/** @type {number | undefined} */
-let lastSelectedId;
+/** @type {Answers['lake'] | undefined} */
+let seen;
 let isFollowing = false;
+let retryAtMs = 0;
 
 function show() {
+  if (!seen) return;
   const place = currentPlace();
-  const [newest] = list.commits;
-  if (place.commit === undefined) return newest && go({ commit: newest.snapshot_id }, { replace: true });
-  const id = selectedId();
-  if (id !== lastSelectedId) list.select((lastSelectedId = id));
-  drawChart(list.commits, id);
-  commitView.show(
-    place,
-    list.commits.find(({ snapshot_id }) => snapshot_id === id),
-  );
-  void historyView.show(place);
+  const isOfTable = place.commit === undefined && place.table !== undefined;
+  byId('chart').hidden = isOfTable;
+  (isOfTable ? commitView : tableView).forget();
+  if (isOfTable || place.commit !== undefined) panel.show(mainPlace(), isOfTable ? tableView : commitView);
+  void side.show(place);
+  historyView.show(place);
+  void list.show({ isFollowing }).then(openNewest);
+}
+
+/** For one who follows, or whose address names nothing to show. */
+function openNewest() {
+  const { commit, table } = currentPlace();
+  const id = list.commits[0]?.snapshot_id ?? seen?.head.snapshot_id;
+  if (isFollowing ? String(id) !== commit : commit === undefined && table === undefined)
+    go({ commit: id }, { replace: true });
 }
 
 /** @param {boolean} isOn */
 function follow(isOn) {
   isFollowing = isOn;
   byId('follow').ariaPressed = String(isOn);
-  if (isOn && list.commits.length) go({ commit: list.commits[0].snapshot_id }, { replace: true });
 }
 
-async function refresh() {
-  const lake = await ask('lake');
-  const seen = JSON.stringify(lake);
-  if (seen !== lastSeen) {
-    drawLake(lake);
-    await list.loadNewest();
-    if (lastSeen === undefined) lastSelectedId = undefined;
-    lastSeen = seen;
-    follow(isFollowing);
-    commitView.forget();
-    show();
-  }
-  if (lake.has_sinks) drawSinks(await ask('sinks').catch(() => []));
-}
-
-async function poll() {
-  if (!document.hidden || lastSeen === undefined) {
-    await refresh().then(
-      () => drawConnection(),
-      (error) => {
-        drawConnection(error);
-        if (lastSeen) lastSeen = '';
-      },
-    );
-  }
-  setTimeout(poll, POLL_MS);
-}
-
-/** @param {number} by */
-async function step(by) {
-  const commit = await list.neighbour(selectedId(), by);
-  if (commit) go({ commit: commit.snapshot_id });
-}
-
-/** @param {number} by */
-function moveAmongRows(by) {
-  const links = /** @type {HTMLElement[]} */ ([...byId('commit').querySelectorAll('.more a')]);
-  links[by ? links.findIndex((link) => link === document.activeElement) + by : 0]?.focus();
-}
-
-/** @param {KeyboardEvent} event */
-function onKey(event) {
-  const { key } = event;
-  const target = /** @type {HTMLElement} */ (event.target);
-  if (event.metaKey || (event.ctrlKey && !event.altKey) || byId('history').open) return;
-  if (target === byId('query')) return key === 'Escape' && target.blur();
-  /** @param {number} by */
-  const arrow = (by) =>
-    (target.closest('.grid') && (() => moveAmongRows(by))) || (target.closest('.commits') && (() => step(by)));
-  const action = {
-    j: () => step(1),
-    k: () => step(-1),
-    ArrowDown: arrow(1),
-    ArrowUp: arrow(-1),
-    '[': () => within(document, 'a[rel=prev]')?.click(),
-    ']': () => within(document, 'a[rel=next]')?.click(),
-    r: () => moveAmongRows(0),
-    '/': () => byId('query').select(),
-  }[key];
-  if (!action) return;
-  event.preventDefault();
-  action();
-}
-
-function find() {
-  const text = byId('query').value.trim();
-  const [, id] = /^#?(\d+)$/.exec(text) ?? [];
-  if (id) go({ commit: id });
-  else list.filter(text || undefined).catch(drawConnection);
+/**
+ * @param {Answers['lake']} lake
+ * @param {boolean} isBack It has answered again after an outage.
+ */
+function onAnswer(lake, isBack) {
+  const before = seen;
+  seen = lake;
+  drawLake(lake);
+  const hasNews = lake.head.time !== before?.head.time || lake.head.snapshot_id !== before.head.snapshot_id;
+  // A restored catalog has lost snapshots too.
+  const hasLostSome =
+    !!before && (lake.expired !== before.expired || (hasNews && lake.head.snapshot_id <= before.head.snapshot_id));
+  const hasOtherTables = hasLostSome || lake.schema_version !== before?.schema_version;
+  const failed =
+    isBack || Date.now() > retryAtMs ? [panel, side, historyView].filter((part) => part.hasPassingFailure) : [];
+  if (failed.length) retryAtMs = Date.now() + RETRY_MS;
+  const isAwaited = hasNews && Number(currentPlace().commit) > (before?.head.snapshot_id ?? Infinity);
+  const stale = [
+    ...failed,
+    ...(isAwaited ? [panel] : []),
+    ...(hasOtherTables ? [tables, side] : []),
+    ...(hasLostSome ? [list, panel, commitView, historyView] : []),
+  ];
+  for (const part of stale) part.forget();
+  if (hasNews) list.noteNews();
+  if (hasNews || stale.length || list.failure?.isPassing) show();
+  list.recount({ atOnce: isBack });
 }
 
 setUpTheme();
-addEventListener('keydown', onKey);
+setUpKeys((by) => list.step(by));
 addEventListener('hashchange', () => {
-  if (selectedId() !== list.commits[0]?.snapshot_id || currentPlace().row) follow(false);
+  const { commit, row } = currentPlace();
+  if (Number(commit) !== list.commits[0]?.snapshot_id || row) follow(false);
   show();
 });
-byId('follow').addEventListener('click', () => follow(!isFollowing));
-byId('query').addEventListener('input', () => byId('query').value || find());
-byId('find').addEventListener('submit', (event) => {
-  event.preventDefault();
-  find();
+byId('follow').addEventListener('click', () => {
+  follow(!isFollowing);
+  show();
 });
-void poll();
+new Connection({ onAnswer, onOutage: (failure) => panel.failIfEmpty(failure) });

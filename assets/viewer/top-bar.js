@@ -1,6 +1,7 @@
-/** @import { Answers, Failure, Sink } from './api.js' */
+/** @import { SinkFacts } from '../../src/viewer/pulse.js' */
+/** @import { Answers, Failure } from './api.js' */
 import { byId, el, fill } from './dom.js';
-import { number, span } from './format.js';
+import { counted, number, shortTime, span, visible } from './format.js';
 
 const THEME_KEY = 'lakewake-theme';
 const TROUBLED = ['stopped', 'retrying', 'down'];
@@ -26,25 +27,57 @@ export function drawLake({ name, catalog }) {
   byId('lake-name').textContent = name === 'lakewake' ? catalog : `${name} · ${catalog}`;
 }
 
-/** @param {Failure} [error] */
-export function drawConnection(error) {
+/**
+ * Whether the lake answers, and in a banner why not, and what else is amiss.
+ * @param {Failure | undefined} outage
+ * @param {Date | undefined} heardAt
+ * @param {string[]} warnings
+ */
+export function drawStatus(outage, heardAt, warnings) {
   const live = byId('live');
-  const text = error ? 'Reconnecting' : 'Live';
+  const text = outage ? 'Reconnecting' : 'Live';
   if (live.textContent !== text) live.textContent = text;
-  live.className = `live ${error ? 'removed' : 'added'}`;
-  live.title = error?.message ?? 'New commits appear by themselves';
+  live.className = `live ${outage ? 'removed' : 'added'}`;
+  live.title = outage?.message ?? 'New commits appear by themselves';
+  const staleness = heardAt && `The page shows the lake as of ${shortTime(heardAt.toISOString())}.`;
+  const lines = [
+    ...(outage
+      ? [el('p', { class: 'removed' }, el('b', {}, outage.message), ` ${outage.remedy ?? ''} `, staleness)]
+      : []),
+    ...warnings.map((warning) => el('p', { class: 'changed' }, visible(warning))),
+  ];
+  // Left alone while it says the same, so that its text can be copied.
+  if (byId('banner').textContent !== lines.map((line) => line.textContent).join('')) fill(byId('banner'), lines);
 }
 
-/** @param {Sink[]} sinks */
-export function drawSinks(sinks) {
+/**
+ * @param {SinkFacts} sink
+ * @returns {[text: string, tone: string]}
+ */
+function standingOf({ state, lag_snapshots, lag_seconds, expiry, held_tables }) {
+  if (state === 'new') return ['never ran', ''];
+  const facts = [
+    state !== 'running' && state !== 'unknown' && state,
+    expiry === 'expired' && 'snapshot expired',
+    lag_snapshots ? `${number(lag_snapshots)} behind, ${span(lag_seconds)}` : !held_tables && 'caught up',
+    held_tables > 0 && `${counted(held_tables, 'table')} held`,
+    expiry === 'near' && 'near expiry',
+  ];
+  const isTroubled = TROUBLED.includes(state) || expiry === 'expired' || held_tables > 0;
+  return [facts.filter(Boolean).join(', '), isTroubled ? 'removed' : lag_snapshots ? 'changed' : 'added'];
+}
+
+/**
+ * @param {SinkFacts[]} sinks
+ * @param {{ isKnown: boolean }} options
+ */
+export function drawSinks(sinks, { isKnown }) {
   fill(
     byId('sinks'),
-    sinks.map(({ sink, type, state, snapshot_id, lag_snapshots, lag_seconds, error }) => {
-      const lag = lag_snapshots ? `${number(lag_snapshots)} behind, ${span(lag_seconds)}` : 'caught up';
-      const text =
-        state === 'new' ? 'never ran' : state === 'running' || state === 'unknown' ? lag : `${state}, ${lag}`;
-      const tone = TROUBLED.includes(state) ? 'removed' : state === 'new' ? '' : lag_snapshots ? 'changed' : 'added';
-      const title = error ?? (snapshot_id === null ? type : `${type}, at snapshot ${snapshot_id}`);
+    sinks.map((facts) => {
+      const { sink, type, snapshot_id, error } = facts;
+      const [text, tone] = isKnown ? standingOf(facts) : ['unknown', ''];
+      const title = error ?? (snapshot_id === null ? `${type}` : `${type}, at snapshot ${snapshot_id}`);
       return el('li', { class: tone, title }, el('b', {}, sink), ' ', el('span', { class: 'quiet' }, text));
     }),
   );

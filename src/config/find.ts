@@ -20,7 +20,7 @@ export interface Choices {
   sink?: string;
 }
 
-const DEFAULT_FILES = ['lakewake.yaml', 'lakewake.yml'];
+export const DEFAULT_FILES = ['lakewake.yaml', 'lakewake.yml'];
 
 const VARIABLES: Record<string, string[]> = {
   LAKEWAKE_NAME: ['name'],

@@ -10,6 +10,7 @@ export type Report = Partial<
   Pick<
     SinkRecord,
     | 'lake_id'
+    | 'hidden'
     | 'snapshot_id'
     | 'snapshot_time'
     | 'needed_snapshot_id'

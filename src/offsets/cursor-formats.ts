@@ -36,6 +36,9 @@ const sinkFacts = {
   copy: z.enum(['now', 'again', 'at-head']).optional(),
 };
 
+/** What a sink knows of a table's hidden columns. */
+export const hiddenTable = z.object({ ...tableName, id: z.int(), excluded: markedColumns, shape: shape.optional() });
+
 const tableOfFormat1 = z.object({ ...tableName, id: z.int(), ...lakeFacts, ...sinkFacts });
 
 // Strict, so that a later lakewake can add a fact that this one must not ignore.

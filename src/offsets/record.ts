@@ -4,6 +4,7 @@ import { errorCodes, LakewakeError, type ErrorCode } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
 import { snapshotTime, type Position } from '../source/position.js';
 import { parseJson } from '../util/json.js';
+import { hiddenTable } from './cursor-formats.js';
 import type { Owner } from './cursor.js';
 
 export const RECORD_FORMAT = 1;
@@ -72,6 +73,8 @@ const sinkRecord = z.object({
   /** The tables that do not stand at `snapshot_id`. One with an error is held, and one without is being copied. */
   behind: z.array(z.object({ table: z.string(), snapshot_id: z.int().optional(), error: error.optional() })).optional(),
   unselected: z.array(unselected).optional(),
+  /** For readers that keep no offset. It outlasts the names that an expiry takes from the catalog. */
+  hidden: z.array(hiddenTable).optional().catch(undefined),
   /** The whole offset of a sink that cannot hold one, and who may move it. */
   kept: z.object({ fence: z.string(), stream: z.string(), cursor: z.string().optional() }).optional(),
   /** Set if it was written over a record that could not be read, and that may have had `kept`. */
@@ -98,6 +101,7 @@ export type Command = z.infer<typeof command>;
 export type RecordedError = z.infer<typeof error>;
 /** A table that a sink no longer follows, and still has rows of. */
 export type Unselected = z.infer<typeof unselected>;
+export type Hidden = z.infer<typeof hiddenTable>;
 export type LoggedCommand = z.infer<typeof loggedCommand>;
 /** The lake's copy of one sink's offset, with its lease and what it was told to do. Only `kept` decides where to resume. */
 export type SinkRecord = z.infer<typeof sinkRecord>;
@@ -141,11 +145,22 @@ export function oldestOf(...snapshotIds: (number | undefined)[]): number | undef
   return defined.length ? Math.max(0, Math.min(...defined)) : undefined;
 }
 
+/** The tables of a position of which rules hide something. Undefined if there are none. */
+export function hiddenIn({ tables, behind = [] }: Pick<Position, 'tables' | 'behind'>): Hidden[] | undefined {
+  const hidden = [
+    ...tables,
+    ...behind.flatMap(({ position, departed = [] }) => [...(position?.tables ?? []), ...departed]),
+  ]
+    .filter(({ excluded, shape }) => excluded.length > 0 || shape)
+    .map(({ schema, name, id, excluded, shape }) => ({ schema, name, id, excluded, ...(shape && { shape }) }));
+  return hidden.length ? hidden : undefined;
+}
+
 /** What the lake's copy says of a sink's position. `planned` is the snapshot of the batch in hand. */
 export function offsetCopyOf(
   position: Position | undefined,
   planned?: number,
-): Pick<SinkRecord, 'snapshot_id' | 'snapshot_time' | 'needed_snapshot_id' | 'copying' | 'behind'> {
+): Pick<SinkRecord, 'snapshot_id' | 'snapshot_time' | 'needed_snapshot_id' | 'copying' | 'behind' | 'hidden'> {
   const behind = position?.behind?.map(({ table, position: own, held }) => ({
     table,
     snapshot_id: own?.snapshotId,
@@ -160,6 +175,7 @@ export function offsetCopyOf(
     snapshot_time: position && snapshotTime({ timeUs: position.snapshotTimeUs }).toISOString(),
     needed_snapshot_id: oldestOf(position?.snapshotId, position?.split?.snapshotId, planned, ...snapshotsBehind),
     behind,
+    hidden: position && hiddenIn(position),
     copying: position?.tables.some(({ copy }) => copy) || undefined,
   };
 }

@@ -7,6 +7,7 @@ import { findGoal } from '../source/goal.js';
 import type { Lake } from '../source/lake.js';
 import type { Point } from '../source/position.js';
 import { silentLogger, type Logger } from '../util/logger.js';
+import { withRenames } from './column-changes.js';
 import { checkKey, findTables, resolveStart } from './find-tables.js';
 import { LakeReader } from './reader.js';
 import { rawEvents, stage, type Staged } from './staging.js';
@@ -71,7 +72,7 @@ export async function* followBatches(reader: LakeReader, options: ChangesOptions
     const staged = await reader.read(
       async (reading) => {
         const batch = await reading.planner(rules).planStream({ position, start: 'latest', until });
-        return batch && stage(reading.session, batch);
+        return batch && stage(reading.session, await withRenames(reading.lake, batch));
       },
       { isFollowing: follow },
     );

@@ -2,7 +2,8 @@ import type { StreamBatch } from '../source/batch.js';
 import { snapshotTime, type Snapshot } from '../source/position.js';
 import { nameKey, type TableName } from '../source/schema.js';
 import { parseActions, type Action } from '../source/timeline.js';
-import { describeShapeChange } from './column-changes.js';
+import { describeShapeChange, withRenames } from './column-changes.js';
+import { HiddenWrites } from './hidden-writes.js';
 import type { Reading, Rules } from './reader.js';
 import { addCounts, batchesBetween, countEvents, noCounts, snapshotBefore, type Counts } from './walk.js';
 
@@ -28,6 +29,8 @@ export interface CommitSummary extends CommitHeader {
   /** It moved rows between files, and changed none. */
   maintenance: boolean;
   tables: TableSummary[];
+  /** Tables that it wrote to with no change to show, and of which the rules hide columns or rows. As `schema.table`. */
+  hidden_writes: string[];
 }
 
 const MAINTENANCE: Partial<Record<Action, string>> = {
@@ -86,9 +89,16 @@ export class Tally {
   }
 }
 
-export function summaryOf(snapshot: Snapshot, previousId: number | undefined, tables: TableSummary[]): CommitSummary {
-  const maintenance = tables.length === 0 && maintenanceOf(snapshot).length > 0;
-  return { ...headerOf(snapshot), previous_snapshot_id: previousId ?? null, maintenance, tables };
+export async function summaryOf(
+  hiddenWrites: HiddenWrites,
+  { snapshot, previousId, tables }: { snapshot: Snapshot; previousId: number | undefined; tables: TableSummary[] },
+): Promise<CommitSummary> {
+  const actions = [...((previousId !== undefined && parseActions(snapshot.changesMade)) || [])];
+  const written = actions.flatMap(([id, done]) => ([...done].some((action) => !MAINTENANCE[action]) ? id : []));
+  const changed = tables.flatMap((one) => (one.added + one.changed + one.removed ? `${one.schema}.${one.table}` : []));
+  const hidden_writes = await hiddenWrites.of(snapshot, written, changed);
+  const maintenance = tables.length + hidden_writes.length === 0 && maintenanceOf(snapshot).length > 0;
+  return { ...headerOf(snapshot), previous_snapshot_id: previousId ?? null, maintenance, tables, hidden_writes };
 }
 
 /** What each of these snapshots really did, in the order given. */
@@ -110,12 +120,18 @@ export async function summarize(
   const tally = new Tally();
   for (const { fromId, toId } of runs) {
     for await (const batch of batchesBetween(reading.planner(rules), fromId, toId)) {
-      tally.addShapes(batch);
+      tally.addShapes(await withRenames(reading.lake, batch));
       for (const part of batch.parts) {
         for (const [id, counts] of await countEvents(reading.session, batch, part))
           tally.addRows(id, part.table, counts);
       }
     }
   }
-  return snapshots.map((snapshot) => summaryOf(snapshot, previous.get(snapshot.id), tally.of(snapshot.id)));
+  const hiddenWrites = new HiddenWrites(reading, rules);
+  const summaries: CommitSummary[] = [];
+  for (const snapshot of snapshots) {
+    const facts = { snapshot, previousId: previous.get(snapshot.id), tables: tally.of(snapshot.id) };
+    summaries.push(await summaryOf(hiddenWrites, facts));
+  }
+  return summaries;
 }

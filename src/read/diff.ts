@@ -2,6 +2,7 @@ import { LakewakeError } from '../errors/error.js';
 import { narrowRules, patternOf } from '../shape/rules.js';
 import type { Point, Snapshot } from '../source/position.js';
 import type { TableName } from '../source/schema.js';
+import { withRenames } from './column-changes.js';
 import { checkKey, findTable, resolveStart } from './find-tables.js';
 import type { LakeReader } from './reader.js';
 import { stage, type Staged } from './staging.js';
@@ -35,7 +36,8 @@ export function diffTable(
     if (from.id === to.id) return { table, from, to, counts, staged: undefined };
     const rules = narrowRules(reader.settings.tables, [patternOf(table)], options.key);
     if (options.key) await checkKey(reading, rules, options.key);
-    const staged = await stage(session, await reading.planner(rules).between(from.id, to.id, { net: true }));
+    const batch = await reading.planner(rules).between(from.id, to.id, { net: true });
+    const staged = await stage(session, await withRenames(lake, batch));
     for (const part of staged.batch.parts) {
       for (const more of (await countEvents(session, staged.batch, part)).values()) addCounts(counts, more);
     }

@@ -1,10 +1,9 @@
 import type { Session } from '../engine/session.js';
-import { ident, literal, type Relation } from '../engine/sql.js';
+import { ident, unionAll, type Relation } from '../engine/sql.js';
 import { briefly, LakewakeError } from '../errors/error.js';
-import { jsonValue } from '../events/json-values.js';
 import { afterOf, beforeOf, pairRows } from '../events/pairing.js';
 import { DBT_WORKING_TABLE, narrowRules, patternOf } from '../shape/rules.js';
-import type { StreamPart } from '../source/batch.js';
+import type { StreamBatch, StreamPart } from '../source/batch.js';
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
 import {
   alias,
@@ -18,21 +17,19 @@ import {
 } from '../source/schema.js';
 import { versionsOf } from './find-tables.js';
 import type { LakeReader, Reading, Rules } from './reader.js';
+import type { ValueOf } from './rows/conditions.js';
 import { stage, type Staged } from './staging.js';
 import { snapshotBefore } from './walk.js';
-
-/** Which rows: a condition in the table's newest column names, or cells as JSON text in the columns of a snapshot. */
-export type RowFilter = { where: string } | { cells: Record<string, string>; snapshotId: number };
 
 export interface HistoryOptions {
   table: TableName;
   key?: string[];
-  filter: RowFilter;
+  /** Which rows: a condition in the table's newest column names. */
+  filter: { where: string };
 }
 
 /** The table in whose column names a filter is written. */
 type FilterTable = Table & { history: SchemaHistory };
-type ValueOf = (column: Column) => string;
 /** SQL that tells whether an image in the columns of `table` is of a wanted row. */
 type Test = (table: Table, valueOf: ValueOf) => string;
 
@@ -45,10 +42,10 @@ export async function* rowHistory(reader: LakeReader, options: HistoryOptions): 
     const [oldest, head] = [await lake.oldest(), await lake.head()];
     const goneAt = (await versionsOf(lake, table)).reduce((latest, { end }) => Math.max(latest, end), 0);
     const lastSeen = goneAt > head.id ? head : ((await snapshotBefore(lake, goneAt)) ?? oldest);
-    const shape = await shapeAt(reading, rules, table, 'where' in filter ? lastSeen.id : filter.snapshotId);
-    if ('where' in filter) await checkCondition(session, shape, filter.where);
+    const shape = await shapeAt(reading, rules, table, lastSeen.id);
+    await checkCondition(session, shape, filter.where);
     return {
-      test: 'where' in filter ? conditionTest(shape, filter.where) : cellsTest(shape, filter.cells),
+      test: conditionTest(shape, filter.where),
       tableId: shape.id,
       formerNames: shape.history.tableVersions.filter(
         (version) =>
@@ -67,8 +64,7 @@ export async function* rowHistory(reader: LakeReader, options: HistoryOptions): 
       return stage(reading.session, { ...batch, parts: batch.parts.filter(isWanted) }, (part) =>
         matchingRows(part, test),
       ).catch((error: unknown) => {
-        throw 'where' in filter &&
-          /^(?:Conversion|Invalid Input|Out of Range|Binder) Error(?!.*parquet)/is.test(briefly(error))
+        throw /^(?:Conversion|Invalid Input|Out of Range|Binder) Error(?!.*parquet)/is.test(briefly(error))
           ? badCondition(error)
           : error;
       });
@@ -76,6 +72,22 @@ export async function* rowHistory(reader: LakeReader, options: HistoryOptions): 
     cursor = staged.batch.to.snapshotId;
     if (staged.batch.parts.length) yield { ...staged, batch: { ...staged.batch, shapeChanges: [] } };
   }
+}
+
+/** By snapshot, the one that it is compared with. */
+export function previousIds({ from, snapshots }: StreamBatch): Map<number, number> {
+  return new Map(snapshots.map(({ id }, index) => [id, snapshots[index - 1]?.id ?? from!.snapshotId]));
+}
+
+/** The snapshots that have events and follow expired ones, each with the snapshot that it is compared with. */
+export async function gapsIn({ batch, session }: Staged): Promise<[number, number][]> {
+  const gaps: [number, number][] = [];
+  const rows = unionAll(batch.parts.map((part) => `SELECT _snapshot FROM (${part.rows.relation})`));
+  for (const [id, previousId] of previousIds(batch)) {
+    if (previousId < id - 1 && (await session.count(`SELECT count(*) FROM (${rows}) WHERE _snapshot = ${id}`)))
+      gaps.push([id, previousId]);
+  }
+  return gaps;
 }
 
 async function shapeAt(reading: Reading, rules: Rules, table: TableName, snapshotId: number): Promise<FilterTable> {
@@ -128,18 +140,6 @@ function conditionTest(shape: FilterTable, where: string): Test {
     const named = shape.columns.map((column) => `${valueIn(table, valueOf, shape, column)} AS ${ident(column.name)}`);
     return `(SELECT CAST((\n${where}\n) AS BOOLEAN) FROM (SELECT ${named.join(', ')}) AS ${ident(shape.name)})`;
   };
-}
-
-function cellsTest(shape: FilterTable, cells: Record<string, string>): Test {
-  const wanted = Object.entries(cells).map(([name, json]) => {
-    const column = shape.columns.find((candidate) => candidate.name === name);
-    if (!column) throw new LakewakeError('USAGE', `${displayName(shape)} has no column ${name}.`);
-    return { column, json };
-  });
-  return (table, valueOf) =>
-    wanted
-      .map(({ column, json }) => `${jsonValue(column, valueIn(table, valueOf, shape, column))} = ${literal(json)}`)
-      .join(' AND ');
 }
 
 async function checkCondition(session: Session, shape: Table, where: string): Promise<void> {

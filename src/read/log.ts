@@ -54,7 +54,8 @@ export async function* readLog(reader: LakeReader, options: LogOptions): AsyncGe
       return snapshots.map((snapshot, index) => ({ snapshot, summary: summaries[index]! }));
     });
     yield* entries.filter(
-      ({ snapshot, summary }) => !table || summary.tables.length || maintenanceOf(snapshot, tableIds).length,
+      ({ snapshot, summary }) =>
+        !table || summary.tables.length || summary.hidden_writes.length || maintenanceOf(snapshot, tableIds).length,
     );
     if (entries.length < limit) return;
     until = entries.at(-1)!.snapshot.id - 1;

@@ -8,11 +8,16 @@ export function likelyKeyNames(tableName: string): string[] {
   return ['id', ...named, 'uuid', 'pk', 'key', 'sku', 'code'];
 }
 
+/** The column that looks most like a key, if any does. */
+export function likelyKey(table: Table): Column | undefined {
+  return likelyKeyNames(table.name).flatMap((name) =>
+    table.columns.filter((one) => one.name.toLowerCase() === name),
+  )[0];
+}
+
 /** The columns that name a row for people: the key, or else one that looks like a key, or else the first. */
 export function namingColumns(table: Table): Column[] {
   if (table.key.length) return table.key;
-  const likely = likelyKeyNames(table.name).flatMap((name) =>
-    table.columns.filter((column) => column.name.toLowerCase() === name),
-  );
-  return [...likely, ...table.columns].slice(0, 1);
+  const likely = likelyKey(table);
+  return likely ? [likely] : table.columns.slice(0, 1);
 }

@@ -4,11 +4,13 @@ import { Outage } from '../control/outage.js';
 import type { Session } from '../engine/session.js';
 import { explain } from '../errors/error.js';
 import type { TableRule } from '../shape/rules.js';
-import { plannerFor } from '../shape/selection.js';
+import { plannerFor, shapeOf } from '../shape/selection.js';
 import type { Lake } from '../source/lake.js';
 import type { Planner } from '../source/planner.js';
+import type { Shape } from '../source/shape.js';
 import { nap } from '../util/alarm.js';
-import type { Logger } from '../util/logger.js';
+import { silentLogger, type Logger } from '../util/logger.js';
+import { HidingMemory } from './hiding-memory.js';
 
 export type Rules = TableRule[] | undefined;
 
@@ -23,6 +25,10 @@ export interface Reading {
 export interface ReaderOptions {
   log: Logger;
   signal?: AbortSignal;
+  /** For readers that are to share what they learn. */
+  memory?: HidingMemory;
+  /** Also leave out a column that every sink hides. */
+  hidesWhatSinksHide?: boolean;
 }
 
 /** Someone is waiting for the answer. */
@@ -33,6 +39,8 @@ export class LakeReader {
   readonly log: Logger;
   readonly #signal: AbortSignal | undefined;
   readonly #view: LakeView;
+  readonly #memory: HidingMemory;
+  readonly #sinks: Shape[];
   #reading: Reading | undefined;
 
   constructor(
@@ -42,6 +50,9 @@ export class LakeReader {
     this.log = options.log;
     this.#signal = options.signal;
     this.#view = new LakeView(settings, options);
+    this.#memory = options.memory ?? new HidingMemory(settings, options);
+    const sinks = options.hidesWhatSinksHide ? settings.sinks : [];
+    this.#sinks = sinks.map(({ tables }) => shapeOf(tables, silentLogger, { remembered: this.#memory.states }));
   }
 
   /** Calls take turns. `work` may run more than once, so it must hand nothing on before it returns. */
@@ -49,7 +60,11 @@ export class LakeReader {
     const patience = isFollowing ? { isCommand: false } : { isCommand: true, giveUpAfterMs: PATIENCE_MS };
     for (let outage: Outage | undefined; ;) {
       try {
-        const result = await this.#view.read(async (lake) => work(await this.#readingOf(lake)));
+        const result = await this.#view.read(async (lake) => {
+          // One who follows has a position, which remembers.
+          if (!isFollowing) await this.#memory.refresh(lake);
+          return work(await this.#readingOf(lake));
+        });
         this.#signal?.throwIfAborted();
         outage?.end();
         return result;
@@ -72,9 +87,10 @@ export class LakeReader {
   async #readingOf(lake: Lake): Promise<Reading> {
     if (this.#reading?.lake === lake) return this.#reading;
     const planners = new Map<string, Planner>();
+    const options = { log: this.log, lenient: true, remembered: this.#memory.states, sinks: this.#sinks };
     const planner = (rules: Rules): Planner => {
       const key = JSON.stringify(rules ?? null);
-      if (!planners.has(key)) planners.set(key, plannerFor(lake, rules, { log: this.log, lenient: true }));
+      if (!planners.has(key)) planners.set(key, plannerFor(lake, rules, options));
       return planners.get(key)!;
     };
     return (this.#reading = { lake, session: await lake.engine.connect(), planner });

@@ -1,9 +1,22 @@
 import type { SchemaHistory } from '../source/catalog/schema-history.js';
-import type { Exclusion, TableState } from '../source/position.js';
+import { lakeNameIn, type Exclusion, type TableState } from '../source/position.js';
 import { nameKey, type LakeTable, type TableName } from '../source/schema.js';
+import { groupBy } from '../util/grouping.js';
 import type { Rules } from './rules.js';
 
 type Cause = Omit<Exclusion, 'columnId'>;
+
+/** Finds the states that may be of a table: those with its id, or with a name that it has had at any time. */
+export function recall(states: readonly TableState[], history: SchemaHistory): (table: LakeTable) => TableState[] {
+  if (!states.length) return () => [];
+  const byId = groupBy(states, ({ id }) => id);
+  const byName = groupBy(states, (state) => nameKey(lakeNameIn(state)));
+  const versions = groupBy(history.tableVersions, ({ id }) => id);
+  return ({ id }) => {
+    const namesakes = (versions.get(id) ?? []).flatMap((version) => byName.get(nameKey(version)) ?? []);
+    return [...new Set([...(byId.get(id) ?? []), ...namesakes])];
+  };
+}
 
 /**
  * Finds the excluded or the masked columns, as known at one snapshot. A column stays so when it or its table is renamed, and passes

@@ -10,8 +10,9 @@ import { columnsById, type RowsToShow, type Selected, type Shape, type ShownRows
 import type { Logger } from '../util/logger.js';
 import { Binding } from './binding.js';
 import { checkRules } from './check-rules.js';
-import { Exclusions } from './exclusions.js';
+import { Exclusions, recall } from './exclusions.js';
 import type { Reads, Unfit } from './expression.js';
+import { HiddenBySinks } from './hidden-by-sinks.js';
 import { keyOf } from './keys.js';
 import { isSelected, nameTables, sharedName, type Named } from './naming.js';
 import { RuledNames } from './ruled-names.js';
@@ -27,6 +28,8 @@ function sameName(a: string, b: string): boolean {
 
 type Marks = Record<'excluded' | 'masked', Exclusions>;
 
+type Shaped = { view: View; columns: Column[]; shape: ShapeState };
+
 /** What the catalog tells of names, at one snapshot. */
 interface Lookups {
   history: SchemaHistory;
@@ -36,6 +39,7 @@ interface Lookups {
   /** With what later snapshots tell. */
   ever: Marks;
   asDelivered: boolean;
+  bySinks: HiddenBySinks;
 }
 
 /** Narrows a selection to the tables that stand at one position. */
@@ -45,18 +49,26 @@ export interface Subset {
   exclusions(): TableState[];
 }
 
+export interface SelectionOptions {
+  subset?: Subset;
+  /** What others know of hidden columns, for a reader that keeps no position. */
+  remembered?: () => TableState[];
+  /** A column that all of these hide is left out too. */
+  sinks?: readonly Shape[];
+}
+
 /** A planner that sees the lake through these rules. Undefined rules select every table. Every reader gets its planner here. */
 export function plannerFor(
   lake: Lake,
   rules: readonly TableRule[] | undefined,
-  options: PlannerOptions & { subset?: Subset },
+  options: PlannerOptions & SelectionOptions,
 ): Planner {
   return new Planner(lake, new Selection(rules, options), options);
 }
 
 /** The same view, for what needs no planner. */
-export function shapeOf(rules: readonly TableRule[] | undefined, log: Logger): Shape {
-  return new Selection(rules, { log });
+export function shapeOf(rules: readonly TableRule[] | undefined, log: Logger, options?: SelectionOptions): Shape {
+  return new Selection(rules, { ...options, log });
 }
 
 /** Applies the `tables` setting to the lake. */
@@ -69,7 +81,7 @@ class Selection implements Shape {
 
   constructor(
     rules: readonly TableRule[] | undefined,
-    private readonly options: PlannerOptions & { subset?: Subset },
+    private readonly options: PlannerOptions & SelectionOptions,
   ) {
     this.#rules = new Rules(rules);
     this.#log = options.log;
@@ -78,6 +90,7 @@ class Selection implements Shape {
 
   async prepare(): Promise<void> {
     this.#reads ??= await checkRules(this.#rules.shaping);
+    for (const sink of this.options.sinks ?? []) await sink.prepare();
   }
 
   at(
@@ -92,8 +105,9 @@ class Selection implements Shape {
     const byName = new Map(known.map((state) => [nameKey(state), state]));
     const byLakeName = new Map(known.map((state) => [nameKey(lakeNameIn(state)), state]));
     const byId = new Map(known.map((state) => [state.id, state]));
+    const rememberedOf = recall(this.options.remembered?.() ?? [], history);
     const earlierOf = (table: LakeTable): TableState[] =>
-      [byId.get(table.id), byLakeName.get(nameKey(table))].filter((state) => !!state);
+      [byId.get(table.id), byLakeName.get(nameKey(table)), ...rememberedOf(table)].filter((state) => !!state);
     const tables = history.tablesAt(snapshotId).sort((a, b) => (nameKey(a) < nameKey(b) ? -1 : 1));
     for (const table of tables) {
       if (this.#rules.verdictOn(table).outcome === 'working-table')
@@ -187,7 +201,8 @@ class Selection implements Shape {
       masked: new Exclusions(this.#rules, history, at, 'masked'),
     });
     const names = new RuledNames(this.#rules, history, snapshotId);
-    return { history, snapshotId, names, past: marks(snapshotId), ever: marks(Infinity) };
+    const bySinks = new HiddenBySinks(this.options.sinks ?? [], history, snapshotId);
+    return { history, snapshotId, names, bySinks, past: marks(snapshotId), ever: marks(Infinity) };
   }
 
   /** It also hides what later renames show to be hidden, unless the question is how the table was delivered. */
@@ -202,18 +217,20 @@ class Selection implements Shape {
     const marks = lookups[known];
     const [excluded, masked] = [marks.excluded.of(lakeTable, earlier), marks.masked.of(lakeTable, earlier)];
     const ruledAs = lookups.names[known](lakeTable, earlier);
-    const shown = lakeTable.columns.filter((column) => !excluded.some(({ columnId }) => columnId === column.id));
+    const viewOfTable = (): Shaped | undefined =>
+      this.#view(lookups, lakeTable, { ruledAs, excluded, masked, earlier });
+    const notExcluded = (): Column[] =>
+      lakeTable.columns.filter((column) => !excluded.some(({ columnId }) => columnId === column.id));
+    if (this.options.sinks?.length)
+      excluded.push(...lookups.bySinks.of(lakeTable, { columns: notExcluded(), view: viewOfTable()?.view }));
+    const shown = notExcluded();
     if (shown.length === 0) {
       throw new LakewakeError('SETTINGS_INVALID', `Every column of ${displayName(lakeTable)} is excluded.`, {
         table: displayName(named.name),
         remedy: 'Give the table `skip: true` instead.',
       });
     }
-    const {
-      view,
-      columns = shown,
-      shape,
-    } = this.#view(lookups, lakeTable, { ruledAs, excluded, masked, earlier }) ?? {};
+    const { view, columns = shown, shape } = viewOfTable() ?? {};
     const mayBeKey = columns.filter((column) =>
       view ? view.outputs.some(({ id, mask = 'hash' }) => id === column.id && mask === 'hash') : true,
     );
@@ -240,7 +257,7 @@ class Selection implements Shape {
     { history, snapshotId }: Pick<Lookups, 'history' | 'snapshotId'>,
     table: LakeTable,
     facts: Pick<ShapeState, 'ruledAs' | 'masked'> & { excluded: Exclusion[]; earlier: TableState[] },
-  ): { view: View; columns: Column[]; shape: ShapeState } | undefined {
+  ): Shaped | undefined {
     const { ruledAs, masked, excluded, earlier } = facts;
     const holding = new Set(ruledAs.flatMap((name) => this.#rules.verdictOn(name).shaping));
     if (holding.size === 0) return undefined;

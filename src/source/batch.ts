@@ -108,6 +108,8 @@ export interface StreamPart {
 export interface ShapeChange {
   before: Table | undefined;
   after: Table | undefined;
+  /** Set for readers of history if the table that went or came was only renamed. It has the other name, if that is selected. */
+  renamed?: { other: TableName | undefined };
 }
 
 /** The changes of a run of snapshots, each by itself, or a copy of tables. It may have no parts. */

@@ -8,7 +8,7 @@ import type { Lake } from './lake.js';
 import { computeLifetimes, lifetimesOf } from './lifetimes/compute.js';
 import { listFiles } from './lifetimes/listing.js';
 import { Audit } from './plan/audit.js';
-import { planBetween } from './plan/between.js';
+import { planBetween, type BetweenRequest } from './plan/between.js';
 import { findFlushDamage, swappedRows } from './plan/flush-damage.js';
 import { boundaryOf, readLakeState, retained, type LakeState } from './plan/lake-state.js';
 import { isMigratedSince } from './plan/migration.js';
@@ -64,9 +64,9 @@ export class Planner {
    * The changes after `fromId`, which must be retained, without a position. With `net` it is the whole difference
    * up to `toId`, as one snapshot. Otherwise it is the first batch of the way; go on from its `to.snapshotId`.
    */
-  async between(fromId: number, toId: number, { net }: { net: boolean }): Promise<StreamBatch> {
+  async between(fromId: number, toId: number, options: Pick<BetweenRequest, 'net' | 'narrow'>): Promise<StreamBatch> {
     await this.#begin();
-    return planBetween(this.#context, { fromId, toId, net });
+    return planBetween(this.#context, { fromId, toId, ...options });
   }
 
   /** The position of a stream that has been given everything up to a snapshot. */

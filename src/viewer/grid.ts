@@ -1,7 +1,10 @@
 import { splitCells } from '../events/cells.js';
 import { typeName } from '../read/column-changes.js';
 import { namingColumns } from '../read/naming-columns.js';
+import { isNumeric } from '../read/rows/conditions.js';
+import { digestOf } from '../read/rows/row-match.js';
 import type { Table } from '../source/schema.js';
+import { detailsOf, type CellDetail } from './cell-detail.js';
 
 export interface GridColumn {
   name: string;
@@ -9,6 +12,8 @@ export interface GridColumn {
   kind: 'number' | 'text' | 'other';
   /** It names the row. */
   naming: boolean;
+  /** It is of the key that the settings give. */
+  key: boolean;
 }
 
 /** One event, as the page shows it. A cell is its text, or null. */
@@ -20,6 +25,11 @@ export interface GridRow {
   changed: number[];
   /** The naming cells as JSON text, by which to ask for the row's history. Null if they are too long for a link. */
   identity: Record<string, string> | null;
+  /** Where `identity` is no key, these tell the row from others. */
+  digest?: string;
+  rowid?: string;
+  /** By index, how to show the old and the new value of a cell whose text would mislead. */
+  details: Record<number, (CellDetail | null)[]>;
 }
 
 const LONGEST_CELL = 2000;
@@ -30,30 +40,44 @@ export function gridColumns(table: Table): GridColumn[] {
   return table.columns.map((column) => ({
     name: column.name,
     type: typeName(column),
-    kind: /^(?:u?int\d|float|decimal)/.test(column.type) ? 'number' : column.type === 'varchar' ? 'text' : 'other',
+    kind: isNumeric(column) ? 'number' : column.type === 'varchar' ? 'text' : 'other',
     naming: naming.includes(column.id),
+    key: table.key.length > 0 && naming.includes(column.id),
   }));
 }
 
 function textOf(json: string): string | null {
-  if (json === 'null') return null;
-  const text = json.startsWith('"') ? (JSON.parse(json) as string) : json;
-  return text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text;
+  return json === 'null' ? null : json.startsWith('"') ? (JSON.parse(json) as string) : json;
+}
+
+function cutShort(text: string | null): string | null {
+  return text !== null && text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text;
 }
 
 export function gridRow(
   columns: GridColumn[],
-  event: { op: string; before: string | null; after: string | null },
+  event: { op: string; before: string | null; after: string | null; rowid?: string | null },
 ): GridRow {
   const [before, after] = [event.before, event.after].map((json) => (json === null ? undefined : splitCells(json)));
   const naming = columns.flatMap(({ name, naming }, index) =>
     naming ? [[name, (after ?? before)![index]!] as const] : [],
   );
+  const identity = JSON.stringify(naming).length > LONGEST_IDENTITY ? null : Object.fromEntries(naming);
+  const isNamedByKey = !!identity && columns.some(({ key }) => key);
+  const changed = before && after ? [...after.keys()].filter((index) => before[index] !== after[index]) : [];
+  const [old, now] = [before?.map(textOf), after?.map(textOf)];
+  const details = columns.flatMap(({ type }, index) => {
+    const isOldShown = !now || changed.includes(index);
+    const found = detailsOf(type, [isOldShown ? old![index]! : null, now?.[index] ?? null]);
+    return found ? [[index, found] as const] : [];
+  });
   return {
     op: event.op,
-    before: before?.map(textOf) ?? null,
-    after: after?.map(textOf) ?? null,
-    changed: before && after ? [...after.keys()].filter((index) => before[index] !== after[index]) : [],
-    identity: JSON.stringify(naming).length > LONGEST_IDENTITY ? null : Object.fromEntries(naming),
+    before: old?.map(cutShort) ?? null,
+    after: now?.map(cutShort) ?? null,
+    changed,
+    identity,
+    ...(!isNamedByKey && { digest: digestOf((event.after ?? event.before)!), rowid: event.rowid ?? undefined }),
+    details: Object.fromEntries(details),
   };
 }

@@ -8,13 +8,15 @@ import { explain, LakewakeError, messageOf } from '../errors/error.js';
 import { redact } from '../errors/secrets.js';
 import type { Logger } from '../util/logger.js';
 import { packageRoot } from '../util/version.js';
-import { ViewerApi } from './api.js';
+import { ViewerApi, type UndoCommand } from './api.js';
 
 export interface ViewerOptions {
   /** The default is loopback, on the usual port or else a free one. */
   listen?: { host: string; port: number };
   /** Names by which the page may be reached, besides `localhost` and IP addresses. */
   allowedHosts?: string[];
+  /** Without it the page offers none. */
+  undoCommand?: UndoCommand;
   log: Logger;
 }
 
@@ -85,11 +87,11 @@ function knowsHost(header: string | undefined, listenHost: string, allowed: read
 /** Serves the page that shows a lake's commits. It only reads the lake, and has no login. */
 export async function startViewer(
   settings: Settings,
-  { listen, allowedHosts = [], log }: ViewerOptions,
+  { listen, allowedHosts = [], undoCommand, log }: ViewerOptions,
 ): Promise<Viewer> {
   const assets = await readAssets();
   const closing = new AbortController();
-  const api = new ViewerApi(settings, { log, signal: closing.signal });
+  const api = new ViewerApi(settings, { log, undoCommand, signal: closing.signal });
   const host = listen?.host ?? LOOPBACK;
 
   async function answer({ method, url = '', headers }: IncomingMessage): Promise<Reply> {
@@ -122,7 +124,7 @@ export async function startViewer(
   };
   try {
     // A wrong catalog is reported in the terminal, before there is a page to open.
-    await api.lake();
+    await api.check();
     await (listen ? bind(listen.port) : bind(USUAL_PORT).catch(() => bind(0))).catch((error: unknown) => {
       throw new LakewakeError('USAGE', `The page cannot listen there: ${messageOf(error)}`, {
         remedy: 'Choose another address with `--listen`.',

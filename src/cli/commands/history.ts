@@ -14,7 +14,7 @@ export function register(program: Command): void {
     .option('--json', 'print one Debezium event a line')
     .action((name: string, flags: Flags) =>
       withReader(flags, async (reader) => {
-        const { rowHistory } = await import('../../read/history.js');
+        const { gapsIn, rowHistory } = await import('../../read/history.js');
         const { findTable } = await import('../../read/find-tables.js');
         const { EventPrinter } = await import('../event-printer.js');
         const [table, oldest] = await reader.read(
@@ -24,6 +24,10 @@ export function register(program: Command): void {
         let isEmpty = true;
         for await (const staged of rowHistory(reader, { table, key: flags.key, filter: { where: flags.where } })) {
           await printer.print(staged);
+          for (const [id, previousId] of await gapsIn(staged)) {
+            const message = `Snapshot ${id} includes the expired snapshots after ${previousId}, so another author may have made its changes`;
+            reader.log.warn({ snapshot: id }, message);
+          }
           isEmpty = false;
         }
         if (isEmpty) reader.log.info({}, 'No retained change matches');

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { Option, type Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
-import { keyOption, loadSettings, withLakeFlags, type LakeFlags } from '../lake-flags.js';
+import type { Viewer } from '../../viewer/server.js';
+import { keyOption, withLakeFlags, type LakeFlags } from '../lake-flags.js';
 import { createLogger } from '../log.js';
 import { printLines } from '../output.js';
 import { stopSignal } from '../signals.js';
@@ -41,20 +42,22 @@ export function register(program: Command): void {
     .action(async (flags: Flags) => {
       const signal = stopSignal();
       const listen = await listenAddressOf(flags);
-      const settings = await loadSettings(flags);
+      const { settingsForUi } = await import('../undo-command.js');
       const { narrowRules } = await import('../../shape/rules.js');
       const { startViewer } = await import('../../viewer/server.js');
+      const { settings, undoCommand, close } = await settingsForUi(flags);
       const tables = narrowRules(settings.tables, [], flags.key);
-      const viewer = await startViewer(
-        { ...settings, tables },
-        { listen, allowedHosts: flags.allowHost, log: createLogger() },
-      );
+      let viewer: Viewer | undefined;
       try {
+        viewer = await startViewer(
+          { ...settings, tables },
+          { listen, allowedHosts: flags.allowHost, undoCommand, log: createLogger() },
+        );
         await printLines([`The lake's commits are at ${viewer.url} until you press Ctrl-C.`]);
         if (flags.open) (await import('../browser.js')).openInBrowser(viewer.url);
         if (!signal.aborted) await once(signal, 'abort');
       } finally {
-        await viewer.close();
+        await Promise.all([viewer?.close(), close()]);
       }
     });
 }

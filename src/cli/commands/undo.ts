@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { LakewakeError } from '../../errors/error.js';
 import type { Undo } from '../../read/undo/undo.js';
 import { keyOption, withLakeFlags, withReader, type ReadingFlags } from '../lake-flags.js';
@@ -10,6 +10,8 @@ interface Flags extends ReadingFlags {
   force?: boolean;
   author?: string;
   message?: string;
+  lakeId?: string;
+  fromUi?: string;
 }
 
 const CONFLICTS_SHOWN = 20;
@@ -34,7 +36,12 @@ export function register(program: Command): void {
     .addOption(keyOption())
     .option('--author <name>', 'the author of the new commit (default: "lakewake undo")')
     .option('-m, --message <text>', 'the message of the new commit')
-    .action(async (point: string, flags: Flags) => {
+    .option('--lake-id <id>', 'refuse any other lake than the one with this id')
+    .addOption(
+      new Option('--from-ui <file>', 'use the settings of a running `lakewake ui`').conflicts(['config', 'lake']),
+    )
+    .action(async (point: string, given: Flags) => {
+      const flags = given.fromUi ? { ...given, ...(await import('../undo-command.js')).takeOver(given.fromUi) } : given;
       const options = { ...flags, snapshot: parsePoint(point) };
       await withReader(flags, async (reader) => {
         const { planUndo } = await import('../../read/undo/undo.js');

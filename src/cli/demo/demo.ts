@@ -1,6 +1,6 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { basename, delimiter, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { verify } from '../../admin/verify.js';
 import { findSettings } from '../../config/find.js';
@@ -14,6 +14,7 @@ import { EventPrinter } from '../event-printer.js';
 import { verdictLines } from '../operate/verdict-text.js';
 import { printLines } from '../output.js';
 import { colorsFor, shellWord } from '../terminal/text.js';
+import { ownCommand, undoCommandWith } from '../undo-command.js';
 import { Shop, STORY, trade, WRONG_PRICE } from './shop.js';
 
 interface DemoOptions {
@@ -82,12 +83,7 @@ export async function terminalDemo({ log, setUpLog, signal }: DemoOptions): Prom
 }
 
 function nextSteps(folder: string, wrongPriceId: number): [command: string, why: string][] {
-  const script = process.argv[1] ?? '';
-  const isOnPath =
-    basename(script) === 'lakewake' &&
-    !process.env.npm_command &&
-    process.env.PATH?.split(delimiter).includes(dirname(script));
-  const command = isOnPath ? 'lakewake' : `node ${shellWord(script)}`;
+  const command = ownCommand();
   const config = `-c ${shellWord(join(folder, 'lakewake.yaml'))}`;
   return [
     [`${command} history products --where "id = 4" ${config}`, 'who made espresso beans cost 1.25?'],
@@ -114,7 +110,8 @@ export async function browserDemo(options: DemoOptions & { listen?: { host: stri
     for (const commit of STORY) await shop.commit(commit);
     let count = 0;
     while (count < COMMITS_BEFORE_THE_PAGE && !signal.aborted) await shop.commit(trade(count++));
-    const viewer = await startViewer(settings, { listen, log });
+    const undoCommand = undoCommandWith(['--config', join(folder, 'lakewake.yaml')]);
+    const viewer = await startViewer(settings, { listen, undoCommand, log });
     cleanUps.push(() => viewer.close());
     const mirroring = run(settings, { log, signal });
     cleanUps.push(() => mirroring.catch(() => undefined));

@@ -34,7 +34,12 @@ export function commitLines({ snapshot, summary }: LogEntry, colors: Colors): st
     summary.maintenance && `maintenance: ${maintenanceOf(snapshot).join(', ')}`,
     previousId === null &&
       (snapshot.id === 0 ? 'the lake was created' : 'the oldest snapshot; what came before has expired'),
-    previousId !== null && !summary.maintenance && !tables.length && 'no row or column changed',
+    ...summary.hidden_writes.map((name) => `${printable(name)}: written to, with no change in what the settings show`),
+    previousId !== null &&
+      !summary.maintenance &&
+      !tables.length &&
+      !summary.hidden_writes.length &&
+      'no row or column changed',
     previousId !== null && previousId < snapshot.id - 1 && `includes the expired snapshots after ${previousId}`,
   ].flatMap((remark) => (remark ? [colors.dim(remark)] : []));
   return [commitHeading(snapshot, colors), ...[...tables, ...remarks].map((line) => `  ${line}`)];

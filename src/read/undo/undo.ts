@@ -3,6 +3,7 @@ import { Workspace } from '../../engine/workspace.js';
 import { LakewakeError } from '../../errors/error.js';
 import { DBT_WORKING_TABLE, narrowRules, patternOf, type TableRule } from '../../shape/rules.js';
 import type { StreamBatch, StreamPart } from '../../source/batch.js';
+import type { Lake } from '../../source/lake.js';
 import { snapshotTime, type Point, type Snapshot } from '../../source/position.js';
 import { noRows } from '../../source/rows/netting.js';
 import { alias, displayName, identityOf, lakeNameOf, nameKey, type Table } from '../../source/schema.js';
@@ -11,12 +12,15 @@ import { checkKey } from '../find-tables.js';
 import type { LakeReader, Reading } from '../reader.js';
 import { hasRows } from '../staging.js';
 import { batchesBetween, snapshotBefore } from '../walk.js';
+import { lakeGuard, nameOfLake, refuseOtherLake } from './lake-guard.js';
 import { Reversal, type Conflict, type Rewrite } from './reversal.js';
 import { comment, plainLiteral, scriptOf, textOf, type Making, type Piece } from './script.js';
 
 export interface UndoOptions {
   snapshot: Point;
   key?: string[];
+  /** The lake that is meant. Another is refused. */
+  lakeId?: string;
   /** Of the new commit. */
   author?: string;
   message?: string;
@@ -41,6 +45,7 @@ interface Job {
 export function planUndo(reader: LakeReader, options: UndoOptions): Promise<Undo> {
   return reader.read(async (reading) => {
     const { lake, session } = reading;
+    refuseOtherLake(lake, options.lakeId);
     const snapshot = await lake.resolve(options.snapshot);
     const head = await lake.head();
     const previous = await comparedWith(reading, snapshot, head);
@@ -97,7 +102,7 @@ export function planUndo(reader: LakeReader, options: UndoOptions): Promise<Undo
       });
     }
     const script = pieces.length
-      ? textOf(session, transaction(snapshot, head, { ...options, notes, pieces }))
+      ? textOf(session, transaction(lake, snapshot, head, { ...options, notes, pieces }))
       : undefined;
     return { snapshot, conflicts, notes, script };
   });
@@ -219,6 +224,7 @@ async function notesOnEqualValues(session: Session, { table, then }: Rewrite): P
 }
 
 function transaction(
+  lake: Lake,
   snapshot: Snapshot,
   head: Snapshot,
   parts: UndoOptions & { notes: string[]; pieces: Piece[] },
@@ -230,9 +236,11 @@ function transaction(
   const who = snapshot.author ? ` by ${snapshot.author}` : '';
   return [
     comment(`Undoes snapshot ${snapshot.id}, committed ${snapshotTime(snapshot).toISOString()}${who}.`),
-    comment(`Made for the lake as of snapshot ${head.id}. Run it in DuckDB, after USE on the lake.`),
+    comment(`Made for the lake ${nameOfLake(lake)} (id ${lake.id}), as of snapshot ${head.id}.`),
+    comment('Run it in DuckDB, after USE on that lake.'),
     ...parts.notes.map(comment),
     'BEGIN;\n',
+    lakeGuard(lake, head),
     ...parts.pieces,
     `\nCALL set_commit_message(${plainLiteral(author)}, ${plainLiteral(message)});\nCOMMIT;\n`,
   ];

@@ -4,6 +4,7 @@ import type { Snapshot } from '../position.js';
 import { Timeline } from '../timeline.js';
 import { computePairs, listPairs, partsOf, shapeChangesOf, type Span } from './differences.js';
 import { boundaryOf, placeOf, readLakeState, retained } from './lake-state.js';
+import type { Narrow } from './narrowing.js';
 import type { PlanContext } from './plan-context.js';
 import { checkExclusions } from './settings-check.js';
 import { chooseSnapshots, DEFAULT_BATCH_ROWS, MOST_SNAPSHOTS } from './stream-span.js';
@@ -14,10 +15,12 @@ export interface BetweenRequest {
   toId: number;
   /** Give the difference of the two ends as one snapshot, and not the first batch of the way between them. */
   net: boolean;
+  narrow?: Narrow;
 }
 
 /** The changes after one retained snapshot, for readers that keep no position. The batch's positions list no tables. */
-export async function planBetween(context: PlanContext, { fromId, toId, net }: BetweenRequest): Promise<StreamBatch> {
+export async function planBetween(context: PlanContext, request: BetweenRequest): Promise<StreamBatch> {
+  const { fromId, toId, net, narrow } = request;
   const { lake, reader, shape } = context;
   const { lakeState, start, target, span, touched, listings } = await lake.catalog.read(async (view) => {
     const lakeState = await readLakeState(lake, view, reader.workspace);
@@ -47,7 +50,7 @@ export async function planBetween(context: PlanContext, { fromId, toId, net }: B
     to: { ...placeOf(lakeState, target), tables: [] },
     head: lakeState.head,
     snapshots: span.timeline.snapshots.slice(net ? -1 : 0),
-    parts: await partsOf(context, span, computed, { collapse: net }),
+    parts: await partsOf(context, span, computed, { collapse: net, narrow }),
     shapeChanges: await shapeChangesOf(context, touched),
   };
 }

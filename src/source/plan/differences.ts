@@ -14,6 +14,7 @@ import type { Timeline } from '../timeline.js';
 import { wantedChanges } from './audit.js';
 import { sameShape, showsOtherwise } from './column-changes.js';
 import type { LakeState } from './lake-state.js';
+import { narrowed, type Narrow } from './narrowing.js';
 import type { PlanContext } from './plan-context.js';
 import { shownChanges, shownContents, shownTable, type Contents } from './shown.js';
 
@@ -138,7 +139,7 @@ export async function partsOf(
   context: PlanContext,
   span: Span,
   computed: readonly PairLifetimes[],
-  options: { collapse: boolean },
+  options: { collapse: boolean; narrow?: Narrow },
 ): Promise<StreamPart[]> {
   const { reader } = context;
   const side = async (table: Table | undefined, lifetimes: RowLifetimes | undefined): Promise<Contents | undefined> =>
@@ -158,7 +159,8 @@ export async function partsOf(
   }
   await reader.publish();
   const parts: StreamPart[] = [];
-  for (const { changed, gone, come } of drafts) {
+  for (const draft of drafts) {
+    const { changed, gone, come } = options.narrow ? await narrowed(reader.workspace, options.narrow, draft) : draft;
     const add = (table: Table, rows: SignedRows): void => {
       if (rows.added + rows.removed > 0) parts.push({ table, rows, isCopy: false, isResync: false });
     };

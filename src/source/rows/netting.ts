@@ -34,6 +34,10 @@ export async function net(workspace: Workspace, rows: Relation, columns: readonl
       UNION ALL SELECT ${list} FROM (SELECT *, sign(_sum)::TINYINT AS _sign, unnest(range(abs(_sum))) FROM (${sums}))`);
     relation = `SELECT ${list} FROM ${kept.table}`;
   }
+  return counted(workspace, relation);
+}
+
+export async function counted(workspace: Workspace, relation: Relation): Promise<SignedRows> {
   const [counts] = await workspace.session.rows<{ added: bigint; removed: bigint }>(
     `SELECT count(*) FILTER (_sign > 0) AS added, count(*) FILTER (_sign < 0) AS removed FROM (${relation})`,
   );
