@@ -8,6 +8,7 @@ import { HEADING } from './report.js';
 import { bulk } from './scenarios/bulk.js';
 import { catchUp } from './scenarios/catch-up.js';
 import { avro, webhook } from './scenarios/consumers.js';
+import { findingRows } from './scenarios/finding-rows.js';
 import { hugeCommits, idle } from './scenarios/footprint.js';
 import { latency } from './scenarios/latency.js';
 import { secondLake } from './scenarios/second-lake.js';
@@ -34,6 +35,7 @@ const SCENARIOS: Record<string, Scenario> = {
   latency,
   'large-table': largeTable,
   'large-catalog': largeCatalog,
+  'finding-rows': findingRows,
   idle,
   'many-tables': manyTables,
   ...forEachSink('huge', hugeCommits),

@@ -31,6 +31,8 @@ export function cellOf({ before, after, changed, details }, index) {
     return valueOf((after ?? before)?.[index] ?? null, after ? now : old);
   return [
     el('del', {}, valueOf(before[index], old)),
+    // Excerpts are easier to compare one above the other.
+    old?.text.join('').includes('…') && el('br'),
     el('span', { class: 'arrow' }, '→'),
     el('ins', {}, valueOf(after[index], now)),
   ];

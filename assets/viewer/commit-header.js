@@ -52,7 +52,7 @@ export function expiredBefore(id, previousId) {
 }
 
 /** @param {CommitSummary} commit */
-export function remarksOn({ tables, hidden_writes, snapshot_id, previous_snapshot_id }) {
+export function remarksOn({ tables, unseen_writes, snapshot_id, previous_snapshot_id }) {
   const expired = expiredBefore(snapshot_id, previous_snapshot_id);
   const tags = [
     ...(expired
@@ -61,7 +61,7 @@ export function remarksOn({ tables, hidden_writes, snapshot_id, previous_snapsho
     ...tables.flatMap((table) =>
       table.column_changes.map((phrase) => el('li', { class: 'tag shape' }, `${tableName(table)}: ${visible(phrase)}`)),
     ),
-    ...hidden_writes.map((name) =>
+    ...unseen_writes.map((name) =>
       el('li', { class: 'tag' }, `${visible(name)}: written to, with no change in what is shown`),
     ),
   ];
@@ -69,11 +69,11 @@ export function remarksOn({ tables, hidden_writes, snapshot_id, previous_snapsho
 }
 
 /** @param {CommitSummary} commit */
-export function whyNoRows({ snapshot_id, previous_snapshot_id, maintenance, hidden_writes }) {
+export function whyNoRows({ snapshot_id, previous_snapshot_id, maintenance, unseen_writes }) {
   if (snapshot_id === 0) return notice('The lake was created', 'It had no tables yet.');
   if (previous_snapshot_id === null)
     return notice('The oldest retained snapshot', 'What came before has expired, so its changes are unknown.');
-  if (hidden_writes.length)
+  if (unseen_writes.length)
     return notice(
       'Any change is in what the settings hide',
       'The columns and rows that this page may show are as before.',

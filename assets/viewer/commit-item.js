@@ -15,10 +15,10 @@ import { countBadges, shortName, shortTime, sumOf, titleOf, total, visible } fro
  * @param {Listed} commit
  */
 export function linesOf(commit) {
-  const { snapshot_id, author, time, tables, hidden_writes = [], uncounted } = commit;
+  const { snapshot_id, author, time, tables, unseen_writes = [], uncounted } = commit;
   const names = [
     ...(tables ?? []).map(shortName),
-    ...hidden_writes.map((name) => visible(name.replace(/^main\./, ''))),
+    ...unseen_writes.map((name) => visible(name.replace(/^main\./, ''))),
   ];
   const allNames = [...new Set(names)].join(', ');
   return [
@@ -31,14 +31,14 @@ export function linesOf(commit) {
 }
 
 /** @param {Listed} commit */
-function badgesOf({ snapshot_id, previous_snapshot_id, tables = [], hidden_writes, maintenance, uncounted }) {
+function badgesOf({ snapshot_id, previous_snapshot_id, tables = [], unseen_writes, maintenance, uncounted }) {
   const phrase = tables.flatMap(({ column_changes }) => column_changes)[0];
   const counts = sumOf(tables);
   const followsGap = typeof previous_snapshot_id === 'number' && previous_snapshot_id < snapshot_id - 1;
   return [
     uncounted && el('span', { class: 'tag', title: uncounted.reason }, 'not counted'),
     maintenance && el('span', { class: 'tag' }, 'maintenance'),
-    !!hidden_writes?.length && !tables.length && el('span', { class: 'tag' }, 'hidden'),
+    !!unseen_writes?.length && !tables.length && el('span', { class: 'tag' }, 'hidden'),
     previous_snapshot_id === null && snapshot_id > 0 && el('span', { class: 'tag' }, 'oldest'),
     followsGap &&
       el('span', { class: 'tag changed', title: 'It includes the changes of expired snapshots' }, 'with expired'),

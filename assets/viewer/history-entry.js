@@ -11,6 +11,7 @@ import { linkTo } from './place.js';
 const DOUBTS = {
   twins: 'Uncertain: the table had equal rows, and this change may be of another of them.',
   values: 'Uncertain: the table was rewritten, so this change is linked to the row by its values alone.',
+  rewritten: 'Uncertain: this commit both removed and added rows, so the row may go on with other values. The trail ends here.',
   lookalike: 'Uncertain: one row was removed and one added. Only the column that looks like a key links them.',
 };
 
@@ -23,7 +24,7 @@ export function entryOf(entry, place) {
   const { commit, previous_snapshot_id, columns, row, is_rename, doubt } = entry;
   const { snapshot_id: id } = commit;
   const expired = expiredBefore(id, previous_snapshot_id);
-  const only = JSON.stringify({ ...nameOf(row), rowid: undefined });
+  const only = JSON.stringify(nameOf(row));
   const href = linkTo({ commit: id, table: tableName(entry), kind: kindOf(row.op)?.name, only });
   const indexes = (row.op === 'u' ? row.changed : [...columns.keys()]).filter(
     (index) => place.field === undefined || row.op === 'u' || columns[index].name === place.field,

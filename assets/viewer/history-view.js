@@ -57,6 +57,7 @@ export class HistoryView {
     const shown = row && `${commit} ${row}`;
     if (!row) {
       this.forget();
+      fill(this.#dialog);
       return this.#dialog.close();
     }
     if (shown === this.#shown) return this.#draw();
@@ -116,14 +117,10 @@ function closingOf({ changes, key, caveat }) {
   if (caveat === 'missing') return '';
   if (!changes.length) return 'No retained commit has changed this row.';
   if (key.length) return caveat ? '' : 'That is every change of this row that the lake retains.';
-  const isEnded = changes.at(-1)?.row.op === 'd';
   return [
     'The table has no key in the settings, so the row was followed from one update to the next.',
-    isEnded && 'If it was added again with other values, that shows as another row.',
-    changes[0].row.op === 'c' && 'It may have had an earlier life, if a job removed it and added it anew.',
-  ]
-    .filter(Boolean)
-    .join(' ');
+    'A row that is removed, and added again with other values, counts as another.',
+  ].join(' ');
 }
 
 /** @param {HistoryEntry} entry */

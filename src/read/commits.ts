@@ -3,7 +3,7 @@ import { snapshotTime, type Snapshot } from '../source/position.js';
 import { nameKey, type TableName } from '../source/schema.js';
 import { parseActions, type Action } from '../source/timeline.js';
 import { describeShapeChange, withRenames } from './column-changes.js';
-import { HiddenWrites } from './hidden-writes.js';
+import { UnseenWrites } from './unseen-writes.js';
 import type { Reading, Rules } from './reader.js';
 import { addCounts, batchesBetween, countEvents, noCounts, snapshotBefore, type Counts } from './walk.js';
 
@@ -30,7 +30,7 @@ export interface CommitSummary extends CommitHeader {
   maintenance: boolean;
   tables: TableSummary[];
   /** Tables that it wrote to with no change to show, and of which the rules hide columns or rows. As `schema.table`. */
-  hidden_writes: string[];
+  unseen_writes: string[];
 }
 
 const MAINTENANCE: Partial<Record<Action, string>> = {
@@ -90,15 +90,15 @@ export class Tally {
 }
 
 export async function summaryOf(
-  hiddenWrites: HiddenWrites,
+  unseenWrites: UnseenWrites,
   { snapshot, previousId, tables }: { snapshot: Snapshot; previousId: number | undefined; tables: TableSummary[] },
 ): Promise<CommitSummary> {
   const actions = [...((previousId !== undefined && parseActions(snapshot.changesMade)) || [])];
   const written = actions.flatMap(([id, done]) => ([...done].some((action) => !MAINTENANCE[action]) ? id : []));
   const changed = tables.flatMap((one) => (one.added + one.changed + one.removed ? `${one.schema}.${one.table}` : []));
-  const hidden_writes = await hiddenWrites.of(snapshot, written, changed);
-  const maintenance = tables.length + hidden_writes.length === 0 && maintenanceOf(snapshot).length > 0;
-  return { ...headerOf(snapshot), previous_snapshot_id: previousId ?? null, maintenance, tables, hidden_writes };
+  const unseen_writes = await unseenWrites.of(snapshot, written, changed);
+  const maintenance = tables.length + unseen_writes.length === 0 && maintenanceOf(snapshot).length > 0;
+  return { ...headerOf(snapshot), previous_snapshot_id: previousId ?? null, maintenance, tables, unseen_writes };
 }
 
 /** What each of these snapshots really did, in the order given. */
@@ -127,11 +127,11 @@ export async function summarize(
       }
     }
   }
-  const hiddenWrites = new HiddenWrites(reading, rules);
+  const unseenWrites = new UnseenWrites(reading, rules);
   const summaries: CommitSummary[] = [];
   for (const snapshot of snapshots) {
     const facts = { snapshot, previousId: previous.get(snapshot.id), tables: tally.of(snapshot.id) };
-    summaries.push(await summaryOf(hiddenWrites, facts));
+    summaries.push(await summaryOf(unseenWrites, facts));
   }
   return summaries;
 }

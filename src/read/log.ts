@@ -55,7 +55,7 @@ export async function* readLog(reader: LakeReader, options: LogOptions): AsyncGe
     });
     yield* entries.filter(
       ({ snapshot, summary }) =>
-        !table || summary.tables.length || summary.hidden_writes.length || maintenanceOf(snapshot, tableIds).length,
+        !table || summary.tables.length || summary.unseen_writes.length || maintenanceOf(snapshot, tableIds).length,
     );
     if (entries.length < limit) return;
     until = entries.at(-1)!.snapshot.id - 1;

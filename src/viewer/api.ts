@@ -88,7 +88,7 @@ export class ViewerApi {
   async #viewOf({ view, reading }: OpenCommit): Promise<CommitView> {
     // A snapshot that follows expired ones stands for several commits, and `undo` refuses it.
     const canUndo =
-      view.previous_snapshot_id === view.snapshot_id - 1 && view.parts.length + view.hidden_writes.length > 0;
+      view.previous_snapshot_id === view.snapshot_id - 1 && view.parts.length + view.unseen_writes.length > 0;
     const command = canUndo ? await this.options.undoCommand?.(view.snapshot_id, reading.lake) : undefined;
     return { ...view, undo_command: command ?? null };
   }

@@ -82,8 +82,10 @@ export class CommitPart {
       `SELECT _op, _rowid, ${imagesOf(this.part, jsonRow)}
        FROM (${matching} ${this.#order} LIMIT ${ROWS_A_PAGE} OFFSET ${query.page * ROWS_A_PAGE})`,
     );
+    // The gaps between rowids would tell how many rows a filter leaves out.
+    const isFiltered = !!this.part.table.source?.view?.filters.length;
     const rows = page.map(({ _op: op, _rowid, _before: before, _after: after }) =>
-      gridRow(this.view.columns, { op, rowid: _rowid?.toString(), before, after }),
+      gridRow(this.view.columns, { op, rowid: isFiltered ? null : _rowid?.toString(), before, after }),
     );
     return { rows, count: await session.count(`SELECT count(*) ${matching}`) };
   }

@@ -1,6 +1,6 @@
 import { splitCells } from '../events/cells.js';
 import { typeName } from '../read/column-changes.js';
-import { namingColumns } from '../read/naming-columns.js';
+import { likelyKey, namingColumns } from '../read/naming-columns.js';
 import { isNumeric } from '../read/rows/conditions.js';
 import { digestOf } from '../read/rows/row-match.js';
 import type { Table } from '../source/schema.js';
@@ -12,8 +12,8 @@ export interface GridColumn {
   kind: 'number' | 'text' | 'other';
   /** It names the row. */
   naming: boolean;
-  /** It is of the key that the settings give. */
-  key: boolean;
+  /** It is of the key that the settings give, or in a table without one it looks like a key. */
+  key: 'given' | 'likely' | null;
 }
 
 /** One event, as the page shows it. A cell is its text, or null. */
@@ -34,6 +34,7 @@ export interface GridRow {
 
 const LONGEST_CELL = 2000;
 const LONGEST_IDENTITY = 1000;
+const [CELLS_THAT_NAME, LONGEST_HELPING_CELL] = [3, 40];
 
 export function gridColumns(table: Table): GridColumn[] {
   const naming = namingColumns(table).map(({ id }) => id);
@@ -42,7 +43,7 @@ export function gridColumns(table: Table): GridColumn[] {
     type: typeName(column),
     kind: isNumeric(column) ? 'number' : column.type === 'varchar' ? 'text' : 'other',
     naming: naming.includes(column.id),
-    key: table.key.length > 0 && naming.includes(column.id),
+    key: !naming.includes(column.id) ? null : table.key.length ? 'given' : likelyKey(table) ? 'likely' : null,
   }));
 }
 
@@ -54,16 +55,23 @@ function cutShort(text: string | null): string | null {
   return text !== null && text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text;
 }
 
+/** Where nothing looks like a key, the first cell alone would name many rows, so the next few short ones join it. */
+function identityOf(columns: GridColumn[], cells: string[]): GridRow['identity'] {
+  const hasKey = columns.some(({ key }) => key);
+  const naming = columns.flatMap(({ name, naming }, index) => {
+    const helps = !hasKey && index < CELLS_THAT_NAME && cells[index]!.length <= LONGEST_HELPING_CELL;
+    return naming || helps ? [[name, cells[index]!] as const] : [];
+  });
+  return JSON.stringify(naming).length > LONGEST_IDENTITY ? null : Object.fromEntries(naming);
+}
+
 export function gridRow(
   columns: GridColumn[],
   event: { op: string; before: string | null; after: string | null; rowid?: string | null },
 ): GridRow {
   const [before, after] = [event.before, event.after].map((json) => (json === null ? undefined : splitCells(json)));
-  const naming = columns.flatMap(({ name, naming }, index) =>
-    naming ? [[name, (after ?? before)![index]!] as const] : [],
-  );
-  const identity = JSON.stringify(naming).length > LONGEST_IDENTITY ? null : Object.fromEntries(naming);
-  const isNamedByKey = !!identity && columns.some(({ key }) => key);
+  const identity = identityOf(columns, (after ?? before)!);
+  const isNamedByKey = !!identity && columns.some(({ key }) => key === 'given');
   const changed = before && after ? [...after.keys()].filter((index) => before[index] !== after[index]) : [];
   const [old, now] = [before?.map(textOf), after?.map(textOf)];
   const details = columns.flatMap(({ type }, index) => {

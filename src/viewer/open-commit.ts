@@ -1,7 +1,7 @@
 import { Workspace } from '../engine/workspace.js';
 import { withRenames } from '../read/column-changes.js';
 import { summaryOf, Tally, type CommitSummary } from '../read/commits.js';
-import { HiddenWrites } from '../read/hidden-writes.js';
+import { UnseenWrites } from '../read/unseen-writes.js';
 import type { Reading, Rules } from '../read/reader.js';
 import type { Snapshot } from '../source/position.js';
 import { CommitPart, type PartView } from './commit-part.js';
@@ -36,7 +36,7 @@ export class OpenCommit {
         parts.push(opened);
       }
     }
-    const summary = await summaryOf(new HiddenWrites(reading, rules), {
+    const summary = await summaryOf(new UnseenWrites(reading, rules), {
       snapshot,
       previousId,
       tables: tally.of(snapshot.id),

@@ -35,14 +35,14 @@ export async function find(reading: Reading, rules: Rules, query: Query<'find'>)
     const removed = await findRemovedRows(reading, rules, at.table, { ...search, limit: ROWS_A_PAGE + 1 });
     const rows = removed.slice(0, ROWS_A_PAGE).map(({ event, cells }) => {
       const { snapshot, table, previousId } = event;
-      const { identity, digest, rowid } = gridRow(gridColumns(table), event);
+      const { identity, digest } = gridRow(gridColumns(table), event);
       const asToday = gridRow(columns, {
         op: 'd',
         before: `{${cells.map((cell) => `"":${cell}`).join()}}`,
         after: null,
       });
       const where = { schema: table.schema, table: table.name, includes_expired: previousId < snapshot.id - 1 };
-      return { ...asToday, identity, digest, rowid, removed_by: { ...headerOf(snapshot), ...where } };
+      return { ...asToday, identity, digest, removed_by: { ...headerOf(snapshot), ...where } };
     });
     return { ...answer, rows, count: removed.length > ROWS_A_PAGE ? null : rows.length };
   }
@@ -87,7 +87,13 @@ function entriesOf(steps: readonly Step[]): HistoryEntry[] {
     return {
       commit: headerOf(snapshot),
       previous_snapshot_id: previousId,
-      ...{ schema: table.schema, table: table.name, columns, row: gridRow(columns, step.event), is_rename },
+      ...{
+        schema: table.schema,
+        table: table.name,
+        columns,
+        row: gridRow(columns, { ...step.event, rowid: null }),
+        is_rename,
+      },
       doubt: step.doubt ?? (is_rename ? steps[index - 1]?.doubt : undefined),
     };
   });

@@ -1,42 +1,11 @@
-import { chromium, type Browser, type Locator } from 'playwright-core';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { defineSettings, type SettingsInput } from '../../src/config/library.js';
+import { expect, test } from 'vitest';
 import { run } from '../../src/daemon/run.js';
 import { literal } from '../../src/engine/sql.js';
-import { silentLogger } from '../../src/util/logger.js';
-import { startViewer } from '../../src/viewer/server.js';
 import { commit } from '../read/stage.js';
-import { ensureProgram } from '../services/packages.js';
-import { closeAfterTest } from '../support/cleanup.js';
 import { TestLake } from '../support/lake.js';
+import { open, textsOf, useBrowser } from './browser.js';
 
-const LIMIT_MS = 120_000;
-let browser: Browser;
-
-beforeAll(async () => {
-  const executablePath = process.env.LAKEWAKE_TEST_CHROMIUM ?? (await ensureProgram('chromium'));
-  browser = await chromium.launch({ executablePath, timeout: LIMIT_MS });
-});
-afterAll(() => browser?.close());
-
-async function open(lake: TestLake, more: Omit<SettingsInput, 'lake'> = {}) {
-  const settings = defineSettings({ lake: lake.catalog, ...more }, lake.folder);
-  const viewer = await startViewer(settings, { listen: { host: '127.0.0.1', port: 0 }, log: silentLogger });
-  closeAfterTest(() => viewer.close());
-  const page = await browser.newPage();
-  closeAfterTest(() => page.close());
-  page.setDefaultTimeout(LIMIT_MS);
-  const troubles: string[] = [];
-  page.on('pageerror', (error) => troubles.push(error.message));
-  page.on('request', (request) => request.url().startsWith(viewer.url) || troubles.push(request.url()));
-  await page.goto(viewer.url);
-  return { page, troubles, settings, url: viewer.url };
-}
-
-function textsOf(locator: Locator) {
-  const read = async () => (await locator.allInnerTexts()).map((text) => text.replace(/\s+/g, ' ').trim());
-  return expect.poll(read, { timeout: LIMIT_MS });
-}
+useBrowser();
 
 test('from the keyboard: a commit, its changed cells, the history of a row, a shared link and a live update', async () => {
   const lake = await TestLake.create('duckdb');

@@ -34,11 +34,11 @@ export function commitLines({ snapshot, summary }: LogEntry, colors: Colors): st
     summary.maintenance && `maintenance: ${maintenanceOf(snapshot).join(', ')}`,
     previousId === null &&
       (snapshot.id === 0 ? 'the lake was created' : 'the oldest snapshot; what came before has expired'),
-    ...summary.hidden_writes.map((name) => `${printable(name)}: written to, with no change in what the settings show`),
+    ...summary.unseen_writes.map((name) => `${printable(name)}: written to, with no change in what the settings show`),
     previousId !== null &&
       !summary.maintenance &&
       !tables.length &&
-      !summary.hidden_writes.length &&
+      !summary.unseen_writes.length &&
       'no row or column changed',
     previousId !== null && previousId < snapshot.id - 1 && `includes the expired snapshots after ${previousId}`,
   ].flatMap((remark) => (remark ? [colors.dim(remark)] : []));

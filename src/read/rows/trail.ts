@@ -1,6 +1,7 @@
 import { splitCells } from '../../events/cells.js';
 import type { SchemaHistory } from '../../source/catalog/schema-history.js';
-import type { Column, Table } from '../../source/schema.js';
+import { lakeNameOf, nameKey, type Column, type Table } from '../../source/schema.js';
+import { Timeline } from '../../source/timeline.js';
 import type { RowEvent } from './row-events.js';
 import { columnIn, spellsAlike } from './row-match.js';
 
@@ -16,8 +17,9 @@ export interface RowVersion {
 /**
  * Why a change may be of another row. `twins`: equal rows were there. `values`: the lake gave the row a new rowid, and
  * it was found by its values. `lookalike`: it was removed and added, and only a column that looks like a key links the two.
+ * `rewritten`: the trail ends in a commit that both removed and added rows, and so may only have changed this one.
  */
-export type Doubt = 'twins' | 'values' | 'lookalike';
+export type Doubt = 'twins' | 'values' | 'lookalike' | 'rewritten';
 
 export interface Step {
   event: RowEvent;
@@ -104,10 +106,23 @@ export class Trail {
       }
       const last = onward ?? images[near]!;
       version = { ...last, rowid: last.rowid ?? (last.table.id === version.table.id ? version.rowid : null) };
-      if (!onward) break;
+      if (onward) continue;
+      if (!this.start.lookalike && this.#mayRewrite(event)) steps.splice(-1, 1, { event, doubt: 'rewritten' });
+      break;
     }
     this.ends.push(version);
     return steps;
+  }
+
+  /** A merge of files can renumber old rows, after which even an update shows as a delete and an insert. */
+  #mayRewrite({ snapshot, previousId, table }: RowEvent): boolean {
+    const holderAt = (id: number): number | undefined =>
+      this.history.versionsAt(id).find((one) => nameKey(one) === nameKey(lakeNameOf(table)))?.id;
+    const holders = [holderAt(previousId), holderAt(snapshot.id)];
+    if (holders.includes(undefined)) return false;
+    const actions = [...new Timeline(previousId, [snapshot]).actionsOn(table.id)];
+    const did = (what: string): boolean => actions.some((action) => action.includes(what));
+    return holders[0] !== holders[1] || (did('insert') && did('delete'));
   }
 
   /** The unused events on one side of a snapshot, the nearest first. */
@@ -137,9 +152,11 @@ export class Trail {
       candidates.find((one) => isItself(one) || one.isByRename) ??
       candidates.find((one) => !this.#isOfTwin(one, version));
     if (!event || isItself(event)) return event && { event };
-    if (candidates.length > 1) return { event, doubt: 'twins' };
+    // Of equal rows that one commit added, it does not matter which this is.
+    const areAllAlike = candidates.every(({ snapshot, before }) => snapshot === event.snapshot && before === null);
+    if (candidates.length > 1 && !areAllAlike) return { event, doubt: 'twins' };
     const isRenumbered = event.table.id !== version.table.id || (version.rowid !== null && event.rowid !== null);
-    return { event, doubt: isRenumbered ? 'values' : undefined };
+    return { event, doubt: isRenumbered && !this.start.lookalike ? 'values' : undefined };
   }
 
   /** Whether the change is of an equal row that is known, by another rowid, to have been there beside this one. */
@@ -162,7 +179,7 @@ export class Trail {
       (one) => one.op === op,
     );
     const equal = others.find((one) => one.snapshot.id === event.snapshot.id && this.#has(one, far, version));
-    if (equal) return { event: equal, doubt: equal.isByRename ? undefined : 'values' };
+    if (equal) return { event: equal, doubt: equal.isByRename || this.start.lookalike ? undefined : 'values' };
     const { lookalike } = this.start;
     const alike = lookalike && others.find((one) => this.#has(one, far, version, lookalike));
     return alike && { event: alike, doubt: 'lookalike' };

@@ -6,7 +6,7 @@ import type { Reading, Rules } from './reader.js';
  * Finds the tables that a commit wrote to with no change to show, and of which the rules hide columns or rows. It goes
  * by what the snapshot says that it did, so it gives no hidden value away.
  */
-export class HiddenWrites {
+export class UnseenWrites {
   readonly #bySchemaVersion = new Map<number, Table[]>();
 
   constructor(
