@@ -21,6 +21,7 @@ export class Connection {
   #outage;
   /** @type {SinkFacts[]} */
   #sinks = [];
+  #areSinksKnown = false;
   /** @type {Failure | undefined} */
   #sinksFailure;
   /** @type {Date | undefined} */
@@ -42,7 +43,8 @@ export class Connection {
         if (isFirst && lake.has_sinks) void repeat(() => this.#askSinks());
         listener.onAnswer(lake, isBack);
       } catch (error) {
-        this.#outage = this.#sinksFailure = /** @type {Failure} */ (error);
+        this.#outage = /** @type {Failure} */ (error);
+        this.#areSinksKnown = false;
         listener.onOutage(this.#outage);
       }
       this.#draw();
@@ -53,18 +55,18 @@ export class Connection {
     if (document.hidden) return;
     try {
       this.#sinks = await ask('sinks', {}, AbortSignal.timeout(PATIENCE_MS));
-      this.#sinksFailure = this.#outage;
+      [this.#areSinksKnown, this.#sinksFailure] = [!this.#outage, undefined];
     } catch (error) {
-      this.#sinksFailure = /** @type {Failure} */ (error);
+      [this.#areSinksKnown, this.#sinksFailure] = [false, this.#outage ? undefined : /** @type {Failure} */ (error)];
     }
     this.#draw();
   }
 
   #draw() {
-    const { has_sinks, warnings = [] } = this.#lake ?? {};
-    const unread = has_sinks && !this.#outage && this.#sinksFailure;
-    const troubles = this.#sinksFailure ? [] : this.#sinks.flatMap(troubleOf);
-    drawSinks(this.#sinks, { isKnown: !this.#sinksFailure });
+    const { warnings = [] } = this.#lake ?? {};
+    const unread = !this.#outage && this.#sinksFailure;
+    const troubles = this.#areSinksKnown ? this.#sinks.flatMap(troubleOf) : [];
+    drawSinks(this.#sinks, { isKnown: this.#areSinksKnown });
     drawStatus(this.#outage, this.#heardAt, [
       ...warnings,
       ...troubles,

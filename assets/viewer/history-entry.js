@@ -11,7 +11,8 @@ import { linkTo } from './place.js';
 const DOUBTS = {
   twins: 'Uncertain: the table had equal rows, and this change may be of another of them.',
   values: 'Uncertain: the table was rewritten, so this change is linked to the row by its values alone.',
-  rewritten: 'Uncertain: this commit both removed and added rows, so the row may go on with other values. The trail ends here.',
+  rewritten:
+    'Uncertain: this commit both removed and added rows, so the row may go on with other values. The trail ends here.',
   lookalike: 'Uncertain: one row was removed and one added. Only the column that looks like a key links them.',
 };
 

@@ -77,9 +77,9 @@ function onAnswer(lake, isBack) {
   const isAwaited = hasNews && Number(currentPlace().commit) > (before?.head.snapshot_id ?? Infinity);
   const stale = [
     ...failed,
-    ...(isAwaited ? [panel] : []),
+    ...(isAwaited || (hasLostSome && currentPlace().commit) ? [panel] : []),
     ...(hasOtherTables ? [tables, side] : []),
-    ...(hasLostSome ? [list, panel, commitView, historyView] : []),
+    ...(hasLostSome ? [list, commitView, historyView] : []),
   ];
   for (const part of stale) part.forget();
   if (hasNews) list.noteNews();

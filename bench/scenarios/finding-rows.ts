@@ -20,7 +20,9 @@ async function lookUps(rows: number) {
     const viewer = await startViewer(settings, { listen: { host: '127.0.0.1', port: 0 }, log: silentLogger });
     closeAfterTest(() => viewer.close());
     const ask = async (route: string, query: Record<string, string>) =>
-      (await fetch(`${viewer.url}api/${route}?${new URLSearchParams({ schema: 'main', table: 'orders', ...query })}`)).json();
+      (
+        await fetch(`${viewer.url}api/${route}?${new URLSearchParams({ schema: 'main', table: 'orders', ...query })}`)
+      ).json();
     return (round: number) =>
       seconds(async () => {
         const { rows, snapshot_id } = (await ask('find', { value: String(ids[round]) })) as Found;

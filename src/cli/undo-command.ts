@@ -57,9 +57,11 @@ function portableFlags({ config, lake }: LakeFlags, location: CatalogLocation): 
  * The settings of `ui`, and the command that undoes a commit with the same. If they depend on this process's variables
  * or on a connection string in `--lake`, the command names a file that only this user can read, until `close`.
  */
-export async function settingsForUi(
-  flags: LakeFlags & { key?: string[] },
-): Promise<{ settings: Settings; undoCommand: UndoCommand; close: () => Promise<void> }> {
+export function settingsForUi(flags: LakeFlags & { key?: string[] }): {
+  settings: Settings;
+  undoCommand: UndoCommand;
+  close: () => Promise<void>;
+} {
   const variables: Record<string, string | null> = {};
   const watched = new Proxy(process.env, {
     get(env, name: string) {

@@ -4,6 +4,7 @@ import { sinkContext } from '../control/sink-context.js';
 import { briefly, hasCode } from '../errors/error.js';
 import { openStore } from '../offsets/open-store.js';
 import { hiddenIn, type Hidden } from '../offsets/record.js';
+import { caughtAs } from '../shape/exclusions.js';
 import { describeRule, Rules } from '../shape/rules.js';
 import { shapeOf } from '../shape/selection.js';
 import { couldBeSameLake } from '../source/catalog/lake-identity.js';
@@ -54,10 +55,7 @@ export class HidingMemory {
   }
 
   #warnOfLostNames({ tableVersions }: SchemaHistory): void {
-    const remembered = this.states().flatMap(({ excluded, shape }) => [
-      ...excluded.map(({ table }) => table),
-      ...(shape?.ruledAs ?? []),
-    ]);
+    const remembered = caughtAs(this.states());
     const lost = [this.settings, ...this.settings.sinks]
       .flatMap(({ tables }) => new Rules(tables).unmatched([...tableVersions, ...remembered]))
       .filter(({ excludeColumns, mask, where, columns }) => excludeColumns?.length || mask || where || columns)

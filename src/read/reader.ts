@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Settings } from '../config/settings.js';
 import { LakeView } from '../control/lake-view.js';
 import { Outage } from '../control/outage.js';
@@ -51,7 +52,8 @@ export class LakeReader {
     this.#signal = options.signal;
     this.#view = new LakeView(settings, options);
     this.#memory = options.memory ?? new HidingMemory(settings, options);
-    const sinks = options.hidesWhatSinksHide ? settings.sinks : [];
+    const hasOwnRules = settings.sinks.some(({ tables }) => !isDeepStrictEqual(tables, settings.tables));
+    const sinks = options.hidesWhatSinksHide && hasOwnRules ? settings.sinks : [];
     this.#sinks = sinks.map(({ tables }) => shapeOf(tables, silentLogger, { remembered: this.#memory.states }));
   }
 

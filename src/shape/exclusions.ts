@@ -6,6 +6,11 @@ import type { Rules } from './rules.js';
 
 type Cause = Omit<Exclusion, 'columnId'>;
 
+/** The names under which rules have caught these tables. */
+export function caughtAs(states: readonly TableState[]): TableName[] {
+  return states.flatMap(({ excluded, shape }) => [...excluded.map(({ table }) => table), ...(shape?.ruledAs ?? [])]);
+}
+
 /** Finds the states that may be of a table: those with its id, or with a name that it has had at any time. */
 export function recall(states: readonly TableState[], history: SchemaHistory): (table: LakeTable) => TableState[] {
   if (!states.length) return () => [];

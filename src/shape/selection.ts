@@ -10,7 +10,7 @@ import { columnsById, type RowsToShow, type Selected, type Shape, type ShownRows
 import type { Logger } from '../util/logger.js';
 import { Binding } from './binding.js';
 import { checkRules } from './check-rules.js';
-import { Exclusions, recall } from './exclusions.js';
+import { caughtAs, Exclusions, recall } from './exclusions.js';
 import type { Reads, Unfit } from './expression.js';
 import { HiddenBySinks } from './hidden-by-sinks.js';
 import { keyOf } from './keys.js';
@@ -121,7 +121,8 @@ class Selection implements Shape {
       if (named.rival) throw sharedName(named, named.rival);
       const namesake = byName.get(nameKey(name));
       const delivered = namesake?.id === table.id && !namesake.copy ? namesake : undefined;
-      selected.set(nameKey(name), this.#shape(lookups, named, earlierOf(table), delivered));
+      const shaped = this.#shape(lookups, named, earlierOf(table), delivered);
+      if (shaped) selected.set(nameKey(name), shaped);
     }
     return selected;
   }
@@ -171,7 +172,8 @@ class Selection implements Shape {
   }
 
   mentionUnmatchedRules(history: SchemaHistory): void {
-    for (const rule of this.#rules.unmatched(history.tableVersions)) {
+    const remembered = caughtAs(this.options.remembered?.() ?? []);
+    for (const rule of this.#rules.unmatched([...history.tableVersions, ...remembered])) {
       const verb = rule.excludeColumns?.length ? 'excludes' : (rule.mask ?? rule.where ?? rule.columns) && 'hides';
       const consequence = verb ? ` It ${verb} nothing from a table of another name.` : '';
       this.#mention('warn', rule.match, `No table matches ${describeRule(rule)} yet.${consequence}`);
@@ -206,7 +208,12 @@ class Selection implements Shape {
   }
 
   /** It also hides what later renames show to be hidden, unless the question is how the table was delivered. */
-  #shape(lookups: Lookups, named: Named, earlier: TableState[], delivered: TableState | undefined): Selected {
+  #shape(
+    lookups: Lookups,
+    named: Named,
+    earlier: TableState[],
+    delivered: TableState | undefined,
+  ): Selected | undefined {
     const {
       table: lakeTable,
       name: { schema, name },
@@ -221,8 +228,13 @@ class Selection implements Shape {
       this.#view(lookups, lakeTable, { ruledAs, excluded, masked, earlier });
     const notExcluded = (): Column[] =>
       lakeTable.columns.filter((column) => !excluded.some(({ columnId }) => columnId === column.id));
-    if (this.options.sinks?.length)
-      excluded.push(...lookups.bySinks.of(lakeTable, { columns: notExcluded(), view: viewOfTable()?.view }));
+    if (this.options.sinks?.length) {
+      const own = { columns: notExcluded(), view: viewOfTable()?.view };
+      const more = lookups.bySinks.of(lakeTable, own);
+      // The sinks leave nothing of it to show.
+      if (more.length > 0 && more.length === (own.view?.outputs ?? own.columns).length) return undefined;
+      excluded.push(...more);
+    }
     const shown = notExcluded();
     if (shown.length === 0) {
       throw new LakewakeError('SETTINGS_INVALID', `Every column of ${displayName(lakeTable)} is excluded.`, {

@@ -31,22 +31,27 @@ export interface SinkFacts extends Pick<
 }
 
 /** The page says that the catalog is silent long before `lake.timeout` gives up on it. */
-const SILENCE_MS = 3000;
+const CATALOG_PATIENCE = { ms: 3000, silent: 'The catalog has' };
+/** With `offsets: none` the sinks themselves are asked, which takes longer. */
+const SINKS_PATIENCE = { ms: 7000, silent: 'The catalog or a sink has' };
 
 /** One question at a time for all who ask. Each waits only a moment, while the question itself goes on. */
 class SharedQuestion<Answer> {
   #pending: { answer: Promise<Answer>; sinceMs: number } | undefined;
 
-  constructor(private readonly ask: () => Promise<Answer>) {}
+  constructor(
+    private readonly ask: () => Promise<Answer>,
+    private readonly patience: { ms: number; silent: string },
+  ) {}
 
   async answer(): Promise<Answer> {
     const { answer, sinceMs } = (this.#pending ??= {
       answer: this.ask().finally(() => (this.#pending = undefined)),
       sinceMs: performance.now(),
     });
-    const silence = sleep(SILENCE_MS, undefined, { ref: false }).then(() => {
+    const silence = sleep(this.patience.ms, undefined, { ref: false }).then(() => {
       const seconds = Math.round((performance.now() - sinceMs) / 1000);
-      throw new LakewakeError('CATALOG_UNAVAILABLE', `The catalog has not answered for ${seconds} s.`, {
+      throw new LakewakeError('CATALOG_UNAVAILABLE', `${this.patience.silent} not answered for ${seconds} s.`, {
         remedy: 'Check the catalog, and any pooler or proxy before it.',
       });
     });
@@ -61,8 +66,8 @@ function catalogLabel(location: CatalogLocation): string {
 
 /** What the page asks every second. A slow sink does not make the catalog seem silent. */
 export class Pulse {
-  readonly lake = new SharedQuestion(() => this.readLake());
-  readonly sinks = new SharedQuestion(() => this.#readSinks());
+  readonly lake = new SharedQuestion(() => this.readLake(), CATALOG_PATIENCE);
+  readonly sinks = new SharedQuestion(() => this.#readSinks(), SINKS_PATIENCE);
   readonly #ofLake: LakeView;
   readonly #ofSinks: LakeView;
 

@@ -86,6 +86,8 @@ test('log counts rows, tells column changes, marks maintenance, filters, and sho
   expect(text).toMatch(
     /Row 3\n {2}main.t {2}3 added\n {2}includes the expired snapshots after 3\n\n.*Row 0\n {2}the oldest snapshot/,
   );
+  const { stderr: ofHistory } = await lakewake(['history', 't', '--where', 'id = 1', '--lake', lake.catalog]);
+  expect(ofHistory).toContain('Snapshot 6 includes the expired snapshots after 3, so another author');
   for (const args of [
     ['diff', 't', '1', '6'],
     ['undo', '99'],
@@ -157,4 +159,6 @@ test('history goes back through the earlier names of a table, whatever its colum
   );
   const events = await historyOf(readerOf(lake), 'id = 1');
   expect(events.map(([id, op]) => `${id}${op}`)).toEqual(['1c', '2u', '3d', '3c']);
+  const [renaming] = await logOf(readerOf(lake), { table: 'old', since: 3, until: 3 });
+  expect(renaming.tables).toMatchObject([{ table: 'old', removed: 1, column_changes: ['table renamed'] }]);
 });

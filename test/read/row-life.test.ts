@@ -24,11 +24,20 @@ const statement = fc.oneof(
 
 // The column `who` tells the truth, and the reader is not shown it.
 test('without a key, the changes of a row are those that were made to it', async () => {
-  const histories = fc.sample(fc.tuple(fc.array(statement, { minLength: 10, maxLength: 14 }), fc.boolean()), Number(process.env.N ?? scale(1, 40)));
+  const histories = fc.sample(
+    fc.tuple(fc.array(statement, { minLength: 10, maxLength: 14 }), fc.boolean()),
+    scale(1, 60),
+  );
   for (const [statements, isInlined] of histories) {
     const lake = await TestLake.create('duckdb', { attach: isInlined ? undefined : 'DATA_INLINING_ROW_LIMIT 0' });
-    await lake.run(`CREATE TABLE t AS SELECT i::INT AS who, 'a' AS dept, 'name ' || i AS name, 0 AS pay FROM range(4) r(i)`);
-    const lives = [0, 1, 2, 3].map(() => ({ changes: ['1 a 0'], state: 'a 0', at: [] as { id: number; name: string; json: string }[] }));
+    await lake.run(
+      `CREATE TABLE t AS SELECT i::INT AS who, 'a' AS dept, 'name ' || i AS name, 0 AS pay FROM range(4) r(i)`,
+    );
+    const lives = [0, 1, 2, 3].map(() => ({
+      changes: ['1 a 0'],
+      state: 'a 0',
+      at: [] as { id: number; name: string; json: string }[],
+    }));
     let name = 't';
     for (const sql of ['', ...statements]) {
       if (sql) await lake.run(sql.replaceAll('$t', name));
@@ -52,9 +61,10 @@ test('without a key, the changes of a row are those that were made to it', async
         return isByRename ? [] : `${snapshot.id} ${row ? `${row.dept} ${row.pay}` : 'gone'}`;
       });
       // Only a merge loses a row, and then the trail must say so.
-      const [lostStart, lostEnd] = [steps[0].event.op === 'c' && steps[0], steps.at(-1)!.event.op === 'd' && steps.at(-1)].map(
-        (step) => step && step.doubt === 'rewritten' && statements.some((sql) => sql.includes('merge')),
-      );
+      const [lostStart, lostEnd] = [
+        steps[0].event.op === 'c' && steps[0],
+        steps.at(-1)!.event.op === 'd' && steps.at(-1),
+      ].map((step) => step && step.doubt === 'rewritten' && statements.some((sql) => sql.includes('merge')));
       const from = lostStart ? changes.indexOf(found[0]) : 0;
       const expected = lostEnd ? [...changes.slice(from, from + found.length - 1), found.at(-1)] : changes.slice(from);
       expect({ found, caveat }, JSON.stringify({ who, id, isInlined, statements })).toEqual({ found: expected });

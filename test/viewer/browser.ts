@@ -1,4 +1,4 @@
-import { chromium, type Browser, type Locator, type Page } from 'playwright-core';
+import { chromium, type Browser, type BrowserContext, type Locator, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect } from 'vitest';
 import { defineSettings, type SettingsInput } from '../../src/config/library.js';
 import { silentLogger } from '../../src/util/logger.js';
@@ -9,12 +9,17 @@ import type { TestLake } from '../support/lake.js';
 
 const LIMIT_MS = Number(process.env.LIMIT ?? 120_000);
 let browser: Browser;
+/** A tab costs a fraction of a window. */
+let window: BrowserContext;
 
 /** Gives the tests of a file one browser. */
 export function useBrowser() {
   beforeAll(async () => {
     const executablePath = process.env.LAKEWAKE_TEST_CHROMIUM ?? (await ensureProgram('chromium'));
     browser = await chromium.launch({ executablePath, timeout: LIMIT_MS });
+    window = await browser.newContext({ permissions: ['clipboard-read', 'clipboard-write'] });
+    // The window closes with its last tab.
+    await window.newPage();
   });
   afterAll(() => browser?.close());
 }
@@ -28,7 +33,7 @@ export async function serve(lake: TestLake, more: Partial<SettingsInput> = {}, o
 
 /** A new tab. `troubles` are its script's errors, and what it loads from elsewhere. */
 export async function visit(url: string, hash = '') {
-  const page = await browser.newPage({ permissions: ['clipboard-read', 'clipboard-write'] });
+  const page = await window.newPage();
   closeAfterTest(() => page.close());
   page.setDefaultTimeout(LIMIT_MS);
   const troubles: string[] = [];
@@ -44,7 +49,7 @@ export async function open(lake: TestLake, more: Partial<SettingsInput> = {}, ha
 }
 
 export function eventually<Value>(read: () => Promise<Value>) {
-  return expect.poll(read, { timeout: LIMIT_MS });
+  return expect.poll(read, { timeout: LIMIT_MS, interval: 100 });
 }
 
 export function textsOf(locator: Locator) {

@@ -172,7 +172,7 @@ test('one odd row among 300,000 and one cell among 150 columns are in view, and 
   await textsOf(page.locator('.timeline h3')).toEqual(['Big tables', 'Ship all']);
 
   await page.goto(`${viewer.url}#commit=${ids['Spring prices']}`);
-  await page.getByRole('link', { name: '1 removed' }).click();
+  await page.locator('.kinds a', { hasText: '1 removed' }).click();
   await rowsOf(page).toEqual(['− 9 item 9 12.50 7']);
 
   await page.goto(`${viewer.url}#commit=${ids['One cell']}`);

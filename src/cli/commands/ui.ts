@@ -45,7 +45,7 @@ export function register(program: Command): void {
       const { settingsForUi } = await import('../undo-command.js');
       const { narrowRules } = await import('../../shape/rules.js');
       const { startViewer } = await import('../../viewer/server.js');
-      const { settings, undoCommand, close } = await settingsForUi(flags);
+      const { settings, undoCommand, close } = settingsForUi(flags);
       const tables = narrowRules(settings.tables, [], flags.key);
       let viewer: Viewer | undefined;
       try {

@@ -3,11 +3,13 @@ import { jsonRow } from '../../events/json-values.js';
 import { afterOf, beforeOf, pairRows } from '../../events/pairing.js';
 import { DBT_WORKING_TABLE, narrowRules, patternOf, Rules as CompiledRules } from '../../shape/rules.js';
 import type { SchemaHistory, TableVersion } from '../../source/catalog/schema-history.js';
+import { searchSnapshots } from '../../source/catalog/snapshot-search.js';
 import type { Snapshot } from '../../source/position.js';
 import { alias, lakeNameOf, nameKey, type Table } from '../../source/schema.js';
 import { withRenames } from '../column-changes.js';
 import { previousIds } from '../history.js';
 import type { Reading, Rules } from '../reader.js';
+import { snapshotBefore } from '../walk.js';
 import type { ValueOf } from './conditions.js';
 
 /** One change of one row. The images are JSON text. */
@@ -78,9 +80,17 @@ export async function rowEvents(reading: Reading, rules: Rules, query: EventQuer
     rowids: query.rowids || onlyRemoved || !table.key.length ? [...rowids] : undefined,
   });
 
+  // Each change of any table's columns ends a batch, so the commits that leave this table alone are passed over.
+  const touchedIds = await lake.catalog.read((view) =>
+    searchSnapshots(view, { after: fromId, until: toId, touching: versions }),
+  );
   let events: RowEvent[] = [];
-  for (let cursor = fromId; cursor < toId && (onlyRemoved || events.length < limit);) {
-    const batch = await withRenames(lake, await planner.between(cursor, toId, { net: false, narrow }));
+  let cursor = fromId;
+  for (const next of touchedIds) {
+    if (!onlyRemoved && events.length >= limit) break;
+    if (next <= cursor) continue;
+    const startId = next - 1 === cursor ? cursor : ((await snapshotBefore(lake, next))?.id ?? cursor);
+    const batch = await withRenames(lake, await planner.between(startId, touchedIds.at(-1)!, { net: false, narrow }));
     const [previous, snapshots] = [previousIds(batch), new Map(batch.snapshots.map((one) => [one.id, one]))];
     cursor = batch.to.snapshotId;
     for (const part of batch.parts.filter(({ table }) => isWanted(table))) {

@@ -117,9 +117,13 @@ class RowFollower {
         });
       }
       const trail = new Trail(this.history, events, start);
-      const unsought = trail.ends.filter(
-        (end) => !known.some((version) => trail.areEqual(version, end, start.lookalike)),
-      );
+      const isKnown = (end: RowVersion): boolean =>
+        known.some(
+          (one) =>
+            trail.areEqual(one, end, start.lookalike) ||
+            (one.snapshotId === end.snapshotId && trail.areEqual(one, end)),
+        );
+      const unsought = trail.ends.filter((end) => !isKnown(end));
       if (!unsought.length) return { steps: trail.steps, key: [] };
       if (pass === MOST_PASSES) return { steps: trail.steps, key: [], caveat: 'cut' };
       known.push(...unsought);

@@ -4,6 +4,7 @@ import { literal } from '../../engine/sql.js';
 import { jsonValue } from '../../events/json-values.js';
 import type { SchemaHistory } from '../../source/catalog/schema-history.js';
 import { duckdbType, type Column, type Table } from '../../source/schema.js';
+import { parseJson } from '../../util/json.js';
 import type { ValueOf } from './conditions.js';
 
 /** Some cells of a row, each as JSON text. */
@@ -49,8 +50,8 @@ export function hasCell(column: Column, value: string, json: string): string {
   const exact = `${jsonValue(column, value)} = ${literal(json)}`;
   if (json === 'null' || !READS_BACK.test(column.type)) return exact;
   // This says no more, but lets DuckDB skip row groups.
-  const text = json.startsWith('"') ? `json_extract_string(${literal(json)}, '$')` : literal(json);
-  return `${value} = TRY_CAST(TRY(${text}) AS ${duckdbType(column)}) AND ${exact}`;
+  const text = json.startsWith('"') ? String(parseJson(json)) : json;
+  return `${value} = TRY_CAST(${literal(text)} AS ${duckdbType(column)}) AND ${exact}`;
 }
 
 /**

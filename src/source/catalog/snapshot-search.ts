@@ -7,7 +7,7 @@ export interface SnapshotSearch {
   after?: number;
   /** Inclusive. */
   until?: number;
-  limit: number;
+  limit?: number;
   /** In any case. */
   author?: string;
   /** Only snapshots that may have changed one of these tables. */
@@ -37,7 +37,7 @@ function touches(tables: readonly TableVersion[]): string {
   if (!tables.length) return 'false';
   const ids = [...new Set(tables.map(({ id }) => id))];
   const edges = tables.flatMap(({ begin, end }) => [begin, end]).filter(Number.isFinite);
-  return `(regexp_matches(changes_made, ':(${ids.join('|')})(,|$)') OR id IN (${edges.join(', ')}) OR previous < id - 1)`;
+  return `(changes_made IS NULL OR regexp_matches(changes_made, ':(${ids.join('|')})(,|$)') OR id IN (${edges.join(', ')}) OR previous < id - 1)`;
 }
 
 /** The ids of the snapshots that meet every condition. */
@@ -57,7 +57,7 @@ export async function searchSnapshots(view: CatalogView, search: SnapshotSearch)
   ].filter(Boolean);
   const rows = await view.session.rows<{ id: bigint }>(
     `SELECT id FROM (SELECT *, lag(id) OVER (ORDER BY id) AS previous FROM (${snapshotsIn(view)}))
-     WHERE ${['true', ...tests].join(' AND ')} ORDER BY id ${after === undefined ? 'DESC' : 'ASC'} LIMIT ${limit}`,
+     WHERE ${['true', ...tests].join(' AND ')} ORDER BY id ${after === undefined ? 'DESC' : 'ASC'} LIMIT ${limit ?? 'ALL'}`,
   );
   return rows.map(({ id }) => Number(id));
 }
