@@ -23,6 +23,9 @@
  * }} Answers
  */
 
+/** Asking again would not help. */
+const OF_THE_QUESTION = ['USAGE', 'POINT_UNKNOWN', 'TABLE_UNKNOWN'];
+
 /**
  * Asks the server. A failure has a `message` and a `remedy` for people.
  * @template {keyof Answers} Route
@@ -41,7 +44,10 @@ export async function ask(route, parameters = {}, signal) {
   });
   const body = await response.json().catch(() => ({ message: `lakewake answered ${response.status}.` }));
   if (response.ok) return body;
-  throw Object.assign(new Error(body.message), { remedy: body.remedy, isPassing: response.status >= 500 });
+  throw Object.assign(new Error(body.message), {
+    remedy: body.remedy,
+    isPassing: !OF_THE_QUESTION.includes(body.code),
+  });
 }
 
 /**

@@ -168,14 +168,10 @@ export class CommitList {
   /** Those near the selected commit come first. One that failed is tried alone, so that it spoils no other's count. */
   async #count() {
     if (this.#isCounting) return;
-    const selected = Math.max(
-      0,
-      this.commits.findIndex(({ snapshot_id }) => snapshot_id === selectedId()),
-    );
-    const from = Math.max(0, selected - COUNTED_AT_ONCE / 2);
-    const waiting = [...this.commits.slice(from), ...this.commits.slice(0, from).reverse()].filter(
-      ({ tables }) => !tables,
-    );
+    const selected = this.commits.find(({ snapshot_id }) => snapshot_id === selectedId()) ?? this.commits[0];
+    /** @param {Listed} commit */
+    const distance = ({ snapshot_id }) => Math.abs(snapshot_id - selected.snapshot_id);
+    const waiting = this.commits.filter(({ tables }) => !tables).sort((a, b) => distance(a) - distance(b));
     const untried = waiting.filter(({ uncounted }) => !uncounted).slice(0, COUNTED_AT_ONCE);
     const due = untried.length
       ? untried

@@ -119,7 +119,7 @@ function closingOf({ changes, key, caveat }) {
   if (key.length) return caveat ? '' : 'That is every change of this row that the lake retains.';
   return [
     'The table has no key in the settings, so the row was followed from one update to the next.',
-    'A row that is removed, and added again with other values, counts as another.',
+    'A row that is removed, and added again with other values, may count as another.',
   ].join(' ');
 }
 

@@ -101,9 +101,12 @@ test('the other commands read it, and `verify` finds one wrong nanosecond', asyn
   expect((await cli('verify')).stdout).toContain(`${ORDERS}: different, 1 row only in the lake, 1 only in the sink`);
   await ok('verify', '--repair');
 
-  // Plain DuckDB 2.0 stands in for the lake: it has the same schemas and types, and no commit messages.
+  // Plain DuckDB 2.0 stands in for the lake: it has the same schemas and types, and no snapshots or commit messages.
   await lake.run(`lake.drop_namespace('sales', cascade=True)`);
-  const script = (await ok('undo', String(Number(head) + 1))).replace(/^CALL set_commit_message.*/m, '');
+  const script = (await ok('undo', String(Number(head) + 1))).replace(
+    /^CALL set_commit_message.*|^SELECT .* AS wrong_lake\n.*/gm,
+    '',
+  );
   const look = `SELECT count(*), typeof(any_value(n)), typeof(max(z)), max(epoch_ns(z))::VARCHAR FROM sales.europe.orders`;
   expect(await lake.run(`run_in_duckdb(${JSON.stringify(`SET TimeZone = 'Asia/Tokyo'; ${script} ${look}`)})`)).toEqual([
     [87, '"NULL"', 'TIMESTAMPTZ_NS', '1700000000123456890'],

@@ -110,6 +110,11 @@ test('a row that a job writes anew is linked by a column that looks like a key, 
   const [[ofT], [ofU]] = [(await ask<Found>('find')).rows, (await ask<Found>('find', { table: 'u' })).rows];
   expect(await historyOf(4, ofT)).toEqual(['1 c', '2 d lookalike', '2 c', '4 u']);
   expect(await historyOf(4, ofU, { table: 'u' })).toEqual(['3 c rewritten']);
+
+  const wasFive = { table: 'u', removed: 1, value: '5' };
+  const [removed] = (await ask<Found>('find', wasFive)).rows;
+  expect(await historyOf(3, removed, wasFive)).toEqual(['1 c', '3 d rewritten']);
+  expect(await apiOf(lake, { tables: [{ match: 'u', key: 'dept' }] }).ask('find', wasFive)).toMatchObject({ count: 0 });
 });
 
 test.each(['lake', 'none'] as const)(

@@ -7,7 +7,7 @@ import { ensureProgram } from '../services/packages.js';
 import { closeAfterTest } from '../support/cleanup.js';
 import type { TestLake } from '../support/lake.js';
 
-const LIMIT_MS = Number(process.env.LIMIT ?? 120_000);
+const LIMIT_MS = 120_000;
 let browser: Browser;
 /** A tab costs a fraction of a window. */
 let window: BrowserContext;

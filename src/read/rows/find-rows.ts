@@ -87,13 +87,23 @@ export async function findRemovedRows(
 ): Promise<RemovedRow[]> {
   const history = await reading.lake.historyAtHead();
   const criteria = (await waysToSearch(reading, table, search)).at(-1)!;
-  const test = (then: Table, valueOf: ValueOf): string =>
-    criteriaSql(criteria, (condition: Condition) => {
-      const own = columnIn(history, then, table, condition.column);
-      if (then.view && !(own && isPlainIn(then, own))) return undefined;
-      return conditionSql(condition, (column) => `TRY_CAST(${own ? valueOf(own) : 'NULL'} AS ${duckdbType(column)})`);
-    });
-  const events = await rowEvents(reading, rules, { table, test, onlyRemoved: true, limit: search.limit });
+  const testOn =
+    (isRough: boolean) =>
+    (then: Table, valueOf: ValueOf): string =>
+      criteriaSql(criteria, (condition: Condition) => {
+        const own = columnIn(history, then, table, condition.column);
+        if (then.view && !(own && isPlainIn(then, own))) return undefined;
+        // A row whose key is added again with other values is changed, and not removed.
+        if (isRough && then.key.length && !then.key.some(({ id }) => id === own?.id)) return undefined;
+        return conditionSql(condition, (column) => `TRY_CAST(${own ? valueOf(own) : 'NULL'} AS ${duckdbType(column)})`);
+      });
+  const events = await rowEvents(reading, rules, {
+    table,
+    test: testOn(false),
+    roughTest: testOn(true),
+    onlyRemoved: true,
+    limit: search.limit,
+  });
   return events.map((event) => {
     const cells = splitCells(event.before!);
     const indexes = table.columns.map((column) =>

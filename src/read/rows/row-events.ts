@@ -29,8 +29,10 @@ export interface RowEvent {
 export interface EventQuery {
   /** The table, in any of its versions. */
   table: Table;
-  /** SQL that tells whether an image is of a wanted row. It is asked of a table both before and after its shaping. */
+  /** SQL that tells whether an image is of a wanted row. */
   test: (table: Table, valueOf: ValueOf) => string;
+  /** Which rows to read at all, of a table that is not yet shaped. It must keep both sides of an update by key. The default is `test`. */
+  roughTest?: EventQuery['test'];
   /** Also every change of the rows with these rowids, and with those of the matching rows. */
   rowids?: readonly string[];
   /** Only the rows that were removed, the newest first. */
@@ -67,7 +69,7 @@ interface EventRow {
 /** The changes of a few rows, oldest first. Of a big commit it reads only the row groups that can hold them. */
 export async function rowEvents(reading: Reading, rules: Rules, query: EventQuery): Promise<RowEvent[]> {
   const { lake, session } = reading;
-  const { test, onlyRemoved, limit } = query;
+  const { test, roughTest = test, onlyRemoved, limit } = query;
   const { fromId, toId } = query.range ?? { fromId: (await lake.oldest()).id, toId: (await lake.head()).id };
   const versions = lineageOf(await lake.historyAtHead(), rules, query.table);
   const planner = reading.planner(narrowRules(rules, [...new Set(versions.map(patternOf))]));
@@ -76,8 +78,8 @@ export async function rowEvents(reading: Reading, rules: Rules, query: EventQuer
     versions.some((one) => one.id === table.id && nameKey(one) === nameKey(lakeNameOf(table)));
   // Without the other side of an update, a row that is changed to match would seem to be added.
   const narrow = (table: Table): { where: string; rowids?: string[] } => ({
-    where: isWanted(table) ? test(table, alias) : 'false',
-    rowids: query.rowids || onlyRemoved || !table.key.length ? [...rowids] : undefined,
+    where: isWanted(table) ? roughTest(table, alias) : 'false',
+    rowids: query.rowids || !table.key.length ? [...rowids] : undefined,
   });
 
   // Each change of any table's columns ends a batch, so the commits that leave this table alone are passed over.

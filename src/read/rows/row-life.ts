@@ -149,13 +149,12 @@ class RowFollower {
   async removedIn(table: Table, address: RowAddress, [toId, fromId]: number[]): Promise<Found | undefined> {
     if (fromId === undefined) return undefined;
     const sought = soughtBy(table, address.cells);
-    const test = (one: Table, valueOf: ValueOf): string => {
-      // Rows of a replaced table are fitted to its successor's columns only after they are narrowed.
-      const isIt = valueOf === alias ? 'true' : hasDigest(jsonRow(one.columns, valueOf), address.digest);
-      return `${hasCells(this.history, sought, one, valueOf)} AND ${isIt}`;
-    };
+    // Rows of a replaced table get its successor's columns, and so their digest, only after they are read.
+    const roughTest = (one: Table, valueOf: ValueOf): string => hasCells(this.history, sought, one, valueOf);
+    const test = (one: Table, valueOf: ValueOf): string =>
+      `${roughTest(one, valueOf)} AND ${hasDigest(jsonRow(one.columns, valueOf), address.digest)}`;
     const range = { fromId, toId: toId! };
-    const events = await rowEvents(this.reading, this.rules, { table, test, range, limit: MOST_CANDIDATES });
+    const events = await rowEvents(this.reading, this.rules, { table, test, roughTest, range, limit: MOST_CANDIDATES });
     const removed = events.filter(({ op }) => op === 'd');
     const event = removed.find(({ rowid }) => rowid === address.rowid) ?? removed[0];
     if (!event) return undefined;
