@@ -73,9 +73,11 @@ export class ViewerApi {
   #summarize(ids: number[]): Promise<CommitSummary[]> {
     return this.#readers.counts.read(async (reading) => {
       const keys = new Map<Snapshot, string>();
-      for (const id of new Set(ids)) {
-        const [snapshot, previous] = await reading.lake.snapshots({ until: id, newestFirst: true, limit: 2 });
-        if (snapshot?.id === id) keys.set(snapshot, keyOf(snapshot, previous));
+      const found = await reading.lake.snapshots({ ids: ids.flatMap((id) => [id - 1, id]) });
+      const byId = new Map(found.map((snapshot) => [snapshot.id, snapshot]));
+      for (const snapshot of ids.flatMap((id) => byId.get(id) ?? [])) {
+        const previous = byId.get(snapshot.id - 1) ?? (await snapshotBefore(reading.lake, snapshot.id));
+        keys.set(snapshot, keyOf(snapshot, previous));
       }
       if (this.#summaries.size > SUMMARIES_KEPT) this.#summaries.clear();
       const missing = [...keys.keys()].filter((snapshot) => !this.#summaries.has(keys.get(snapshot)!));

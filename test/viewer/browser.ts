@@ -8,6 +8,11 @@ import { closeAfterTest } from '../support/cleanup.js';
 import type { TestLake } from '../support/lake.js';
 
 const LIMIT_MS = 120_000;
+/** Chromium would otherwise draw its own toolbar as a page, and emulate a graphics card. */
+const SPARING = [
+  '--disable-gpu',
+  '--disable-features=InitialWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIReloadButton',
+];
 let browser: Browser;
 /** A tab costs a fraction of a window. */
 let window: BrowserContext;
@@ -16,7 +21,7 @@ let window: BrowserContext;
 export function useBrowser() {
   beforeAll(async () => {
     const executablePath = process.env.LAKEWAKE_TEST_CHROMIUM ?? (await ensureProgram('chromium'));
-    browser = await chromium.launch({ executablePath, timeout: LIMIT_MS });
+    browser = await chromium.launch({ executablePath, args: SPARING, timeout: LIMIT_MS });
     window = await browser.newContext({ permissions: ['clipboard-read', 'clipboard-write'] });
     // The window closes with its last tab.
     await window.newPage();

@@ -150,8 +150,8 @@ test('one box finds tables, columns, authors, messages and ids, and a link to an
   await textsOf(page.locator('.hits li, .commits .title')).toEqual(['New pin']);
   await search('wareh');
   await page.getByRole('link', { name: 'warehouse 2 commits' }).click();
-  await page.reload();
   await textsOf(page.locator('.side-filters .chip, .commits .title')).toEqual(['By warehouse', 'Ship all', 'Restock']);
+  expect(page.url()).toContain('&author=warehouse');
   await search(`#${ids.Edit}`);
   await page.keyboard.press('Enter');
   await textsOf(page.locator('h1, .commits [aria-current] .title')).toEqual(['Edit', 'Edit']);
@@ -166,8 +166,8 @@ test('one odd row among 300,000 and one cell among 150 columns are in view, and 
   await textsOf(page.locator('.columns a')).toEqual(['total 1 row', 'state 300,000 rows']);
   await rowsOf(page).toEqual(['± 211777 0→1 5→0', ...Array.from({ length: 49 }, (_, id) => `± ${id} 0→1 5`)]);
   await page.getByRole('link', { name: 'total 1 row' }).click();
-  await page.reload();
   await rowsOf(page).toEqual(['± 211777 0→1 5→0']);
+  expect(page.url()).toContain('&column=total');
   await page.locator('tbody tr').click();
   await textsOf(page.locator('.timeline h3')).toEqual(['Big tables', 'Ship all']);
 
@@ -208,7 +208,7 @@ test('without a key, a history is of the row itself, and says where it is uncert
   await page.locator('tbody tr', { hasText: 'Di' }).click();
   await textsOf(entries).toEqual(['Open the shop', 'Raise one Di']);
   await page.goto(`${viewer.url}#table=main.staff`);
-  await page.locator('tbody tr', { hasText: /Di\s*100/ }).click();
+  await page.locator('tbody tr', { hasText: /Di\s*100\s*History/ }).click();
   await textsOf(entries).toEqual(['Open the shop', expect.stringMatching(/^Uncertain: /)]);
   expect(troubles).toEqual([]);
 });
