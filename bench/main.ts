@@ -9,6 +9,7 @@ import { bulk } from './scenarios/bulk.js';
 import { catchUp } from './scenarios/catch-up.js';
 import { distantCommit, distantDaemon, distantFiles, distantTables } from './scenarios/cloud.js';
 import { avro, webhook } from './scenarios/consumers.js';
+import { findingRows } from './scenarios/finding-rows.js';
 import { hugeCommits, idle } from './scenarios/footprint.js';
 import { latency } from './scenarios/latency.js';
 import { scaleOut } from './scenarios/scale-out.js';
@@ -42,6 +43,7 @@ const SCENARIOS: Record<string, Scenario> = {
   'cloud-tables': distantTables,
   'large-table': largeTable,
   'large-catalog': largeCatalog,
+  'finding-rows': findingRows,
   idle,
   'many-tables': manyTables,
   ...forEachSink('wide-values', largeValues),

@@ -88,13 +88,12 @@ export async function net(
   const relation = await (pieceBytes
     ? netInPieces(workspace, rows, columns, pieceBytes)
     : netAtOnce(workspace, rows, columns));
+  return { ...(await counted(workspace, relation)), ...(pieceBytes && { pieceBytes, isNumbered: true }) };
+}
+
+export async function counted(workspace: Workspace, relation: Relation): Promise<SignedRows> {
   const [counts] = await workspace.session.rows<{ added: bigint; removed: bigint }>(
     `SELECT count(*) FILTER (_sign > 0) AS added, count(*) FILTER (_sign < 0) AS removed FROM (${relation})`,
   );
-  return {
-    relation,
-    added: Number(counts?.added),
-    removed: Number(counts?.removed),
-    ...(pieceBytes && { pieceBytes, isNumbered: true }),
-  };
+  return { relation, added: Number(counts?.added), removed: Number(counts?.removed) };
 }
