@@ -214,7 +214,8 @@ export class CommitList {
       const drawnAs = commit.tables ?? commit.uncounted?.reason ?? null;
       if (nodes.drawnAs !== drawnAs) fill(link, linesOf(commit));
       this.#nodes.set(commit, { ...nodes, drawnAs });
-      link.href = linkTo(this.#destinationOf(commit, place));
+      const href = linkTo(this.#destinationOf(commit, place));
+      if (link.hash !== href) link.href = href;
       link.tabIndex = commit.snapshot_id === id || (!isListed && index === 0) ? 0 : -1;
       link.ariaCurrent = commit.snapshot_id === id ? 'true' : null;
       return nodes.item;

@@ -12,8 +12,15 @@ export const KINDS = /** @type {const} */ ([
 /** @param {GridRow['op']} op */
 export const kindOf = (op) => KINDS.find((kind) => kind.op === op);
 
+// Making a format takes far longer than using one.
+const [WHOLE, COMPACT] = [new Intl.NumberFormat('en'), new Intl.NumberFormat('en', { notation: 'compact' })];
+const CLOCK = /** @type {const} */ ({ hour: '2-digit', minute: '2-digit', hourCycle: 'h23' });
+const TIME_OF_DAY = new Intl.DateTimeFormat(undefined, { ...CLOCK, second: '2-digit' });
+const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { ...CLOCK, month: 'short', day: 'numeric' });
+const FULL_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23' });
+
 /** @param {number} count */
-export const number = (count) => count.toLocaleString('en');
+export const number = (count) => WHOLE.format(count);
 
 /** @type {(count: number, thing: string) => string} */
 export const counted = (count, thing) => `${number(count)} ${thing}${count === 1 ? '' : 's'}`;
@@ -34,7 +41,7 @@ export function sumOf(tables) {
 /** @param {Counts} counts */
 export function countBadges(counts) {
   /** @param {number} count */
-  const short = (count) => count.toLocaleString('en', { notation: count < 10_000 ? 'standard' : 'compact' });
+  const short = (count) => (count < 10_000 ? WHOLE : COMPACT).format(count);
   return KINDS.filter(({ name }) => counts[name]).map(({ name, sign }) =>
     el('span', { class: `count ${name}`, title: `${number(counts[name])} ${name}` }, sign + short(counts[name])),
   );
@@ -85,9 +92,7 @@ export function span(seconds) {
 export function shortTime(time) {
   const date = new Date(time);
   const isToday = date.toDateString() === new Date().toDateString();
-  /** @type {Intl.DateTimeFormatOptions} */
-  const day = isToday ? { second: '2-digit' } : { month: 'short', day: 'numeric' };
-  return date.toLocaleString(undefined, { ...day, hour: '2-digit', minute: '2-digit', hourCycle: 'h23' });
+  return (isToday ? TIME_OF_DAY : DAY_AND_TIME).format(date);
 }
 
 /**
@@ -108,7 +113,7 @@ export function factsOf({ snapshot_id, time, author, commit_extra_info }) {
       ),
       el('bdi', {}, visible(author)),
     );
-  const when = new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23' });
+  const when = FULL_TIME.format(new Date(time));
   return el(
     'p',
     { class: 'facts' },

@@ -3,7 +3,7 @@
 /** @import { Destination } from './place.js' */
 import { cellOf } from './cells.js';
 import { el, within } from './dom.js';
-import { kindOf, signOf, visible } from './format.js';
+import { kindOf, number, signOf, visible } from './format.js';
 import { go, linkTo } from './place.js';
 
 /** A wider table has the columns of interest moved to the front. */
@@ -119,7 +119,7 @@ export function pagerOf(here, { page, pageRows, shown, count }, remark) {
     return el('a', { class: 'button', rel, href, 'aria-disabled': !isOpen && 'true', 'data-focus': label }, label);
   };
   const first = (page - 1) * pageRows;
-  const [from, to, all] = [first + 1, first + shown, count].map((amount) => amount.toLocaleString('en'));
+  const [from, to, all] = [first + 1, first + shown, count].map(number);
   return el(
     'footer',
     { class: 'pager' },

@@ -39,6 +39,12 @@ export function lakewake(args: string[], options?: CliOptions) {
   return startLakewake(args, options).exited;
 }
 
+/** Runs a command line that lakewake has suggested, in a shell. */
+export function paste(command: string, { cwd, env }: CliOptions) {
+  const NODE_OPTIONS = `--require ${JSON.stringify(process.env.LAKEWAKE_TEST_PRELOAD)}`;
+  return startProcess('sh', ['-c', command], { cwd, env: { NODE_OPTIONS, ...env } }).exited;
+}
+
 export function jsonLines(text: string) {
   return text
     .split('\n')

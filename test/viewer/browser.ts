@@ -53,6 +53,11 @@ export async function open(lake: TestLake, more: Partial<SettingsInput> = {}, ha
   return { ...(await visit(url, hash)), url, settings };
 }
 
+/** Clicks a link. Finding it by its role would work out the name of every link on the page. */
+export function follow(within: Page | Locator, text: string) {
+  return within.locator('a', { hasText: text }).click();
+}
+
 export function eventually<Value>(read: () => Promise<Value>) {
   return expect.poll(read, { timeout: LIMIT_MS, interval: 100 });
 }

@@ -4,6 +4,9 @@ import { literal } from '../../src/engine/sql.js';
 import { commit } from '../read/stage.js';
 import { TestLake } from '../support/lake.js';
 import { open, textsOf, useBrowser } from './browser.js';
+// Their tests run here, so that the browser starts only once.
+import './finding.js';
+import './troubles.js';
 
 useBrowser();
 

@@ -1,8 +1,8 @@
 import { request } from 'node:http';
 import { expect, test } from 'vitest';
 import { settingsFile } from '../read/stage.js';
-import { lakewake, startLakewake } from '../support/cli.js';
-import { TestLake } from '../support/lake.js';
+import { lakewake, paste, startLakewake } from '../support/cli.js';
+import { scratchFolder, TestLake } from '../support/lake.js';
 import { until } from '../support/wait.js';
 
 test('the server stays on loopback, checks the host, takes no SQL, and shows only what the settings select', async () => {
@@ -11,7 +11,7 @@ test('the server stays on loopback, checks the host, takes no SQL, and shows onl
     `BEGIN; CREATE TABLE t AS SELECT 1 AS id, 'hidden' AS pin; CREATE TABLE private AS SELECT 'hidden' AS id; COMMIT`,
   );
   const config = settingsFile(lake, { tables: [{ match: 't', exclude_columns: 'pin' }] });
-  const ui = startLakewake(['ui', '--config', config, '--port', '0', '--allow-host', 'lake.example']);
+  const ui = startLakewake(['ui', '--port', '0', '--key', 'id', '--allow-host', 'lake.example'], { cwd: lake.folder });
   const [, port] = await until(() => /http:\/\/127\.0\.0\.1:(\d+)\//.exec(ui.stdout), 'the page');
   const get = (path: string, headers = {}, method = 'GET') =>
     new Promise<{ status?: number; body: string; policy?: unknown }>((resolve, reject) => {
@@ -54,6 +54,13 @@ test('the server stays on loopback, checks the host, takes no SQL, and shows onl
   expect(replies.map(({ status }) => status)).toEqual([200, 200, 200, 200, 400, 404]);
   expect(replies.slice(2, 4).map(({ body }) => JSON.parse(body).changes.length)).toEqual([1, 0]);
   expect(JSON.stringify(replies)).not.toMatch(/hidden|private/);
+
+  const { undo_command } = JSON.parse(replies[0].body);
+  expect(undo_command).toContain(`undo 1 --config ${config} --key id --lake-id `);
+  expect(await paste(undo_command, { cwd: scratchFolder() })).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining(`-- Made for the lake ${lake.catalog}`),
+  });
 
   expect(await lakewake(['ui', '--config', config, '--port', port])).toMatchObject({
     code: 2,

@@ -1,18 +1,18 @@
+// Hidden columns, undo, expiry and outages, in a browser. page.test.ts runs these.
 import { existsSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Page } from 'playwright-core';
 import { expect, test } from 'vitest';
 import { defineSettings } from '../../src/config/library.js';
 import { run } from '../../src/daemon/run.js';
-import { commit, settingsFile } from '../read/stage.js';
+import { planUndo } from '../../src/read/undo/undo.js';
+import { commit, readerOf, settingsFile } from '../read/stage.js';
 import { Relay } from '../services/relay.js';
 import { closeAfterTest } from '../support/cleanup.js';
-import { startLakewake, startProcess, type CliOptions } from '../support/cli.js';
+import { paste, startLakewake } from '../support/cli.js';
 import { TestLake } from '../support/lake.js';
 import { until } from '../support/wait.js';
-import { open, rowsOf, serve, textsOf, useBrowser, visit } from './browser.js';
-
-useBrowser();
+import { open, rowsOf, serve, textsOf, visit } from './browser.js';
 
 const MIRROR = { laptop: { type: 'duckdb', path: 'mirror.duckdb' } } as const;
 
@@ -67,30 +67,23 @@ test('a column stays hidden through renames, a rebuild and expiry, and so does o
   expect(troubles).toEqual([]);
 });
 
-async function copiedUndo(args: string[], options: CliOptions) {
-  const ui = startLakewake(['ui', '--port', '0', ...args], options);
-  const [url] = await until(() => /http:\/\/127\.0\.0\.1:\d+\//.exec(ui.stdout), 'the page');
-  const { page } = await visit(url);
-  await page.getByRole('button', { name: 'Copy undo command' }).click();
-  await page.getByRole('button', { name: 'Copied' }).waitFor();
-  const command = await page.evaluate<string>('navigator.clipboard.readText()');
-  await page.close();
-  return { ui, command };
-}
-
 test('the undo command works as pasted anywhere and holds no secret, and its script refuses another lake', async () => {
   const [lake, other] = [await TestLake.create('postgres'), await TestLake.create('duckdb')];
   for (const one of [lake, other]) await one.run('CREATE TABLE t AS SELECT 1 AS id, 5 AS n', 'UPDATE t SET n = 6');
   settingsFile(other, {});
-  const NODE_OPTIONS = `--require ${process.env.LAKEWAKE_TEST_PRELOAD}`;
-  const paste = (command: string, cwd: string, env = {}) =>
-    startProcess('sh', ['-c', command], { cwd, env: { NODE_OPTIONS, ...env } }).exited;
 
   const url = new URL(lake.catalog.replace('postgres:', ''));
   url.password ||= 'hunter2-pw';
   writeFileSync(join(lake.folder, 'lakewake.yaml'), 'lake: postgres:${CATALOG}');
-  const { ui, command } = await copiedUndo([], { cwd: lake.folder, env: { CATALOG: url.href } });
-  const { stdout: script, stderr, code } = await paste(command, other.folder, { LAKEWAKE_LAKE: other.catalog });
+  const ui = startLakewake(['ui', '--port', '0'], { cwd: lake.folder, env: { CATALOG: url.href } });
+  const { page } = await visit((await until(() => /http:\/\/127\.0\.0\.1:\d+\//.exec(ui.stdout), 'the page'))[0]);
+  await page.getByRole('button', { name: 'Copy undo command' }).click();
+  const command = await until(() => page.evaluate<string>('navigator.clipboard.readText()'), 'the command');
+  const {
+    stdout: script,
+    stderr,
+    code,
+  } = await paste(command, { cwd: other.folder, env: { LAKEWAKE_LAKE: other.catalog } });
   expect(code, stderr).toBe(0);
   expect(command + script).not.toContain(`:${url.password}@`);
   expect(command).not.toContain(url.host);
@@ -106,15 +99,8 @@ test('the undo command works as pasted anywhere and holds no secret, and its scr
   await other.run('ROLLBACK', 'USE lake');
   await lake.run(script);
   expect([await lake.rows('SELECT n FROM t'), await other.rows('SELECT n FROM t')]).toEqual([[{ n: 5 }], [{ n: 6 }]]);
-
-  const plain = (await copiedUndo(['--key', 'id'], { cwd: other.folder })).command;
-  expect(plain).toContain(`undo 2 --config ${join(other.folder, 'lakewake.yaml')} --key id --lake-id `);
-  const [right, wrong] = await Promise.all([
-    paste(plain, lake.folder),
-    paste(plain, lake.folder, { LAKEWAKE_LAKE: lake.catalog }),
-  ]);
-  expect(right).toMatchObject({ code: 0, stdout: expect.stringContaining(`-- Made for the lake ${other.catalog}`) });
-  expect(wrong).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining('which is not the lake') });
+  const lakeId = /--lake-id (\S+)/.exec(command)![1];
+  await expect(planUndo(readerOf(other), { snapshot: 2, lakeId })).rejects.toThrow('which is not the lake');
 });
 
 test('after an expiry no author gets the blame for another, and nothing stale stays on the page', async () => {

@@ -1,9 +1,8 @@
+// From what a person knows to the commit, on one shared lake. page.test.ts runs these.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { commit } from '../read/stage.js';
 import { TestLake } from '../support/lake.js';
-import { eventually, isInView, rowsOf, serve, textsOf, useBrowser, visit } from './browser.js';
-
-useBrowser();
+import { eventually, follow, isInView, rowsOf, serve, textsOf, visit } from './browser.js';
 
 let lake: TestLake;
 let viewer: Awaited<ReturnType<typeof serve>>;
@@ -40,11 +39,9 @@ const STORY = [
   ],
   ['editor', 'New pin', `UPDATE notes SET pin = 'other secret' WHERE id = 1`],
   ['editor', 'Call them memos', 'ALTER TABLE notes RENAME TO memos'],
-  ...Array.from({ length: 62 }, (_, index) => [
-    'till',
-    `Sale ${index}`,
-    'UPDATE products SET stock = stock + 1 WHERE id = 60',
-  ]),
+];
+/** More than a page of commits comes before these. */
+const LATER_STORY = [
   [
     'loader',
     'Big tables',
@@ -57,9 +54,19 @@ const STORY = [
 
 beforeAll(async () => {
   lake = await TestLake.create('duckdb');
-  for (const [author, message, ...statements] of STORY)
-    ids[message] = await commit(lake, author, message, ...statements);
-  const tables = ['*.*', { match: 'orders', key: 'id' }, { match: 'notes', exclude_columns: 'pin' }];
+  const tell = async (story: string[][]) => {
+    for (const [author, message, ...statements] of story)
+      ids[message] = await commit(lake, author, message, ...statements);
+  };
+  await tell(STORY);
+  await lake.run('CREATE TABLE scratch (n INT)', ...Array(60).fill('INSERT INTO scratch VALUES (1)'));
+  await tell(LATER_STORY);
+  const tables = [
+    '*.*',
+    { match: 'orders', key: 'id' },
+    { match: 'notes', exclude_columns: 'pin' },
+    { match: 'scratch', skip: true },
+  ];
   viewer = await serve(lake, { tables });
 });
 afterAll(async () => {
@@ -70,7 +77,7 @@ afterAll(async () => {
 test('from a wrong price to the commit that set it, with every step in the address', async () => {
   const { page, troubles } = await visit(viewer.url, '#commit=2&side=tables');
   await textsOf(page.locator('.hits bdi')).toEqual(['memos', 'orders', 'products', 'staff', 'wide']);
-  await page.getByRole('link', { name: 'products 4 columns' }).click();
+  await follow(page.locator('.hits'), 'products');
   await textsOf(page.locator('.pager .quiet')).toEqual(['Rows 1–50 of 59']);
 
   const find = async (text: string) => {
@@ -79,10 +86,10 @@ test('from a wrong price to the commit that set it, with every step in the addre
   };
   await find('7');
   await rowsOf(page).toEqual(['7 item 7 1.25 7']);
-  await page.getByRole('link', { name: 'Look in every column' }).click();
-  await textsOf(page.locator('.pager .quiet')).toEqual(['Rows 1–50 of 57']);
+  await follow(page, 'Look in every column');
+  await textsOf(page.locator('.pager .quiet')).toEqual(['Rows 1–50 of 58']);
   await find('ITEM 9');
-  await page.getByRole('link', { name: 'Look among the removed rows' }).click();
+  await follow(page, 'Look among the removed rows');
   await rowsOf(page).toEqual([expect.stringMatching(/^− 9 Spring prices pricing-job, .* item 9 12.50 7$/)]);
 
   await page.goto(`${viewer.url}#table=main.products`);
@@ -104,7 +111,7 @@ test('from a wrong price to the commit that set it, with every step in the addre
 
   await page.locator('tbody tr').click();
   await textsOf(page.locator('.timeline h3')).toEqual(['Open the shop', 'Spring prices', 'Restock']);
-  await page.getByRole('link', { name: 'price 1 time' }).click();
+  await follow(page, 'price 1 time');
   await page.reload();
   await textsOf(page.locator('.filters .chip')).toEqual(['price < 1.251', 'stock ≠ 7']);
   await textsOf(page.locator('.timeline .author bdi, .timeline dd')).toEqual([
@@ -114,7 +121,7 @@ test('from a wrong price to the commit that set it, with every step in the addre
     '12.50→1.25',
   ]);
 
-  await page.locator('.timeline').getByRole('link', { name: 'Spring prices' }).click();
+  await follow(page.locator('.timeline'), 'Spring prices');
   await rowsOf(page).toEqual(['± 8 item 8 12.50→1.25 7']);
   await textsOf(page.locator('h1, .filters .chip')).toEqual(['Spring prices', 'Only id = 8']);
   expect(troubles).toEqual([]);
@@ -149,14 +156,14 @@ test('one box finds tables, columns, authors, messages and ids, and a link to an
   await search('pin');
   await textsOf(page.locator('.hits li, .commits .title')).toEqual(['New pin']);
   await search('wareh');
-  await page.getByRole('link', { name: 'warehouse 2 commits' }).click();
+  await follow(page.locator('.hits'), 'warehouse');
   await textsOf(page.locator('.side-filters .chip, .commits .title')).toEqual(['By warehouse', 'Ship all', 'Restock']);
   expect(page.url()).toContain('&author=warehouse');
   await search(`#${ids.Edit}`);
   await page.keyboard.press('Enter');
   await textsOf(page.locator('h1, .commits [aria-current] .title')).toEqual(['Edit', 'Edit']);
   await page.goto(`${viewer.url}#table=main.wide`);
-  await page.getByRole('link', { name: 'List its commits' }).click();
+  await follow(page, 'List its commits');
   await textsOf(page.locator('.commits .title')).toEqual(['One cell', 'Big tables']);
   expect(troubles).toEqual([]);
 });
@@ -165,14 +172,14 @@ test('one odd row among 300,000 and one cell among 150 columns are in view, and 
   const { page, troubles } = await visit(viewer.url, `#commit=${ids['Ship all']}`);
   await textsOf(page.locator('.columns a')).toEqual(['total 1 row', 'state 300,000 rows']);
   await rowsOf(page).toEqual(['± 211777 0→1 5→0', ...Array.from({ length: 49 }, (_, id) => `± ${id} 0→1 5`)]);
-  await page.getByRole('link', { name: 'total 1 row' }).click();
+  await follow(page, 'total 1 row');
   await rowsOf(page).toEqual(['± 211777 0→1 5→0']);
   expect(page.url()).toContain('&column=total');
   await page.locator('tbody tr').click();
   await textsOf(page.locator('.timeline h3')).toEqual(['Big tables', 'Ship all']);
 
   await page.goto(`${viewer.url}#commit=${ids['Spring prices']}`);
-  await page.locator('.kinds a', { hasText: '1 removed' }).click();
+  await follow(page, '1 removed');
   await rowsOf(page).toEqual(['− 9 item 9 12.50 7']);
 
   await page.goto(`${viewer.url}#commit=${ids['One cell']}`);
