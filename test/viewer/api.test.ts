@@ -143,6 +143,18 @@ test.each(['lake', 'none'] as const)(
   },
 );
 
+test('an exclusion by the old names or the new holds on both sides of the renames, and after their expiry', async () => {
+  const lake = await TestLake.create('duckdb');
+  await lake.run(`CREATE TABLE customers AS SELECT 1 AS id, 'secret' AS card_number`);
+  await lake.run('ALTER TABLE customers RENAME card_number TO pan', 'ALTER TABLE customers RENAME TO t');
+  await lake.run('UPDATE t SET id = 2', 'UPDATE t SET id = 3');
+  const rowsIn = (id: number, match: string, column: string) =>
+    apiOf(lake, { tables: ['*.*', { match, exclude_columns: column }] }).ask('rows', { id, part: 0 });
+  expect(await rowsIn(1, 't', 'pan')).toMatchObject([{ after: ['1'] }]);
+  await lake.run(`CALL ducklake_expire_snapshots('lake', versions => [0, 1, 2, 3])`);
+  expect(await rowsIn(5, 'customers', 'card_number')).toMatchObject([{ before: ['2'], after: ['3'] }]);
+});
+
 test("what a sink's rule hides under today's names is hidden in older commits too", async () => {
   const lake = await TestLake.create('duckdb');
   await lake.run(
