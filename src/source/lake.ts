@@ -62,6 +62,7 @@ export async function unknownPoint(view: CatalogView, point: Point): Promise<Lak
 export class Lake {
   /** What the last poll saw. It is only a hint of what the next read will need. */
   lastHead: Head | undefined;
+  readonly prefetcher: Prefetcher;
   #history: SchemaHistory | undefined;
 
   private constructor(
@@ -75,20 +76,19 @@ export class Lake {
     readonly encrypted: boolean,
     readonly paths: DataPaths,
     readonly settings: LakeSettings,
-    readonly prefetcher: Prefetcher,
-  ) {}
+  ) {
+    this.prefetcher = new Prefetcher(engine);
+  }
 
   static async open(settings: LakeSettings, options: EngineOptions): Promise<Lake> {
     const engine = await Engine.open({ timeoutMs: settings.timeoutMs, ...options });
-    return Lake.#openIn(engine, settings, new Prefetcher(engine, (options.memoryLimitBytes ?? 1e9) / 5)).catch(
-      async (error: unknown) => {
-        await engine.close();
-        throw error;
-      },
-    );
+    return Lake.#openIn(engine, settings).catch(async (error: unknown) => {
+      await engine.close();
+      throw error;
+    });
   }
 
-  static async #openIn(engine: Engine, settings: LakeSettings, prefetcher: Prefetcher): Promise<Lake> {
+  static async #openIn(engine: Engine, settings: LakeSettings): Promise<Lake> {
     const location = parseCatalog(currentLake(settings));
     const schema = settings.metadataSchema ?? (location.kind === 'postgres' ? 'public' : 'main');
     const session = await engine.connect();
@@ -106,18 +106,7 @@ export class Lake {
     const storageExtension = extensionForPath(paths.root);
     if (storageExtension) await engine.load(storageExtension);
     await keepSecrets(engine, settings);
-    return new Lake(
-      engine,
-      session,
-      catalog,
-      location,
-      schema,
-      id,
-      options.encrypted === 'true',
-      paths,
-      settings,
-      prefetcher,
-    );
+    return new Lake(engine, session, catalog, location, schema, id, options.encrypted === 'true', paths, settings);
   }
 
   close(): Promise<void> {

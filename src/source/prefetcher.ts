@@ -23,10 +23,7 @@ export class Prefetcher {
   readonly #fetched = new Set<string>();
   #bytes = 0;
 
-  constructor(
-    private readonly engine: Engine,
-    private readonly mostBytes: number,
-  ) {}
+  constructor(private readonly engine: Engine) {}
 
   /** It only saves time. A file that cannot be had is left to the read that needs it. */
   async fetch(files: readonly WantedFile[]): Promise<void> {
@@ -57,8 +54,10 @@ export class Prefetcher {
 
   #takes({ path, sizeBytes }: WantedFile): boolean {
     const bytes = sizeBytes ?? Infinity;
+    const { frugality, limitBytes } = this.engine.memory;
+    const mostBytes = frugality ? 0 : limitBytes / 5;
     if (extensionForPath(path) !== 'httpfs' || this.#fetched.has(path)) return false;
-    if (bytes > SMALL_FILE_BYTES || this.#bytes + bytes > this.mostBytes) return false;
+    if (bytes > SMALL_FILE_BYTES || this.#bytes + bytes > mostBytes) return false;
     this.#fetched.add(path);
     this.#bytes += bytes;
     return true;

@@ -58,7 +58,7 @@ export class PostgresRows {
   async add({ fields, rows }: Pick<Answer, 'fields' | 'rows'>): Promise<void> {
     if (rows.length === 0) return;
     this.#table ??= (await this.workspace.store(noText(fields))).table;
-    await this.workspace.session.append(this.#table.slice(this.#table.lastIndexOf('.') + 1), (appender) => {
+    await this.workspace.append(this.#table, (appender) => {
       for (const row of rows) {
         for (const text of row) {
           if (text === null) appender.appendNull();
