@@ -55,6 +55,16 @@ export async function bulk(stage: Stage, kind: SinkKind) {
   if (kind === 'Kafka') {
     const debezium = await timeDebeziumInserts(stage.brokers, rows);
     report(`Inserts, ${kind}`, perSecond(rows, inserts), versus('tuned Debezium', debezium, inserts));
+    // Tuned Debezium compresses too.
+    const sink = await newSink(stage, kind);
+    const following = await open(lake, {
+      ...sink,
+      settings: { ...sink.settings, compression: 'lz4' } as typeof sink.settings,
+    });
+    await following.sync({ until: empty });
+    const packed = await seconds(() => following.sync({ until: inserted }));
+    await sink.assertArrived(lake, rows);
+    report(`Inserts, ${kind} with lz4`, perSecond(rows, packed), versus('tuned Debezium', debezium, packed));
   }
   report(`Updates, ${kind}`, perSecond(rows / 2, updates), versus('its inserts', inserts, updates * 2));
   if (kind === 'Kafka') return;

@@ -26,19 +26,6 @@ async function fromAfar(stage: Stage, lake: TestLake) {
     const took = await seconds(work);
     // What was sent and not waited for counts too.
     await sleep(2 * ROUND_TRIP_MS);
-    if (process.env.TRACE)
-      for (const one of [catalog, mirror])
-        console.log(
-          one.requests
-            .map((r) =>
-              r
-                .replace(/[^ -~]+| +/g, ' ')
-                .replace(/SELECT set_config.*?(hex|server).{0,30}? P /, '')
-                .slice(0, 200),
-            )
-            .join('\n'),
-          '\n',
-        );
     return { took, catalog: catalog.roundTrips, sink: mirror.roundTrips };
   };
   return { lake: { catalog: catalog.url }, sink, url, measure };
@@ -128,28 +115,26 @@ async function lakeOnS3() {
     reader.close();
     return took;
   };
-  return { lake, store, timeSelect, secrets: [{ ...s3.secret, endpoint: store.url }] };
+  return { lake, timeSelect, secrets: [{ ...s3.secret, endpoint: store.url }] };
 }
 
 const readAll = (table: string) => `SELECT max(hash(COLUMNS(*))) FROM ${table}`;
 
 export async function distantFiles(stage: Stage) {
   const commits = stage.size(500, 5);
-  const { lake, store, secrets, timeSelect } = await lakeOnS3();
+  const { lake, secrets, timeSelect } = await lakeOnS3();
   await lake.run(`CREATE TABLE orders (${ORDERS_COLUMNS})`);
   const empty = await lake.head();
   for (let n = 0; n < commits; n++) await lake.run(`INSERT INTO orders ${orders(n * 100, n * 100 + 100)}`);
   const catalog = (await distant(lake.catalog, ROUND_TRIP_MS)).url;
   for (const kind of SINK_KINDS) {
     const [select, own] = await mediansInTurn(stage.size(3, 1), [
-      () => timeSelect(lake.catalog, readAll('orders'), 'SET threads = 16'),
+      () => timeSelect(lake.catalog, readAll('orders'), 'SET threads = 16; SET httpfs_connection_caching = true'),
       async () => {
         const sink = await newSink(stage, kind);
         const following = await open({ catalog }, sink, { lake: { secrets } });
         await following.sync({ until: empty });
-        store.reset();
         const took = await seconds(() => following.sync());
-        if (process.env.TRACE) console.log(kind, took, store.roundTrips, store.connections, store.mostOpen);
         await following.close();
         await sink.assertArrived(lake, commits * 100);
         return took;

@@ -102,7 +102,10 @@ class BulkyEvents {
     let [rows, bytes]: [EventRow[], number] = [[], 0];
     for (const [index, snapshot] of snapshots!.entries()) {
       const [old, now] = [befores![index]!, afters![index]!].map((at) => (at < 0 ? [] : this.#spool.read(at)));
-      const omittedBytes = sumBy([old![3], now![3]], (text) => (text ? Number(Buffer.from(text).toString()) : 0));
+      const omittedBytes = sumBy(
+        this.options.format.hasOneImage && now!.length ? [now![3]] : [old![3], now![3]],
+        (text) => (text ? Number(Buffer.from(text).toString()) : 0),
+      );
       const [before = null, after = null] = [old![1], now![1]];
       const [key, fault] = [now![0] ?? old![0] ?? null, old![2] ?? now![2] ?? null];
       const op = String.fromCharCode(ops![index]!) as Op;

@@ -10,6 +10,7 @@ const OWN_NAME = /^__(?:op|deleted|snapshot_id|ts_ms|transaction_(?:id|total_ord
 export function flatFormat(hasTransactions: boolean): EventFormat {
   return {
     ...debeziumFormat,
+    hasOneImage: true,
     prepare(table) {
       const column = table.columns.find(({ name }) => OWN_NAME.test(name))?.name;
       if (!column) return Promise.resolve();

@@ -50,6 +50,8 @@ export interface ConnectSchema {
  * a value of them. A `subject` is the name of a table's events, such as their topic.
  */
 export interface EventFormat {
+  /** Whether an update shows only its new row. */
+  readonly hasOneImage?: boolean;
   /** Await it before any other call that takes this table. `earlier` is the table as it was, if it has just changed. */
   prepare?(table: Table, subject: string, earlier?: Table): Promise<void>;
   formatRow: RowFormatter;

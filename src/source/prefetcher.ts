@@ -54,8 +54,8 @@ export class Prefetcher {
 
   #takes({ path, sizeBytes }: WantedFile): boolean {
     const bytes = sizeBytes ?? Infinity;
-    const { frugality, limitBytes } = this.engine.memory;
-    const mostBytes = frugality ? 0 : limitBytes / 5;
+    const { frugality, loads, limitBytes } = this.engine.memory;
+    const mostBytes = frugality || loads.length ? 0 : limitBytes / 5;
     if (extensionForPath(path) !== 'httpfs' || this.#fetched.has(path)) return false;
     if (bytes > SMALL_FILE_BYTES || this.#bytes + bytes > mostBytes) return false;
     this.#fetched.add(path);

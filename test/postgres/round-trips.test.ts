@@ -145,3 +145,27 @@ test("the catalog's values arrive as DuckDB's own Postgres extension reads them"
   };
   expect(await read('')).toEqual(await read('?target_session_attrs=any'));
 });
+
+test('an inlined value that is too long for the driver is named', async () => {
+  const { lake, settings } = await counted('CREATE TABLE t (id INT, note TEXT)', `INSERT INTO t VALUES (1, 'short')`);
+  const url = lake.catalog.slice('postgres:'.length);
+  await query(url, `UPDATE ducklake_inlined_data_1_1 SET note = repeat(repeat('x', 1000), 270000)::bytea`);
+  const { sync } = await follow(lake, settings.sinks[0].driver);
+  await expect(sync()).rejects.toMatchObject({
+    code: 'COLUMN_UNREADABLE',
+    context: { table: 'main.t', column: 'note' },
+  });
+});
+
+test('each changed row is looked up by its key, though the statistics say that the table is empty', async () => {
+  const { lake, settings, mirror, expectMirrored } = await counted(orders('t').replace('100', '3000'));
+  const { sync, close } = await follow(lake, settings.sinks[0].driver, { tables: [{ match: 'main.t', key: ['id'] }] });
+  await sync();
+  await query(mirror.url, `UPDATE pg_class SET reltuples = 0, relpages = 10 WHERE oid = 't'::regclass`);
+  await lake.run(`UPDATE t SET note = 'paid' WHERE id < 1500`, 'DELETE FROM t WHERE id >= 2900');
+  await sync();
+  await close();
+  const counts = `SELECT idx_scan::int FROM pg_stat_user_tables WHERE relname = 't' AND n_tup_upd > 0`;
+  expect((await until(async () => (await query(mirror.url, counts))[0])).idx_scan).toBeGreaterThanOrEqual(1600);
+  await expectMirrored('t');
+});

@@ -10,7 +10,17 @@ import { addRowIndex, rowIndexOf } from './ddl.js';
 import { assertKeyHolds, keyViolation } from './faults.js';
 import { columnName } from './names.js';
 import type { Found } from './own-tables.js';
-import { bagDifference, distinctRows, intoTable, ownRows, sameHash, sameKey, sameRow, staged } from './row-sql.js';
+import {
+  bagDifference,
+  distinctRows,
+  intoTable,
+  keyLookUp,
+  ownRows,
+  sameHash,
+  sameKey,
+  sameRow,
+  staged,
+} from './row-sql.js';
 import { byIndex, type Rows, type Staged } from './transfer.js';
 import type { Workspace } from './workspace.js';
 
@@ -65,7 +75,7 @@ export async function applyKeyed(workspace: Workspace, found: Found, { table, ro
     removed += await transfer.stage(keys, keyNames, (gone) =>
       byIndex(postgres, () =>
         postgres.run(
-          `DELETE FROM ${ownRows(found.place)} USING ${gone.source} s WHERE ${sameKey(table)}`,
+          `DELETE FROM ${ownRows(found.place)} USING ${gone.source} s WHERE ${keyLookUp(table)}`,
           gone.parameters,
         ),
       ),
@@ -75,7 +85,7 @@ export async function applyKeyed(workspace: Workspace, found: Found, { table, ro
   if (updates) {
     const relation = updates === rows.added ? side(1) : paired(1, 'SEMI');
     updated = await transfer.stage({ fields, relation, count: updates }, keyNames, (changed) =>
-      byIndex(postgres, () => update(workspace, found, table, changed, sameKey(table))),
+      byIndex(postgres, () => update(workspace, found, table, changed, keyLookUp(table))),
     );
   }
   if (updated !== updates || removed + updated !== rows.removed) await assertKeyHolds(workspace, table, side(1));

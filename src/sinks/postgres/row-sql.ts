@@ -2,6 +2,7 @@ import { ident } from '../../engine/sql.js';
 import { alias, type Column, type Table } from '../../source/schema.js';
 import { rowHash } from './ddl.js';
 import { columnName, quoted, type Place } from './names.js';
+import { arrayElement } from './types.js';
 
 // In these pieces of Postgres SQL, `t` is the mirror's table and `s` holds the lake's rows, as `c<id>`.
 
@@ -25,6 +26,16 @@ export function intoTable(place: Place, table: Table): string {
 
 export function sameKey(table: Table): string {
   return table.key.map((column) => `${mirrored(column)} = ${staged(column)}`).join(' AND ');
+}
+
+/**
+ * The same, under `byIndex`. A plain equality lets Postgres walk the whole index and read all the staged rows for each
+ * entry, which it does if its statistics say that the table is empty.
+ */
+export function keyLookUp(table: Table): string {
+  const test = (column: Column): string =>
+    `${mirrored(column)} = ${arrayElement(column) ? staged(column) : `ANY (ARRAY[${staged(column)}])`}`;
+  return table.key.map(test).join(' AND ');
 }
 
 /** Finds a row of a table without a key, through its index on `hashed`. */

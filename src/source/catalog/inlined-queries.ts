@@ -4,6 +4,7 @@ import { groupBy } from '../../util/grouping.js';
 import type { Boundary, Head } from '../position.js';
 import { alias, type Column, type LakeTable } from '../schema.js';
 import { askEarly, asNumber, queryUnion, together, type CatalogView } from './catalog.js';
+import { explainTooLarge, sizeCheck } from './inlined-limit.js';
 import type { SchemaHistory } from './schema-history.js';
 
 export interface InlinedTable {
@@ -111,7 +112,7 @@ export async function readInlinedRows(
       `${end} AS _died`,
       ...columns.map((column) => `${storedForm(view, column)} AS ${alias(column)}`),
     ];
-    const query = `SELECT ${list.join(', ')} FROM ${view.table(name)} WHERE ${test}`;
+    const query = `SELECT ${[...list, ...sizeCheck(view, tableId, columns)].join(', ')} FROM ${view.table(name)} WHERE ${test}`;
     return async () => ({
       tableId,
       columns,
@@ -123,7 +124,10 @@ export async function readInlinedRows(
       table: wanted.size ? (await workspace.store(await view.relation(query))).table : undefined,
     });
   });
-  return groupBy(await together(view, copies), ({ tableId }) => tableId);
+  const copied = await together(view, copies).catch((error: unknown) => {
+    throw explainTooLarge(error, tables);
+  });
+  return groupBy(copied, ({ tableId }) => tableId);
 }
 
 /** What one transaction of the catalog gives to all who list rows in it. */

@@ -2,7 +2,7 @@ import type { Session } from '../../engine/session.js';
 import type { Relation } from '../../engine/sql.js';
 import type { Workspace } from '../../engine/workspace.js';
 import type { SignedRows } from '../batch.js';
-import { alias, aliases, comparesExactly, duckdbType, identities, type Column } from '../schema.js';
+import { alias, aliases, duckdbType, identities, type Column } from '../schema.js';
 import { pieceNumber, SIGNED, storeBulky } from './bulky-rows.js';
 
 /** Gives rows of `c<id>` columns the leading columns of signed rows. */
@@ -21,7 +21,7 @@ function hashed(rows: Relation, columns: readonly Column[]): Relation {
 }
 
 async function netAtOnce(workspace: Workspace, rows: Relation, columns: readonly Column[]): Promise<Relation> {
-  const identity = identities(columns).join(', ');
+  const identity = identities(columns);
   const list = `${SIGNED.join(', ')}, ${aliases(columns)}`;
   const all = await workspace.store(hashed(rows, columns));
   const clashes = await workspace.store(
@@ -30,11 +30,11 @@ async function netAtOnce(workspace: Workspace, rows: Relation, columns: readonly
   const relation = `SELECT ${list} FROM ${all.table}`;
   if (clashes.rows === 0) return relation;
   const picked = columns.map((column) =>
-    comparesExactly(column) ? alias(column) : `first(${alias(column)}) AS ${alias(column)}`,
+    identity.includes(alias(column)) ? alias(column) : `first(${alias(column)}) AS ${alias(column)}`,
   );
   const sums = `SELECT _snapshot, sum(_sign)::BIGINT AS _sum, ${picked.join(', ')},
       CASE WHEN count(*) = 1 THEN first(_rowid) END AS _rowid
-    FROM ${all.table} SEMI JOIN ${clashes.table} USING (_hash) GROUP BY _snapshot, ${identity} HAVING _sum <> 0`;
+    FROM ${all.table} SEMI JOIN ${clashes.table} USING (_hash) GROUP BY _snapshot, ${identity.join(', ')} HAVING _sum <> 0`;
   const kept = await workspace.store(`${relation} ANTI JOIN ${clashes.table} USING (_hash)
     UNION ALL SELECT ${list} FROM (SELECT *, sign(_sum)::TINYINT AS _sign, unnest(range(abs(_sum))) FROM (${sums}))`);
   return `SELECT ${list} FROM ${kept.table}`;
