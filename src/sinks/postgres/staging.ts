@@ -29,7 +29,8 @@ async function survey(workspace: Workspace, batch: MirrorBatch): Promise<{ copie
   }
   const earlier = new Map((await stagedCopies(workspace)).map((copy) => [copy.digest, copy]));
   const occupants = await allEnded(changes.map(({ table }) => describe(postgres, mirrorPlace(table, settings))));
-  const [copies, due]: [Copies, ReconcileChange[]] = [new Map(), []];
+  const copies: Copies = new Map();
+  const due: ReconcileChange[] = [];
   for (const [index, change] of changes.entries()) {
     const place = occupants[index]?.place;
     const adoptable = place && (await findAdoptable(workspace, place));
