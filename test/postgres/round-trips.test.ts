@@ -48,6 +48,21 @@ test.for([true, false])('a commit of one row takes five and three round trips (k
   await expectMirrored('t');
 });
 
+test('a commit to another table takes two round trips after the poll', async () => {
+  const { lake, catalog, settings, reset } = await counted(orders('t'), orders('other'));
+  const tables = [{ match: 'main.t' }];
+  const { follower, sync } = await follow({ catalog: catalog.url }, settings.sinks[0].driver, { tables });
+  await sync();
+  // The first step after a copy also audits the row count.
+  for (const id of [100, 101]) {
+    await lake.run(`INSERT INTO other VALUES (${id}, 'new')`);
+    reset();
+    await follower.step();
+    await until(() => catalog.requests.at(-1)!.includes('ROLLBACK'), 'the end of the read');
+  }
+  expect(catalog.roundTrips).toBe(1 + 2);
+});
+
 test('small tables are copied in a round trip each, and a run with nothing to do needs few', async () => {
   const names = Array.from({ length: 30 }, (_, index) => `t${index}`);
   const { catalog, mirror, settings, reset, expectMirrored } = await counted('BEGIN', ...names.map(orders), 'COMMIT');
