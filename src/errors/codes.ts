@@ -238,8 +238,8 @@ const processCodes = scoped('process', {
     'A disk is full. The batch was rolled back.',
     'Free space beside the mirror and in the temporary folder (`TMPDIR`).',
   ),
-  OUT_OF_MEMORY: stop(
-    'Rows do not fit in memory, even with one thread and in the smallest pieces.',
+  OUT_OF_MEMORY: retry(
+    'Rows do not fit in memory. A sink tries smaller pieces, and stops if the smallest do not fit.',
     'Raise `memory_limit`.',
   ),
   UNEXPECTED: retry(

@@ -14,6 +14,8 @@ const SOCKET_FOLDERS = ['/var/run/postgresql', '/tmp'];
 
 /** Whom to connect to, and on what terms. */
 export interface Server {
+  /** What a message calls it. */
+  name: string;
   keywords: Keywords;
   /** What the paths of certificates and of `passfile` are relative to. */
   baseFolder: string;
@@ -135,6 +137,6 @@ export async function connect(server: Server, signal?: AbortSignal, more?: pg.Cl
     }
   }
   if (standby && server.acceptsStandby) return attempt(standby, false);
-  const message = `Could not connect to Postgres at ${[...problems].join('; ')}.`;
+  const message = `Could not connect to ${server.name} at ${[...problems].join('; ')}.`;
   throw new LakewakeError(code, message);
 }

@@ -23,6 +23,7 @@ export function connectToCatalog(
   const given = withDefaults(parseConnectionString(connection), process.env);
   const keywords = { connect_timeout: connectTimeout(timeoutMs), ...given };
   const terms = {
+    name: 'the catalog',
     acceptsStandby: !wantsPrimary(keywords),
     denied: 'CATALOG_DENIED',
     missing: 'CATALOG_MISSING',

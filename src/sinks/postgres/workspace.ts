@@ -30,7 +30,14 @@ export function serverOf(url: string | undefined, baseFolder: string): Server {
   // A service that is set for the catalog must not lend its port or password to a sink that has a url.
   const keywords = withDefaults(given, { ...process.env, ...(url && { PGSERVICE: undefined }) });
   refuseMissingFiles(keywords, baseFolder, ['sslrootcert', 'sslcrl', 'sslcert', 'sslkey']);
-  return { keywords, baseFolder, acceptsStandby: false, denied: 'POSTGRES_DENIED', unavailable: 'SINK_UNAVAILABLE' };
+  return {
+    name: 'Postgres',
+    keywords,
+    baseFolder,
+    acceptsStandby: false,
+    denied: 'POSTGRES_DENIED',
+    unavailable: 'SINK_UNAVAILABLE',
+  };
 }
 
 export async function openWorkspace({ settings, baseFolder }: Target, context: SinkContext): Promise<Workspace> {
