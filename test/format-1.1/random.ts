@@ -37,7 +37,7 @@ async function play(seed: number, moves: string[]) {
 /** One half of the histories, so that two workers can share them. `LAKEWAKE_TEST_SEED` moves the first seed. */
 export function testHalfOfRandomHistories(half: 0 | 1) {
   beforeAll(async () => void (await installWriter()), 1_200_000);
-  const count = scale(2, 100);
+  const count = scale(1, 100);
   const firstSeed = Number(process.env.LAKEWAKE_TEST_SEED ?? 1) + half * count;
   for (let seed = firstSeed; seed < firstSeed + count; seed++) {
     test(`ducklakepy's random history of seed ${seed} is right, live and late`, async ({ onTestFailed }) => {

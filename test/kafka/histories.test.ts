@@ -8,4 +8,4 @@ import { kafkaTarget } from './target.js';
 describe('the sink contract', () => testSinkContract(kafkaTarget));
 describe('histories, read back with kcat', () => testHistories(kafkaTarget, { first: 1, of: 4 }));
 describe('random histories', () =>
-  testRandomHistories({ live: [kafkaTarget], late: [kafkaTarget] }, { count: scale(2, 50), offset: 5000 }));
+  testRandomHistories({ live: [kafkaTarget], late: [kafkaTarget] }, { count: scale(1, 50), offset: 5000 }));

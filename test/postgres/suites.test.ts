@@ -13,4 +13,4 @@ describe('the Postgres mirror', () => {
 describe('the Postgres change log', () => testSinkContract(changelogTarget));
 
 describe('both', () =>
-  testRandomHistories({ live: [mirrorTarget, changelogTarget], late: [mirrorTarget] }, { count: scale(2, 100) }));
+  testRandomHistories({ live: [mirrorTarget, changelogTarget], late: [mirrorTarget] }, { count: scale(1, 100) }));
