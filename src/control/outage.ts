@@ -45,6 +45,8 @@ export class Outage {
   retryAfter(error: LakewakeError): number | undefined {
     const { isCommand, giveUpAfterMs } = this.patience;
     const { code } = error;
+    // Waiting does not help. Only smaller pieces do, and a sink has tried those by now.
+    if (code === 'OUT_OF_MEMORY') return undefined;
     if (this.#streak?.code !== code) this.#streak = { code, sinceMs: this.#lastedMs, tries: 0 };
     const isBug = code === 'UNEXPECTED' && ++this.#streak.tries >= UNKNOWN_TRIES;
     const isOver = isCommand

@@ -2,7 +2,7 @@ import type { Settings, SinkSettings } from '../config/settings.js';
 import { dueCommand, isRunningIn } from '../control/commands.js';
 import { describeHolder } from '../control/holder.js';
 import { Lease } from '../control/lease.js';
-import { errorFields, explain, LakewakeError, mayPass } from '../errors/error.js';
+import { errorFields, explain, LakewakeError } from '../errors/error.js';
 import { startsAfresh, type SinkRecord } from '../offsets/record.js';
 import type { OffsetStore } from '../offsets/store.js';
 import { BatchTooLarge, type SinkContext } from '../sinks/sink.js';
@@ -140,7 +140,7 @@ export class SinkLoop {
     await this.#closeFollower();
     if (isMoot || this.#frugality.backOff(error)) return 0;
     // With no lease to settle who goes on, two instances would fence each other for ever.
-    const mayRetry = mayPass(error) && !(error.code === 'FENCED' && this.#isAlone());
+    const mayRetry = error.policy === 'retry' && !(error.code === 'FENCED' && this.#isAlone());
     const waitMs = this.status.fail(error, mayRetry);
     if (waitMs !== undefined) {
       this.options.onRetry(error);

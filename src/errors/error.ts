@@ -57,11 +57,6 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Whether the same work may succeed later. What ran out of memory would do so again, until it is cut smaller. */
-export function mayPass({ policy, code }: LakewakeError): boolean {
-  return policy === 'retry' && code !== 'OUT_OF_MEMORY';
-}
-
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is LakewakeError {
   return error instanceof LakewakeError && codes.includes(error.code);
 }

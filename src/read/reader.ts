@@ -3,7 +3,7 @@ import type { Settings } from '../config/settings.js';
 import { LakeView } from '../control/lake-view.js';
 import { Outage } from '../control/outage.js';
 import type { Session } from '../engine/session.js';
-import { explain, mayPass } from '../errors/error.js';
+import { explain } from '../errors/error.js';
 import type { TableRule } from '../shape/rules.js';
 import { plannerFor, shapeOf } from '../shape/selection.js';
 import type { Lake } from '../source/lake.js';
@@ -74,8 +74,8 @@ export class LakeReader {
         this.#signal?.throwIfAborted();
         const error = explain(thrown);
         // A catalog that was there before may be on a volume that is being mounted again.
-        const mayRetry = mayPass(error) || (error.code === 'CATALOG_MISSING' && !!this.#reading);
-        const waitMs = mayRetry && (outage ??= new Outage(this.log, patience)).retryAfter(error);
+        const mayPass = error.policy === 'retry' || (error.code === 'CATALOG_MISSING' && !!this.#reading);
+        const waitMs = mayPass && (outage ??= new Outage(this.log, patience)).retryAfter(error);
         if (!waitMs) throw error;
         await nap(waitMs, this.#signal);
       }

@@ -10,6 +10,7 @@ const repeated = (code: ErrorCode, count: number) => Array<ErrorCode>(count).fil
 test.for<[string, ErrorCode[], number, boolean]>([
   ['an unknown error that lasts a minute', repeated('UNEXPECTED', 13), 5, true],
   ['an unknown error that lasts less', repeated('UNEXPECTED', 12), 5, false],
+  ['rows that do not fit in memory', ['OUT_OF_MEMORY'], 0, true],
   ['two unknown errors in a long copy', repeated('UNEXPECTED', 2), 600, false],
   ['an unknown error at the end of each long copy', repeated('UNEXPECTED', 5), 600, true],
   [
