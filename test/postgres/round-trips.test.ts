@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { defineSettings } from '../../src/config/library.js';
+import type { Follower } from '../../src/daemon/follower.js';
 import { run } from '../../src/daemon/run.js';
 import { Lake } from '../../src/source/lake.js';
 import { distant } from '../services/distance.js';
@@ -19,15 +20,20 @@ async function counted(...statements: string[]) {
   const [catalog, mirror] = [await distant(lake.catalog, 0), await distant(url, 0)];
   const settings = defineSettings({ lake: catalog.url, sinks: { app: { type: 'postgres', url: mirror.url } } });
   const reset = () => [catalog, mirror].forEach((server) => server.reset());
+  const countStep = async (follower: Follower) => {
+    reset();
+    await follower.step();
+    await until(() => catalog.requests.at(-1)!.includes('ROLLBACK'), 'the end of the read');
+  };
   const expectMirrored = async (table: string) =>
     expect(await query(url, ROWS(table))).toEqual(await lake.rows(ROWS(table)));
-  return { lake, catalog, mirror, settings, reset, expectMirrored };
+  return { lake, catalog, mirror, settings, reset, countStep, expectMirrored };
 }
 
 const orders = (name: string) => `CREATE TABLE ${name} AS SELECT id, 'open' AS note FROM range(100) r(id)`;
 
 test.for([true, false])('a commit of one row takes five and three round trips (key: %s)', async (hasKey) => {
-  const { lake, catalog, mirror, settings, reset, expectMirrored } = await counted(orders('t'));
+  const { lake, catalog, mirror, settings, countStep, expectMirrored } = await counted(orders('t'));
   const tables = hasKey ? [{ match: 'main.t', key: ['id'] }] : undefined;
   const { follower, sync } = await follow({ catalog: catalog.url }, settings.sinks[0].driver, { tables });
   await sync();
@@ -39,9 +45,7 @@ test.for([true, false])('a commit of one row takes five and three round trips (k
       `DELETE FROM t WHERE id = ${10 + index}`,
     ]) {
       await lake.run(sql);
-      reset();
-      await follower.step();
-      await until(() => catalog.requests.at(-1)!.includes('ROLLBACK'), 'the end of the read');
+      await countStep(follower);
       expect([sql, catalog.roundTrips, mirror.roundTrips]).toEqual([sql, 5, 3]);
     }
   }
@@ -49,16 +53,14 @@ test.for([true, false])('a commit of one row takes five and three round trips (k
 });
 
 test('a commit to another table takes two round trips after the poll', async () => {
-  const { lake, catalog, settings, reset } = await counted(orders('t'), orders('other'));
+  const { lake, catalog, settings, countStep } = await counted(orders('t'), orders('other'));
   const tables = [{ match: 'main.t' }];
   const { follower, sync } = await follow({ catalog: catalog.url }, settings.sinks[0].driver, { tables });
   await sync();
   // The first step after a copy also audits the row count.
   for (const id of [100, 101]) {
     await lake.run(`INSERT INTO other VALUES (${id}, 'new')`);
-    reset();
-    await follower.step();
-    await until(() => catalog.requests.at(-1)!.includes('ROLLBACK'), 'the end of the read');
+    await countStep(follower);
   }
   expect(catalog.roundTrips).toBe(1 + 2);
 });
