@@ -2,7 +2,8 @@ import { chmod, mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Settings } from '../config/settings.js';
 import { withLakeView } from '../control/lake-view.js';
-import { errorFields, explain, hasCode, LakewakeError } from '../errors/error.js';
+import { Outage } from '../control/outage.js';
+import { explain, hasCode, LakewakeError } from '../errors/error.js';
 import { hasDatabase, MIRROR, swapInCopy, withFile } from '../sinks/attached/mirror-file.js';
 import { catalogFileOf } from '../source/catalog/location.js';
 import { CatalogReplica, COPY_MARK, type Refreshed } from '../source/copy/catalog-replica.js';
@@ -13,7 +14,6 @@ import type { Logger } from '../util/logger.js';
 
 /** Expiry and options make no snapshot, so the catalog is also compared this often. */
 const COMPARE_EVERY_MS = 30_000;
-const RETRY_AFTER_MS = 2000;
 /** After a refresh, the catalog is left alone for this many times as long. */
 const REST_FACTOR = 2;
 
@@ -103,16 +103,26 @@ async function keepCopy(lake: Lake, { pollIntervalMs }: Settings, options: CopyO
 export async function copyCatalog(settings: Settings, options: CopyOptions): Promise<void> {
   const { follow, log, signal } = options;
   refuseHiding(settings);
+  let outage: Outage | undefined;
+  // The first refresh after an error starts from nothing, so it always ends in a copy.
+  const onCopied = (copied: Refreshed): void => {
+    outage?.end();
+    outage = undefined;
+    options.onCopied?.(copied);
+  };
   await withLakeView(settings, options, async (view) => {
     while (!signal.aborted) {
       try {
-        return await view.read((lake) => keepCopy(lake, settings, { ...options, path: realPath(options.path) }));
+        return await view.read((lake) =>
+          keepCopy(lake, settings, { ...options, path: realPath(options.path), onCopied }),
+        );
       } catch (thrown) {
         const error = explain(thrown);
         if (signal.aborted) return;
-        if (!follow || error.policy !== 'retry' || error.code === 'UNEXPECTED') throw error;
-        log.warn(errorFields(error), `${error.message} Retrying.`);
-        await nap(RETRY_AFTER_MS, signal);
+        const mayPass = follow && error.policy === 'retry';
+        const waitMs = mayPass && (outage ??= new Outage(log, { isCommand: false })).retryAfter(error);
+        if (!waitMs) throw error;
+        await nap(waitMs, signal);
       }
     }
   });

@@ -5,8 +5,9 @@ import { CatalogReplica } from '../../src/source/copy/catalog-replica.js';
 import { Lake } from '../../src/source/lake.js';
 import { query } from '../services/postgres.js';
 import { QUACK_TOKEN } from '../services/quack.js';
+import { Relay } from '../services/relay.js';
 import { closeAfterTest } from '../support/cleanup.js';
-import { lakewake, startLakewake } from '../support/cli.js';
+import { jsonLines, lakewake, startLakewake } from '../support/cli.js';
 import { dumpDatabase, TestLake } from '../support/lake.js';
 import { VALUES } from '../support/random-history.js';
 import { until } from '../support/wait.js';
@@ -105,6 +106,37 @@ test("--follow replaces an earlier copy, and keeps an encrypted lake's keys to i
   );
   expect([code, statSync(file).mode & 0o777, stderr.includes(encryption_key as string)]).toEqual([0, 0o400, false]);
   expect(stderr).toContain('holds the keys');
+});
+
+test('--follow outlasts an outage of the catalog, and warns of it once', async () => {
+  const lake = await TestLake.create('postgres');
+  await lake.run('CREATE TABLE t AS SELECT range AS id FROM range(50)');
+  const [url, file] = [new URL(lake.catalog.replace('postgres:', '')), join(lake.folder, 'copy.ducklake')];
+  const relay = await Relay.start(url.hostname, Number(url.port));
+  closeAfterTest(() => relay.stop());
+  url.port = String(relay.port);
+  const following = startLakewake([
+    'copy-catalog',
+    file,
+    '--follow',
+    '--lake',
+    `postgres:${url}`,
+    '--log-level',
+    'debug',
+  ]);
+  await until(() => following.stderr.includes('"snapshot":1'), 'the first copy');
+  await relay.stop();
+  await until(() => following.stderr.includes('"attempts":3'), 'three tries');
+  await lake.run('INSERT INTO t FROM range(50)');
+  await relay.listen();
+  await until(() => following.stderr.includes('"snapshot":2'), 'the next copy');
+  const { code, stderr } = await following.kill();
+  await expectSameLake(lake, file);
+  expect([code, jsonLines(stderr).filter(({ level }) => level === 40)]).toMatchObject([
+    0,
+    [{ code: 'CATALOG_UNAVAILABLE' }],
+  ]);
+  expect(stderr).toContain('Recovered');
 });
 
 test('refuses rules that hide something, and a file that is no copy', async () => {
