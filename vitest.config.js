@@ -1,4 +1,6 @@
+import { relative } from 'node:path';
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer } from 'vitest/node';
 
 /** What `npm run test:quick` runs. None of these needs a server, Java or root. */
 const QUICK = [
@@ -22,6 +24,17 @@ const { LAKEWAKE_TEST_QUICK, LAKEWAKE_TEST_IMAGE, LAKEWAKE_TEST_LONG } = process
 /** Three brokers take both cores for a minute. */
 const LONG_ONLY = LAKEWAKE_TEST_LONG ? [] : ['!test/kafka/cluster.test.ts'];
 
+/** These files take the longest, though most are a few lines that play a shared suite. */
+const SLOW = /histories|suites|random|property|contract|writer|busy-brokers/;
+
+/** Vitest starts large files first. That would leave the slow ones to the end, with a core idle beside them. */
+class SlowFirst extends BaseSequencer {
+  async sort(files) {
+    const isSlow = ({ moduleId }) => Number(SLOW.test(relative(this.ctx.config.root, moduleId)));
+    return (await super.sort(files)).sort((one, other) => isSlow(other) - isSlow(one));
+  }
+}
+
 export default defineConfig({
   test: {
     include: LAKEWAKE_TEST_IMAGE
@@ -36,5 +49,6 @@ export default defineConfig({
     hookTimeout: 600_000,
     // One more than two cores can run, since tests spend much of their time waiting for leases and servers.
     maxWorkers: 3,
+    sequence: { sequencer: SlowFirst },
   },
 });
